@@ -1,0 +1,1 @@
+"""Stand-ins for accelerators: the vendors' interfaces, implemented for the machine at hand."""

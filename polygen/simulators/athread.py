@@ -1,0 +1,146 @@
+"""Build an Athread program against the simulator of the SW26010Pro.
+
+MPE sources are compiled as they are. CPE sources take a longer way, which lets the runtime watch them:
+
+1. compile to assembly, with a call before every load and store and at the top of every basic block;
+2. replace the calls at the top of the blocks by additions to the CPE's clock (`metering`);
+3. prefix functions with `slave_`, as the real toolchain does, and send the calls to the runtime;
+4. link the `__thread_local` variables into one stretch of thread-local storage, which is the LDM.
+"""
+
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from polygen.simulators.elf import Symbol, SymbolKind, read_symbols
+from polygen.simulators.metering import meter
+from polygen.simulators.runtime import WRAP_ALLOCATORS, build_runtime
+
+_SUNWAY = Path(__file__).parent / "sunway"
+_DEFAULTS = ("-O2", "-g1", "-ffp-contract=off", "-Wno-psabi", "-isystem", str(_SUNWAY / "include"))
+_MEMORY_FUNCTIONS = ("memcpy", "memmove", "memset", "memcmp")
+
+# These follow the user's flags, because the checks depend on them. The compiler must not hide an access
+# in a built-in function, nor vectorize: packed instructions are charged as `simd.h` operations.
+_WATCH = (
+    *("-include", "swsim.h", "-U_FORTIFY_SOURCE", "-fno-lto", "-fno-openmp", "-fno-common", "-fdata-sections"),
+    *("-fno-optimize-sibling-calls", "-fno-tree-vectorize", "-fno-tree-slp-vectorize"),
+    *(f"-fno-builtin-{name}" for name in _MEMORY_FUNCTIONS),
+    "-fno-sanitize=address,hwaddress,leak,thread",
+)
+# GCC's address instrumentation skips static variables, and Clang's thread instrumentation skips vectors,
+# so each compiler uses the other kind. Neither sanitizer's library is linked.
+_WATCH_WITH_GCC = (
+    *("-fsanitize=thread", "--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
+    "-fsanitize-coverage=trace-pc",
+    # These passes load what the source does not, or merge accesses from different lines.
+    *("-fno-tree-loop-im", "-fno-hoist-adjacent-loads", "-fno-tree-cselim", "-fno-tree-loop-distribute-patterns"),
+    *("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-ipa-icf"),
+)
+_WATCH_WITH_CLANG = (
+    *("-fsanitize=kernel-address", "-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-integrated-as"),
+    *(
+        word
+        for option in ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", "globals=0")
+        for word in ("-mllvm", f"-asan-{option}")
+    ),
+)
+
+_GUARD_BYTES = 256
+# Room for the whole LDM and for the guards between its blocks. The runtime enforces the capacity.
+_HEAP_BYTES = 384 * 1024
+
+
+def build_athread(
+    host: Sequence[Path],
+    device: Sequence[Path],
+    program: Path,
+    *,
+    compiler: Sequence[str],
+    compile_flags: Sequence[str],
+    link_flags: Sequence[str],
+    scratch: Path,
+) -> None:
+    """Build `program` from the MPE sources `host` and the CPE sources `device`.
+
+    `compiler` runs GCC or Clang. `compile_flags` apply to both kinds of source, and `link_flags` may name
+    objects and libraries. Intermediate files go to `scratch`. A tool that fails raises `CalledProcessError`,
+    and one that is missing raises `OSError`.
+    """
+    scratch.mkdir(parents=True, exist_ok=True)
+    macros = subprocess.run(
+        [*compiler, "-dM", "-E", "-x", "c", "-"], input="", stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+    watch = [*_WATCH, *(_WATCH_WITH_CLANG if "__clang__" in macros else _WATCH_WITH_GCC)]
+    command = [*compiler, *_DEFAULTS, *compile_flags]
+    host_objects = [scratch / f"mpe{index}.o" for index in range(len(host))]
+    device_objects = [scratch / f"cpe{index}.o" for index in range(len(device))]
+
+    def compile_host(source: Path, output: Path) -> None:
+        _run(*command, "-D__sw_host__", "-fno-lto", "-c", source, "-o", output)
+
+    def compile_device(source: Path, output: Path) -> None:
+        assembly = output.with_suffix(".s")
+        _run(*command, "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
+        text = assembly.read_text(encoding="latin-1")
+        assembly.write_text(meter(text, counter="swsim_cycles"), encoding="latin-1")
+        _run(*compiler, "-c", assembly, "-o", output)
+
+    with ThreadPoolExecutor() as pool:
+        runtime = pool.submit(build_runtime, _SUNWAY, compiler=compiler, identity=macros, scratch=scratch)
+        list(pool.map(compile_host, host, host_objects))
+        list(pool.map(compile_device, device, device_objects))
+
+    script = scratch / "ldm.ld"
+    script.write_text(_adapt(device_objects))
+    objects = [*host_objects, *device_objects, runtime.result()]
+    _run(*command, *objects, "-T", script, WRAP_ALLOCATORS, *link_flags, "-pthread", "-lm", "-o", program)
+
+
+def _run(*command: str | Path) -> None:
+    subprocess.run(command, check=True)
+
+
+def _adapt(objects: Sequence[Path]) -> str:
+    """Rename the symbols and sections of the CPE objects in place, and return the script that lays out the LDM."""
+    tables = [read_symbols(path) for path in objects]
+    symbols = [symbol for table in tables for symbol in table]
+    names = {name: f"swsim_{name}" for name in _MEMORY_FUNCTIONS}
+    names |= {s.name: f"swsim{s.name[1:]}" for s in symbols if s.name.startswith(("__tsan_", "__asan_"))}
+    names |= {s.name: f"slave_{s.name}" for s in symbols if s.kind is SymbolKind.FUNCTION and s.is_global}
+
+    variables: dict[str, Symbol] = {}
+    for path, table in zip(objects, tables, strict=True):
+        options = [f"--redefine-sym={s.name}={names[s.name]}" for s in table if s.is_global and s.name in names]
+        for symbol in {s.section: s for s in table if s.kind is SymbolKind.THREAD_LOCAL}.values():
+            section = f".tdata.swsim.{len(variables)}"
+            variables[section] = symbol
+            options.append(f"--rename-section={symbol.section}={section}")
+        _run("objcopy", *options, path)
+    return _ldm_script(variables, has_heap=any(symbol.name == "swsim_ldm_malloc" for symbol in symbols))
+
+
+def _ldm_script(variables: dict[str, Symbol], *, has_heap: bool) -> str:
+    """Return a linker script that puts each variable's section between the markers that `ldm.c` defines.
+
+    A guard precedes each variable, and none is better aligned than it asked to be, so that neither an overrun
+    nor a missing `aligned` attribute goes unnoticed by luck.
+    """
+
+    def place(*, initialized: bool) -> list[str]:
+        return [
+            f". = ALIGN(128) + {_GUARD_BYTES + max(symbol.alignment, 4) % 128}; KEEP(*({section}))"
+            for section, symbol in variables.items()
+            if symbol.section.startswith(".tbss") != initialized
+        ]
+
+    lines = [
+        "KEEP(*(.tdata.swsim.first))",
+        *place(initialized=True),
+        "KEEP(*(.tdata.swsim.uninitialized))",
+        *place(initialized=False),
+        f". += {_GUARD_BYTES}; KEEP(*(.tdata.swsim.heap))",
+        f". += {_HEAP_BYTES if has_heap else 0}; KEEP(*(.tdata.swsim.last))",
+    ]
+    return "SECTIONS { .tdata.ldm : {\n" + "\n".join(lines) + "\n} } INSERT BEFORE .tdata;\n"

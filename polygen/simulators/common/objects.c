@@ -1,0 +1,187 @@
+#include "objects.h"
+
+#include <pthread.h>
+#include <search.h>
+#include <stdio.h>
+#include <string.h>
+#include <unwind.h>
+
+#include "image.h"
+
+typedef struct {
+  uintptr_t start;
+  size_t size;
+} Range;
+
+static bool overlap(Range a, Range b) { return a.start < b.start + b.size && b.start < a.start + a.size; }
+
+static const char *check_within(Range access, Range object, const char *kind, const char *name) {
+  if (access.start >= object.start && access.start + access.size <= object.start + object.size) return NULL;
+  long first = access.start - object.start;
+  return text("covers bytes %ld to %ld of %s, which has %zu bytes", first, first + (long)access.size - 1,
+              name ? text("%s '%s'", kind, name) : kind, object.size);
+}
+
+/* The heap. The linker sends the program's calls of the allocator here. */
+
+static void *blocks;
+static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int by_address(const void *left, const void *right) {
+  const Range *a = left, *b = right;
+  return overlap(*a, *b) ? 0 : a->start < b->start ? -1 : 1;
+}
+
+static void forget_overlapping(Range range) {
+  for (Range **node; (node = tfind(&range, &blocks, by_address));) {
+    Range *block = *node;
+    tdelete(block, &blocks, by_address);
+    release(block);
+  }
+}
+
+static void *remember(void *start, size_t size) {
+  if (!start || !size) return start;
+  Range *block = allocate(sizeof *block);
+  *block = (Range){(uintptr_t)start, size};
+  pthread_mutex_lock(&blocks_lock);
+  forget_overlapping(*block); /* A library may have freed a block without our seeing it. */
+  tsearch(block, &blocks, by_address);
+  pthread_mutex_unlock(&blocks_lock);
+  return start;
+}
+
+static void forget(void *start) {
+  pthread_mutex_lock(&blocks_lock);
+  forget_overlapping((Range){(uintptr_t)start, 1});
+  pthread_mutex_unlock(&blocks_lock);
+}
+
+static Range find_block(Range range) {
+  pthread_mutex_lock(&blocks_lock);
+  Range **node = tfind(&range, &blocks, by_address);
+  Range block = node ? **node : (Range){0};
+  pthread_mutex_unlock(&blocks_lock);
+  return block;
+}
+
+void *__real_malloc(size_t);
+void *__real_calloc(size_t, size_t);
+void *__real_realloc(void *, size_t);
+void *__real_aligned_alloc(size_t, size_t);
+void *__real_memalign(size_t, size_t);
+int __real_posix_memalign(void **, size_t, size_t);
+
+EXPORT void *__wrap_malloc(size_t size) { return remember(__real_malloc(size), size); }
+EXPORT void *__wrap_calloc(size_t count, size_t size) { return remember(__real_calloc(count, size), count * size); }
+EXPORT void *__wrap_aligned_alloc(size_t to, size_t size) { return remember(__real_aligned_alloc(to, size), size); }
+EXPORT void *__wrap_memalign(size_t to, size_t size) { return remember(__real_memalign(to, size), size); }
+
+EXPORT int __wrap_posix_memalign(void **result, size_t to, size_t size) {
+  int error = __real_posix_memalign(result, to, size);
+  if (!error) remember(*result, size);
+  return error;
+}
+
+EXPORT void *__wrap_realloc(void *start, size_t size) {
+  Range old = find_block((Range){(uintptr_t)start, 1});
+  forget(start);
+  void *moved = __real_realloc(start, size);
+  if (!moved && size) remember((void *)old.start, old.size);
+  return remember(moved, size);
+}
+
+EXPORT void *__wrap_reallocarray(void *start, size_t count, size_t size) {
+  size_t total;
+  return __wrap_realloc(start, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
+}
+
+EXPORT void __wrap_free(void *start) {
+  forget(start);
+  release(start);
+}
+
+/* The stack. Only its frames are known, not the variables in them. */
+
+static ARRAY_OF(uintptr_t) frame_edges;
+static Range kernel_argument;
+
+static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *unused) {
+  (void)unused;
+  APPEND(frame_edges) = _Unwind_GetCFA(context);
+  return _URC_NO_REASON;
+}
+
+bool objects_on_stack(uintptr_t address) {
+  return frame_edges.count && address >= frame_edges.items[0] && address < frame_edges.items[frame_edges.count - 1];
+}
+
+static const char *check_frame(Range access) {
+  size_t above = 0;
+  while (frame_edges.items[above] <= access.start) above++;
+  return access.start + access.size > frame_edges.items[above] ? "runs past the end of a stack frame" : NULL;
+}
+
+/* Anything else: the kernel's list of mappings, read when first needed. */
+
+typedef struct {
+  Range range;
+  bool readable, writable, is_heap;
+} Mapping;
+
+static ARRAY_OF(Mapping) mappings;
+
+static void read_mappings(void) {
+  FILE *file = fopen("/proc/self/maps", "r");
+  if (!file) stop("simulator: error: cannot read /proc/self/maps");
+  char line[4352], mode[5];
+  for (unsigned long start, end; fgets(line, sizeof line, file);)
+    if (sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3)
+      APPEND(mappings) = (Mapping){{start, end - start}, mode[0] == 'r', mode[1] == 'w', strstr(line, "[heap]")};
+  fclose(file);
+}
+
+static const char *check_mapped(Range access, bool writing) {
+  if (!mappings.count) read_mappings();
+  uintptr_t next = access.start;
+  for (Mapping *mapping = mappings.items; mapping < mappings.items + mappings.count; mapping++) {
+    if (next - mapping->range.start >= mapping->range.size || !mapping->readable) continue;
+    if (mapping->is_heap) return "lies in the heap, but in no live block";
+    if (writing && !mapping->writable) return "lies in read-only memory";
+    next = mapping->range.start + mapping->range.size;
+    if (next >= access.start + access.size) return NULL;
+  }
+  return access.start ? "reaches memory that is not mapped" : "starts at a null pointer";
+}
+
+void objects_freeze(const void *argument, size_t argument_size) {
+  kernel_argument = (Range){(uintptr_t)argument, argument && argument_size != (size_t)-1 ? argument_size : 0};
+  mappings.count = frame_edges.count = 0;
+  _Unwind_Backtrace(note_frame, NULL);
+}
+
+/* Present if the program was built with AddressSanitizer, which also knows the variables in a frame. */
+EXPORT __attribute__((weak)) void *__asan_region_is_poisoned(void *, size_t);
+
+const char *objects_check(uintptr_t start, size_t size, bool writing) {
+  Range access = {start, size};
+  if (start + size < start) return "reaches memory that is not mapped";
+
+  Range block = find_block(access);
+  if (block.size) return check_within(access, block, "a heap block", NULL);
+
+  if (image_contains(start)) {
+    bool constant = image_is_constant(start, size);
+    if (writing && constant) return "lies in read-only memory";
+    const Variable *variable = variable_before(&static_variables, start);
+    /* Literals have no symbol. */
+    if (!variable || (constant && start >= variable->start + variable->size)) return NULL;
+    return check_within(access, (Range){variable->start, variable->size}, "the variable", variable->name);
+  }
+
+  if (kernel_argument.size && overlap(access, kernel_argument) && start >= kernel_argument.start)
+    return check_within(access, kernel_argument, "the kernel's argument", NULL);
+  if (__asan_region_is_poisoned && __asan_region_is_poisoned((void *)start, size))
+    return "reaches memory that AddressSanitizer knows to be in no object";
+  return objects_on_stack(start) ? check_frame(access) : check_mapped(access, writing);
+}

@@ -1,0 +1,55 @@
+"""Compile a simulator's C runtime into one object, which is kept in the user's cache."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# `common/objects.c` learns the bounds of heap blocks from these.
+WRAP_ALLOCATORS = "-Wl," + ",".join(
+    f"--wrap={name}"
+    for name in ("malloc", "calloc", "realloc", "reallocarray", "free", "aligned_alloc", "memalign", "posix_memalign")
+)
+
+_COMMON = Path(__file__).parent / "common"
+_FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-fPIE", "-fvisibility=hidden", "-ftls-model=local-exec")
+
+
+def build_runtime(simulator: Path, *, compiler: Sequence[str], identity: str, scratch: Path) -> Path:
+    """Return an object made from `common/` and from the `runtime/` folder of `simulator`.
+
+    `identity` is any text that changes when the compiler does. Only the entry points stay global, so the
+    runtime's own names cannot collide with a program's.
+    """
+    folders = [_COMMON, simulator / "include", simulator / "runtime"]
+    files = [path for folder in folders for path in sorted(folder.glob("*.[ch]"))]
+    key = repr([list(compiler), identity, _FLAGS, [path.read_bytes() for path in files]])
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "polygen"  # noqa: PTH111
+    cached = cache / f"{simulator.name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.o"
+    runtime = scratch / "runtime.o"
+    with contextlib.suppress(OSError):
+        return shutil.copyfile(cached, runtime)
+
+    def compile_one(source: Path) -> Path:
+        output = scratch / f"runtime-{source.stem}.o"
+        includes = [f"-I{folder}" for folder in folders]
+        subprocess.run([*compiler, *_FLAGS, *includes, "-c", source, "-o", output], check=True)
+        return output
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(compile_one, [path for path in files if path.suffix == ".c"]))
+    subprocess.run([*compiler, "-r", "-nostdlib", *objects, "-o", runtime], check=True)
+    subprocess.run(["objcopy", "--localize-hidden", runtime], check=True)
+
+    # The cache only saves time, so one that cannot be written is no error. Renaming keeps parallel builds safe.
+    with contextlib.suppress(OSError):
+        if cache.is_absolute():
+            cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache) as folder:
+                shutil.copyfile(runtime, Path(folder) / cached.name).replace(cached)
+    return runtime

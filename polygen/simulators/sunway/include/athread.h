@@ -1,0 +1,29 @@
+/* Simulated Athread: the MPE's side. */
+#ifndef SWSIM_ATHREAD_H
+#define SWSIM_ATHREAD_H
+
+#include "swsim.h"
+
+#define SLAVE_FUN(name) slave_##name
+
+/* The cast goes through void (*)(void), since kernels are often declared with their own parameter type. */
+#define SWSIM_SPAWN(entry, argument, groups)                                          \
+  swsim_spawn(SWSIM_HERE, (void (*)(void *))(void (*)(void))entry, (void *)(argument), \
+              __builtin_object_size((void *)(argument), 0), groups)
+
+#define athread_init() swsim_init()
+#define athread_spawn(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
+#define athread_spawn_noflush(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
+#define athread_join() swsim_join(SWSIM_HERE)
+#define athread_halt() ((void)swsim_halt(SWSIM_HERE))
+
+#define athread_init_cgs() swsim_init()
+#define athread_spawn_cgs(name, argument) SWSIM_SPAWN(slave_##name, argument, 6)
+#define athread_join_cgs() swsim_join(SWSIM_HERE)
+
+#define CRTS_init() swsim_init()
+#define CRTS_athread_spawn(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
+#define CRTS_athread_join() swsim_join(SWSIM_HERE)
+#define CRTS_athread_halt() swsim_halt(SWSIM_HERE)
+
+#endif

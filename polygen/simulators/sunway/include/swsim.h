@@ -1,0 +1,64 @@
+/* What the Sunway compilers provide without a header, and the simulator's entry points.
+ *
+ * Programs use the macros of athread.h, slave.h, crts.h and simd.h, never these names. The headers may come
+ * after a program's own macros, so they include nothing from the C library and name no parameters. */
+#ifndef SWSIM_H
+#define SWSIM_H
+
+#define __thread_local __thread
+#define __thread_local_fix __thread
+#define __uncached
+#define __cross
+
+/* The fence. It needs no instruction, since CPEs take turns. */
+__asm__(".macro memb\n.endm");
+
+#define SWSIM_QUOTE_(text) #text
+#define SWSIM_QUOTE(text) SWSIM_QUOTE_(text)
+#define SWSIM_HERE (__FILE__ ":" SWSIM_QUOTE(__LINE__))
+
+/* Stands for the caller's reply word in a blocking call. */
+#define SWSIM_BLOCKING ((void *)-1L)
+/* A simd_load or simd_store moves the low bits of a misaligned address up here, for the runtime to find. */
+#define SWSIM_MISALIGNMENT_SHIFT 56
+
+enum { SWSIM_ROW = 1, SWSIM_COL, SWSIM_ARRAY, SWSIM_PEER };
+enum { SWSIM_PE_MODE, SWSIM_COL_MODE };
+
+typedef volatile long athread_rply_t;
+
+#pragma GCC visibility push(default)
+
+/* The first argument, where it is a string, is the caller's file and line. */
+int swsim_init(void);
+int swsim_spawn(const char *, void (*)(void *), void *, unsigned long, int);
+int swsim_join(const char *);
+int swsim_halt(const char *);
+
+int swsim_dma_get(const char *, const volatile void *, const volatile void *, long, long, long, const volatile void *);
+int swsim_dma_put(const char *, const volatile void *, const volatile void *, long, long, long, const volatile void *);
+int swsim_dma_collective(const char *, int, const volatile void *, const volatile void *, long, long, long);
+int swsim_dma_mode(const char *, int, int);
+int swsim_dma_barrier(const char *);
+
+int swsim_rma_get(const char *, const volatile void *, const volatile void *, long, int, const volatile void *,
+                  const volatile void *);
+int swsim_rma_put(const char *, const volatile void *, const volatile void *, long, int, const volatile void *,
+                  const volatile void *);
+int swsim_rma_broadcast(const char *, int, const volatile void *, const volatile void *, long, const volatile void *,
+                        const volatile void *);
+int swsim_rma_multicast(const char *, int, const volatile void *, const volatile void *, long, const volatile void *,
+                        int, const volatile void *);
+int swsim_rma_collective(const char *, int, const volatile void *, const volatile void *, long, int);
+
+int swsim_wait(const char *, const volatile void *, long);
+int swsim_syn(const char *, int, int);
+int swsim_ssync(const char *, int, int);
+
+void *swsim_ldm_malloc(const char *, unsigned long);
+void swsim_ldm_free(const char *, void *, unsigned long);
+long swsim_ldm_available(void);
+
+#pragma GCC visibility pop
+
+#endif

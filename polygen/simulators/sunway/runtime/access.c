@@ -1,0 +1,185 @@
+/* The checks on a CPE's own loads and stores. The compiler calls one of these hooks before each. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime.h"
+
+#define HOT static inline __attribute__((always_inline))
+#define COLD static __attribute__((noinline))
+
+extern __thread char _PEN, _ROW, _COL, _CGN;
+extern __thread int _MYID;
+
+/* Spinning. A CPE that keeps reading a few words, and makes no call, may be waiting for another CPE to act,
+ * so it gives up its turn, less and less often. After very many reads it is taken to be stuck. */
+
+enum { FEW_WORDS = 8, FIRST_YIELD = 64, HOPELESS = 1 << 22 };
+
+static uint64_t spin_reads;
+static uint64_t spin_words; /* a bit for each word's hash */
+
+void access_end_spin(void) { spin_reads = spin_words = 0; }
+
+COLD void consider_spin(Site site, size_t offset) {
+  uint64_t reads = spin_reads;
+  if (reads >= FIRST_YIELD && __builtin_popcountll(spin_words) <= FEW_WORDS) {
+    mesh_spin(site, offset, reads >= HOPELESS);
+    spin_reads = reads < HOPELESS ? reads : 0;
+  } else if (reads >= HOPELESS) {
+    spin_reads = 0;
+  }
+  spin_words = 0;
+}
+
+HOT void count_spin(Site site, size_t offset) {
+  spin_words |= (uint64_t)1 << (offset * 0x9e3779b97f4a7c15u >> 58);
+  spin_reads++;
+  if (__builtin_expect(!(spin_reads & (spin_reads - 1)), 0)) consider_spin(site, offset);
+}
+
+/* Outside LDM */
+
+/* What the C library and the vendor's runtime keep for the CPE. */
+static bool belongs_to_runtime(const void *address, bool writing) {
+  const void *const readable[] = {&_PEN, &_ROW, &_COL, &_CGN, &_MYID, &stdout, &stderr};
+  for (size_t i = 0; i < COUNT_OF(readable) && !writing; i++)
+    if (address == readable[i]) return true;
+  return address == &errno;
+}
+
+COLD void check_outside(uintptr_t address, size_t size, bool writing, Site site) {
+  if (address >= self->stack_low && address + size <= self->stack_high) {
+    ldm_check_stack(site, address);
+    return;
+  }
+  if (belongs_to_runtime((void *)address, writing) || (!writing && image_is_constant(address, size))) return;
+
+  const char *verb = writing ? "writes" : "reads";
+  uintptr_t skew = address >> SWSIM_MISALIGNMENT_SHIFT;
+  if (skew && skew < VECTOR_BYTES)
+    violation("misaligned", site, "%s a vector at %zu bytes past an aligned address\nhelp: align the buffer, or use %s",
+              verb, skew, writing ? "simd_storeu" : "simd_loadu");
+  if (address < 4096)
+    violation("out-of-bounds", site, "%s through a null pointer\nnote: ldm_malloc returns one when LDM is full", verb);
+  if (address - (uintptr_t)self->ldm + LDM_BYTES < ldm_extent + 2 * LDM_BYTES)
+    violation("out-of-bounds", site, "%s %zu bytes beyond the bounds of LDM", verb, size);
+  if (allowed(LENIENT_DIRECT_ACCESS)) return;
+  const Variable *variable = variable_before(&static_variables, address);
+  bool named = variable && address - variable->start < variable->size;
+  violation("direct-access", site, "%s %s directly, through a cache that is not coherent\nhelp: move the data by DMA",
+            verb, named ? text("'%s' in main memory", variable->name) : "main memory");
+}
+
+/* Inside LDM */
+
+COLD void check_marked(size_t offset, size_t size, bool writing, Site site) {
+  const char *verb = writing ? "overwrites" : "reads";
+  for (size_t at = offset; at < offset + size; at += WORD - at % WORD) {
+    int marks = self->marks[at / WORD];
+    if (marks & MARK_GUARD) violation("out-of-bounds", site, "%s %s", writing ? "writes" : "reads", ldm_name(self, at));
+    if (marks & MARK_INCOMING || (writing && marks & MARK_OUTGOING))
+      violation("in-flight", site, "%s %s while a transfer is %s it%s", verb, ldm_name(self, at),
+                marks & MARK_INCOMING ? "writing" : "reading", transfer_note(self, at, marks));
+    if (marks & MARK_REPLY && writing)
+      violation("in-flight", site, "overwrites the reply word %s while a transfer may raise it%s", ldm_name(self, at),
+                transfer_note(self, at, marks));
+    if (marks & MARK_REPLY) transfer_poll(site, at - at % WORD);
+  }
+}
+
+/* With a constant size and an aligned address, the loops become a few wide moves. */
+HOT void check_words(Cpe *cpe, size_t offset, size_t size, size_t words, bool writing, Site site) {
+  const uint8_t *marks = cpe->marks + offset / WORD;
+  uint64_t found = 0, eight;
+  size_t i = 0;
+  for (; i + 8 <= words; i += 8) found |= *(uint64_t *)memcpy(&eight, marks + i, 8);
+  for (; i < words; i++) found |= marks[i];
+
+  Stamp stamp = stamp_now(cpe, site), *stamps = (writing ? cpe->written : cpe->read) + offset / WORD;
+#pragma GCC unroll 16
+  for (i = 0; i < words; i++) stamps[i] = stamp;
+  if (writing && size <= DIRTY_CHUNK) cpe->dirty[offset / DIRTY_CHUNK] = cpe->dirty[(offset + size - 1) / DIRTY_CHUNK] = true;
+  else if (writing) ldm_mark_dirty(cpe, offset, size);
+
+  if (__builtin_expect(found & (writing ? ~(uint64_t)0 : ~(0x0101010101010101u * MARK_OUTGOING)), 0))
+    check_marked(offset, size, writing, site);
+}
+
+COLD void check_odd(size_t offset, size_t size, bool writing, Site site) {
+  check_words(self, offset, size, (offset + size - 1) / WORD - offset / WORD + 1, writing, site);
+}
+
+HOT void check(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
+  Cpe *cpe = self;
+  if (!cpe || !size) return;
+  size_t offset = (uintptr_t)pointer - (uintptr_t)cpe->ldm;
+  if (offset >= ldm_extent || size > ldm_extent - offset) {
+    check_outside((uintptr_t)pointer, size, writing, site);
+    return;
+  }
+  if (may_spin) count_spin(site, offset);
+  if (__builtin_constant_p(size) && offset % WORD == 0) check_words(cpe, offset, size, (size + WORD - 1) / WORD, writing, site);
+  else check_odd(offset, size, writing, site);
+}
+
+HOT void check_range(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
+  if (size == VECTOR_BYTES) check(pointer, VECTOR_BYTES, writing, may_spin, site);
+  else if (size == VECTOR_BYTES / 2) check(pointer, VECTOR_BYTES / 2, writing, may_spin, site);
+  else check(pointer, size, writing, may_spin, site);
+}
+
+/* The hooks. The build renames GCC's __tsan_* and Clang's __asan_* to these. Clang does not say which loads are
+ * volatile, so any of its loads may be part of a spin. */
+
+#define HOOK(name, size, writing, may_spin) \
+  EXPORT void swsim_##name(const void *pointer) { check(pointer, size, writing, may_spin, CALLER); }
+#define HOOKS(size)                                   \
+  HOOK(tsan_read##size, size, false, false)           \
+  HOOK(tsan_volatile_read##size, size, false, true)   \
+  HOOK(asan_load##size##_noabort, size, false, true)  \
+  HOOK(tsan_write##size, size, true, false)           \
+  HOOK(tsan_volatile_write##size, size, true, false)  \
+  HOOK(asan_store##size##_noabort, size, true, false)
+HOOKS(1)
+HOOKS(2)
+HOOKS(4)
+HOOKS(8)
+HOOKS(16)
+
+#define RANGE_HOOK(name, writing, may_spin) \
+  EXPORT void swsim_##name(const void *pointer, size_t size) { check_range(pointer, size, writing, may_spin, CALLER); }
+RANGE_HOOK(tsan_read_range, false, false)
+RANGE_HOOK(asan_loadN_noabort, false, true)
+RANGE_HOOK(tsan_write_range, true, false)
+RANGE_HOOK(asan_storeN_noabort, true, false)
+
+/* The compilers call these too, for the sake of libraries that are not linked. */
+EXPORT void swsim_tsan_init(void) {}
+EXPORT void swsim_asan_handle_no_return(void) {}
+
+/* The C library's functions on memory, at one vector access a cycle. */
+
+static void check_bulk(const void *pointer, size_t size, bool writing, Site site) {
+  check(pointer, size, writing, false, site);
+  swsim_cycles += (size + VECTOR_BYTES - 1) / VECTOR_BYTES;
+}
+
+EXPORT void *swsim_memmove(void *to, const void *from, size_t size) {
+  check_bulk(from, size, false, CALLER);
+  check_bulk(to, size, true, CALLER);
+  return memmove(to, from, size);
+}
+
+EXPORT void *swsim_memcpy(void *, const void *, size_t) __attribute__((alias("swsim_memmove")));
+
+EXPORT void *swsim_memset(void *to, int byte, size_t size) {
+  check_bulk(to, size, true, CALLER);
+  return memset(to, byte, size);
+}
+
+EXPORT int swsim_memcmp(const void *left, const void *right, size_t size) {
+  check_bulk(left, size, false, CALLER);
+  check_bulk(right, size, false, CALLER);
+  return memcmp(left, right, size);
+}

@@ -1,0 +1,168 @@
+/* Modelled time.
+ *
+ * The CPEs are not simulated in order of time, but they compete for memory in that order. So each one records
+ * its events, and after the launch a discrete-event replay gives them their times. */
+#include <math.h>
+
+#include "objects.h"
+#include "runtime.h"
+
+typedef enum { DMA_GET, DMA_PUT, RMA, WAIT, MEET, RETURN } EventKind;
+
+typedef struct {
+  EventKind kind;
+  uint32_t timing; /* the transfer that starts, or is waited for */
+  uint64_t cycles; /* of computation before the event */
+  uint32_t bytes;
+  union {
+    double memory_cycles; /* DMA: how long it keeps the memory busy */
+    int sender;           /* RMA */
+    CpeSet members;       /* MEET */
+  };
+} Event;
+
+typedef struct {
+  ARRAY_OF(Event) events;
+  size_t next;
+  double now;                /* when the last event ended */
+  double dma_free, rma_free; /* when its engines can take more */
+} Timeline;
+
+bool clock_enabled;
+uint64_t swsim_cycles;
+
+static Timeline timelines[CPES];
+static ARRAY_OF(double) finishes; /* transfer `timing` is at timing - 1; infinite until it starts */
+static double memory_free;
+
+static double later(double a, double b) { return a > b ? a : b; }
+
+/* Recording */
+
+static void record(Event event) {
+  if (!clock_enabled) return;
+  event.cycles = swsim_cycles;
+  swsim_cycles = 0;
+  APPEND(timelines[self->id].events) = event;
+}
+
+static uint32_t record_transfer(Event event) {
+  APPEND(finishes) = INFINITY;
+  event.timing = finishes.count;
+  record(event);
+  return event.timing;
+}
+
+/* Interpolates the measured time of one request, linearly in its size. */
+static double request_cycles(size_t bytes, bool writing, bool aligned) {
+  static const double sizes[] = {32, 64, 128, 256, 512, 1024, 2048, 4096, LARGE_REQUEST_BYTES};
+  static const double tables[2][2][COUNT_OF(sizes)] = {{GET_UNALIGNED_GBS, GET_ALIGNED_GBS},
+                                                       {PUT_UNALIGNED_GBS, PUT_ALIGNED_GBS}};
+  const double *rates = tables[writing][aligned];
+  size_t above = 0;
+  while (above < COUNT_OF(sizes) && sizes[above] < bytes) above++;
+  double nanoseconds;
+  if (above == 0) {
+    nanoseconds = sizes[0] / rates[0];
+  } else if (above == COUNT_OF(sizes)) {
+    nanoseconds = bytes / rates[above - 1];
+  } else {
+    double low = sizes[above - 1] / rates[above - 1], high = sizes[above] / rates[above];
+    nanoseconds = low + (high - low) * (bytes - sizes[above - 1]) / (sizes[above] - sizes[above - 1]);
+  }
+  return nanoseconds * 1e-9 * CYCLES_PER_SECOND;
+}
+
+uint32_t clock_dma(Footprint footprint, bool writing) {
+  if (!clock_enabled) return 0;
+  /* The stack moves from run to run, so it always counts as unaligned. */
+  size_t aligned = 0;
+  if (!objects_on_stack(footprint.start))
+    for (size_t i = 0; i < footprint.count; i++) aligned += (footprint.start + i * footprint.pitch) % MEMORY_LINE_BYTES == 0;
+  double cycles = aligned * request_cycles(footprint.block, writing, true) +
+                  (footprint.count - aligned) * request_cycles(footprint.block, writing, false);
+  return record_transfer(
+      (Event){writing ? DMA_PUT : DMA_GET, .bytes = footprint.block * footprint.count, .memory_cycles = cycles});
+}
+
+uint32_t clock_rma(const Cpe *sender, size_t size) {
+  return clock_enabled ? record_transfer((Event){RMA, .bytes = size, .sender = sender->id}) : 0;
+}
+
+void clock_wait(uint32_t timing) {
+  if (timing) record((Event){WAIT, .timing = timing});
+}
+
+void clock_meet(CpeSet members) { record((Event){MEET, .members = members}); }
+void clock_return(void) { record((Event){.kind = RETURN}); }
+
+/* Replay */
+
+static const Event *next_event(const Timeline *timeline) {
+  return timeline->next < timeline->events.count ? &timeline->events.items[timeline->next] : NULL;
+}
+
+static double arrival(const Timeline *timeline) { return timeline->now + next_event(timeline)->cycles; }
+
+/* When the CPE's next event can happen; infinite if that depends on a CPE that has not got there yet. */
+static double due(const Timeline *timeline) {
+  const Event *event = next_event(timeline);
+  if (!event) return INFINITY;
+  if (event->kind == WAIT) return later(arrival(timeline), finishes.items[event->timing - 1]);
+  if (event->kind != MEET) return arrival(timeline);
+  double last = 0;
+  for (CpeSet rest = event->members; rest; rest &= rest - 1) {
+    const Timeline *member = &timelines[__builtin_ctzll(rest)];
+    const Event *theirs = next_event(member);
+    if (!theirs || theirs->kind != MEET || theirs->members != event->members) return INFINITY;
+    last = later(last, arrival(member));
+  }
+  return last + BARRIER_LATENCY;
+}
+
+/* A DMA streams through its CPE's engine and through the shared memory. Each serves requests in order of arrival,
+ * and the slower decides. An RMA streams through its sender's engine; a get first has to reach the sender. */
+static double finish_time(Timeline *timeline, const Event *event, double start) {
+  if (event->kind == RMA) {
+    Timeline *sender = &timelines[event->sender];
+    sender->rma_free = later(sender->rma_free, start + (sender == timeline ? 0 : RMA_LATENCY)) + event->bytes / RMA_RATE;
+    return sender->rma_free + RMA_LATENCY;
+  }
+  bool put = event->kind == DMA_PUT;
+  timeline->dma_free = later(timeline->dma_free, start) + event->bytes / (put ? DMA_PUT_RATE : DMA_GET_RATE);
+  memory_free = later(memory_free, start) + event->memory_cycles;
+  return later(timeline->dma_free + (put ? DMA_PUT_LATENCY : DMA_GET_LATENCY), memory_free);
+}
+
+double clock_replay(void) {
+  double dues[CPES], end = 0;
+  for (int id = 0; id < CPES; id++) dues[id] = due(&timelines[id]);
+  for (;;) {
+    int first = 0;
+    for (int id = 1; id < CPES; id++)
+      if (dues[id] < dues[first]) first = id;
+    double now = dues[first];
+    if (now == INFINITY) break;
+    end = later(end, now);
+
+    const Event *event = next_event(&timelines[first]);
+    if (event->kind <= RMA) finishes.items[event->timing - 1] = finish_time(&timelines[first], event, now);
+    CpeSet moved = event->kind == MEET ? event->members : (CpeSet)1 << first;
+    for (CpeSet rest = moved; rest; rest &= rest - 1) {
+      timelines[__builtin_ctzll(rest)].now = now;
+      timelines[__builtin_ctzll(rest)].next++;
+    }
+    /* Only an RMA can unblock another CPE's wait. The last CPE to reach a meeting moves all of its members. */
+    for (CpeSet rest = event->kind == RMA ? ALL_CPES : moved; rest; rest &= rest - 1) {
+      int id = __builtin_ctzll(rest);
+      if (moved >> id & 1 || dues[id] == INFINITY) dues[id] = due(&timelines[id]);
+    }
+  }
+  for (Timeline *timeline = timelines; timeline < timelines + CPES; timeline++) {
+    timeline->events.count = timeline->next = 0;
+    timeline->now = timeline->dma_free = timeline->rma_free = 0;
+  }
+  finishes.count = 0;
+  memory_free = 0;
+  return end / CYCLES_PER_SECOND;
+}

@@ -1,0 +1,89 @@
+/* DMA between main memory and LDM. Main memory is read or written when a request starts, which no CPE can
+ * notice, since memory.c refuses every request whose result would depend on it. */
+#include <string.h>
+
+#include "objects.h"
+#include "runtime.h"
+
+static Footprint footprint_of(Site site, Pointer memory, long length, long block, long gap, bool writing) {
+  uintptr_t start = (uintptr_t)memory;
+  transfer_check_length(site, length);
+  if (!block && !gap) block = length;
+  if (block <= 0 || length % block)
+    violation("bad-argument", site, "the length, %ld, is not a whole number of blocks of %ld bytes", length, block);
+  if (gap < 0 || gap > UINT32_MAX)
+    violation("bad-argument", site, "the stride, %ld, is negative or does not fit in 32 bits\n"
+              "help: the stride is the gap between two blocks", gap);
+  if (block % WORD || gap % WORD)
+    violation("misaligned", site, "the block size and the stride, %ld and %ld, must be multiples of %d", block, gap, WORD);
+  if (start % WORD) violation("misaligned", site, "the main-memory address is not aligned to %d bytes", WORD);
+  FOR_EACH_CPE(cpe, ALL_CPES)
+    if (start - cpe->stack_low < (uintptr_t)cpe->ldm + ldm_extent - cpe->stack_low)
+      violation("bad-argument", site, "the main-memory address lies in the LDM or the stack of %s", cpe_name(cpe));
+
+  Footprint footprint = gap ? (Footprint){start, block, block + gap, length / block} : (Footprint){start, length, length, 1};
+  const char *problem = objects_check(start, (footprint.count - 1) * footprint.pitch + footprint.block, writing);
+  if (problem) violation("out-of-bounds", site, "this DMA %s %s", writing ? "put" : "get", problem);
+  return footprint;
+}
+
+/* A collective get moves its data once, so only one member is `charged` for it. */
+static void get(Site site, size_t offset, Footprint from, size_t reply, bool charged) {
+  Transfer *transfer = transfer_begin("DMA get", site, from.block * from.count);
+  transfer->memory_read = memory_access(site, from, false);
+  for (size_t i = 0; i < from.count; i++)
+    memcpy(transfer->data + i * from.block, (char *)from.start + i * from.pitch, from.block);
+  if (charged) {
+    totals.dma_bytes += transfer->size;
+    transfer->timing = clock_dma(from, false);
+  }
+  transfer_add_leg(transfer, self, INTO_LDM, offset, reply);
+  transfer_issued(transfer);
+}
+
+int swsim_dma_get(const char *where, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
+  Site site = enter_call(where);
+  size_t offset = ldm_offset(site, ldm, "destination of this DMA get");
+  Footprint from = footprint_of(site, memory, length, block, gap, false);
+  get(site, offset, from, transfer_reply(site, reply), true);
+  return 0;
+}
+
+int swsim_dma_put(const char *where, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
+  Site site = enter_call(where);
+  size_t offset = ldm_offset(site, ldm, "source of this DMA put");
+  Footprint to = footprint_of(site, memory, length, block, gap, true);
+  Transfer *transfer = transfer_begin("DMA put", site, length);
+  totals.dma_bytes += length;
+  transfer->timing = clock_dma(to, true);
+  transfer_add_leg(transfer, self, OUT_OF_LDM, offset, transfer_reply(site, reply));
+  memory_access(site, to, true);
+  for (size_t i = 0; i < to.count; i++) memcpy((char *)to.start + i * to.pitch, transfer->data + i * to.block, to.block);
+  transfer_issued(transfer);
+  return 0;
+}
+
+/* Every member must arrive, but nothing says that the call is a barrier, so it orders nothing. */
+int swsim_dma_collective(const char *where, int scope, Pointer ldm, Pointer memory, long length, long block, long gap) {
+  Site site = enter_call(where);
+  size_t offset = ldm_offset(site, ldm, "destination of this DMA broadcast");
+  Footprint from = footprint_of(site, memory, length, block, gap, false);
+  Meeting meeting = {"DMA broadcast", {offset, from.start, from.block, from.pitch, from.count}};
+  CpeSet members = mesh_scope(scope);
+  mesh_meet(site, members, &meeting, false);
+  get(site, offset, from, NO_REPLY, self->id == __builtin_ctzll(members));
+  clock_meet(members);
+  return 0;
+}
+
+int swsim_dma_mode(const char *where, int mode, int mask) {
+  if (mode != SWSIM_PE_MODE || mask)
+    violation("unsupported", enter_call(where), "only PE_MODE with mask 0 is simulated");
+  return 0;
+}
+
+int swsim_dma_barrier(const char *where) {
+  enter_call(where);
+  self->dma_barriers++;
+  return 0;
+}

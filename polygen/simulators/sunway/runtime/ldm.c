@@ -1,0 +1,174 @@
+/* The layout of LDM, its capacity, and ldm_malloc. */
+#include <string.h>
+
+#include "runtime.h"
+
+/* The build's linker script puts the program's variables between these, with guards:
+ *
+ *     first | variables with an initializer | uninitialized | the other variables | heap | ... | last */
+#define MARKER(name) __thread char ldm_##name##_marker __attribute__((section(".tdata.swsim." #name), aligned(128), used))
+MARKER(first) = 1;
+MARKER(uninitialized) = 1;
+MARKER(heap) = 1;
+MARKER(last) = 1;
+#define OFFSET_OF(name) ((uintptr_t)&ldm_##name##_marker - (uintptr_t)&ldm_first_marker)
+
+/* A NaN as a float or a double, and -1 as an integer. */
+enum { POISON = 0xff };
+/* The vendor promises no alignment, so a block is never aligned well enough for a doublev8 by luck. */
+enum { BLOCK_SKEW = VECTOR_BYTES / 2 };
+
+typedef struct {
+  size_t offset, size;
+  Site site;
+} Block;
+
+typedef struct {
+  ARRAY_OF(Block) blocks; /* sorted by offset */
+  size_t bytes;
+} Heap;
+
+size_t ldm_extent;
+
+static Variables variables; /* their starts are offsets */
+static size_t static_bytes;
+static Heap heaps[CPES];
+
+static size_t round_to(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+void ldm_survey(Site spawn) {
+  const Variable *symbol = thread_variables.items, *end = symbol + thread_variables.count, *largest = NULL;
+  while (symbol < end && strcmp(symbol->name, "ldm_first_marker")) symbol++;
+  if (symbol == end) stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
+  for (uintptr_t base = symbol++->start; symbol->start - base < OFFSET_OF(heap); symbol++) {
+    if (symbol->start - base == OFFSET_OF(uninitialized)) continue;
+    APPEND(variables) = (Variable){symbol->start - base, symbol->size, symbol->name};
+    static_bytes += round_to(symbol->size, WORD);
+    if (!largest || symbol->size > largest->size) largest = symbol;
+  }
+  if (static_bytes > LDM_BYTES)
+    violation("ldm-overflow", spawn,
+              "the __thread_local variables take %zu bytes, and a CPE has room for %d\n"
+              "note: the largest is '%s', with %zu bytes",
+              static_bytes, LDM_BYTES, largest->name, largest->size);
+  totals.ldm_peak_bytes = static_bytes;
+  ldm_extent = OFFSET_OF(last);
+}
+
+static void set_marks(Cpe *cpe, size_t offset, size_t size, int marks) {
+  memset(cpe->marks + offset / WORD, marks, round_to(size, WORD) / WORD);
+}
+
+void ldm_attach(Cpe *cpe) {
+  size_t words = ldm_extent / WORD;
+  cpe->ldm = &ldm_first_marker;
+  cpe->marks = allocate(words);
+  cpe->read = allocate(words * sizeof(Stamp));
+  cpe->written = allocate(words * sizeof(Stamp));
+  cpe->dirty = allocate(ldm_extent / DIRTY_CHUNK + 1);
+  set_marks(cpe, 0, ldm_extent, MARK_GUARD);
+  for (size_t i = 0; i < variables.count; i++) set_marks(cpe, variables.items[i].start, variables.items[i].size, 0);
+  ldm_mark_dirty(cpe, 0, OFFSET_OF(heap));
+}
+
+void ldm_mark_dirty(Cpe *cpe, size_t offset, size_t size) {
+  for (size_t chunk = offset / DIRTY_CHUNK; chunk * DIRTY_CHUNK < offset + size; chunk++) cpe->dirty[chunk] = true;
+}
+
+/* Nothing says that LDM survives between launches, so variables without an initializer start as garbage. */
+void ldm_reset(Cpe *cpe) {
+  if (allowed(LENIENT_STALE_LDM)) return;
+  for (size_t offset = OFFSET_OF(uninitialized), end = OFFSET_OF(heap), next; offset < end; offset = next) {
+    next = round_to(offset + 1, DIRTY_CHUNK);
+    if (cpe->dirty[offset / DIRTY_CHUNK]) memset(cpe->ldm + offset, POISON, (next < end ? next : end) - offset);
+    cpe->dirty[offset / DIRTY_CHUNK] = false;
+  }
+}
+
+void ldm_check_stack(Site site, uintptr_t lowest) {
+  size_t stack = self->stack_high - lowest, data = static_bytes + heaps[self->id].bytes;
+  if (stack + data > LDM_BYTES_WITH_STACK)
+    violation("ldm-overflow", site, "%zu bytes of stack and %zu of LDM data exceed the %d that they share", stack, data,
+              LDM_BYTES_WITH_STACK);
+}
+
+size_t ldm_offset(Site site, Pointer pointer, const char *what) {
+  uintptr_t address = (uintptr_t)pointer, offset = address - (uintptr_t)self->ldm;
+  if (offset >= ldm_extent) {
+    bool on_stack = address >= self->stack_low && address < self->stack_high;
+    violation("not-in-ldm", site, "the %s is %s\nhelp: declare it __thread_local, and check the order of the arguments",
+              what, !address ? "a null pointer" : on_stack ? "on the stack, which may lie outside LDM" : "not in LDM");
+  }
+  if (offset % WORD)
+    violation("misaligned", site, "the %s, %s, is not aligned to %d bytes", what, ldm_name(self, offset), WORD);
+  return offset;
+}
+
+const char *ldm_name(const Cpe *cpe, size_t offset) {
+  /* Choose the nearest object, since the offset may lie in a guard. */
+  const Heap *heap = &heaps[cpe->id];
+  Variable best = {0, 0, "LDM"};
+  size_t least = SIZE_MAX;
+  for (size_t i = 0; i < variables.count + heap->blocks.count; i++) {
+    const Block *block = i < variables.count ? NULL : &heap->blocks.items[i - variables.count];
+    Variable object = block ? (Variable){block->offset, block->size, NULL} : variables.items[i];
+    size_t end = object.start + object.size;
+    size_t distance = offset < object.start ? object.start - offset : offset < end ? 0 : offset - end + 1;
+    if (distance >= least) continue;
+    least = distance;
+    best = object;
+    best.name = block ? text("the block from %s", site_text(block->site)) : text("'%s'", object.name);
+  }
+  if (least > 2 * VECTOR_BYTES && offset >= OFFSET_OF(heap)) return "unallocated LDM";
+  if (least) return text("byte %ld of %s, which has %zu bytes", (long)(offset - best.start), best.name, best.size);
+  return offset == best.start ? best.name : text("byte %zu of %s", offset - best.start, best.name);
+}
+
+long swsim_ldm_available(void) { return LDM_BYTES - static_bytes - heaps[self->id].bytes; }
+
+void *swsim_ldm_malloc(const char *where, unsigned long size) {
+  Site site = enter_call(where);
+  Heap *heap = &heaps[self->id];
+  if (!size || size > (size_t)swsim_ldm_available()) return NULL;
+
+  size_t index = 0, offset = OFFSET_OF(heap) + BLOCK_SKEW;
+  for (; index < heap->blocks.count && offset + size + BLOCK_SKEW > heap->blocks.items[index].offset; index++)
+    offset = round_to(heap->blocks.items[index].offset + heap->blocks.items[index].size, VECTOR_BYTES) + BLOCK_SKEW;
+  if (offset + size + BLOCK_SKEW > ldm_extent) return NULL;
+
+  APPEND(heap->blocks) = (Block){0};
+  Block *block = &heap->blocks.items[index];
+  memmove(block + 1, block, (heap->blocks.count - 1 - index) * sizeof *block);
+  *block = (Block){offset, size, site};
+  heap->bytes += round_to(size, WORD);
+  if (static_bytes + heap->bytes > totals.ldm_peak_bytes) totals.ldm_peak_bytes = static_bytes + heap->bytes;
+  set_marks(self, offset, size, 0);
+  return memset(self->ldm + offset, POISON, size);
+}
+
+void swsim_ldm_free(const char *where, void *pointer, unsigned long size) {
+  Site site = enter_call(where);
+  Heap *heap = &heaps[self->id];
+  size_t offset = (uintptr_t)pointer - (uintptr_t)self->ldm;
+  Block *block = heap->blocks.items, *end = block + heap->blocks.count;
+  while (block < end && block->offset != offset) block++;
+  if (block == end) violation("ldm-heap", site, "frees a pointer that is not a live block from ldm_malloc");
+  if (block->size != size)
+    violation("ldm-heap", site, "frees %lu bytes of a block of %zu\n%s: note: allocated here", size, block->size,
+              site_text(block->site));
+  for (size_t at = offset; at < offset + size; at += WORD)
+    if (self->marks[at / WORD])
+      violation("in-flight", site, "frees %s while a transfer uses it%s", ldm_name(self, at),
+                transfer_note(self, at, self->marks[at / WORD]));
+  set_marks(self, offset, size, MARK_GUARD);
+  heap->bytes -= round_to(size, WORD);
+  heap->blocks.count--;
+  memmove(block, block + 1, (end - block - 1) * sizeof *block);
+}
+
+void ldm_check_freed(void) {
+  const Heap *heap = &heaps[self->id];
+  if (heap->blocks.count && !allowed(LENIENT_STALE_LDM))
+    violation("ldm-heap", heap->blocks.items[0].site, "returns without freeing this block of %zu bytes",
+              heap->blocks.items[0].size);
+}

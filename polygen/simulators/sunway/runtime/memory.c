@@ -1,0 +1,137 @@
+/* Conflicts between the DMA requests of one launch, in main memory.
+ *
+ * A put's reply does not say that memory has been written. So only athread_dma_barrier orders a put before a later
+ * request of its own CPE, and only the join orders it before one of another CPE. A get is over when it has been
+ * waited for. */
+#include "runtime.h"
+
+enum { LINE = 256 };
+#define UNFINISHED UINT32_MAX
+
+typedef struct {
+  Site site;
+  uint32_t dma_barriers; /* that its CPE had passed */
+  Epoch finished;        /* for a put, the epoch in which it started */
+  uint8_t cpe, core_group;
+} Request;
+
+/* The part of a request that falls in one line. Index 0 ends a list. */
+typedef struct {
+  uint32_t next, request;
+  uint16_t start, end;
+} Piece;
+
+typedef struct {
+  uintptr_t number;
+  uint32_t launch; /* the slot is free unless this is the current one */
+  uint32_t gets, puts;
+} Line;
+
+static ARRAY_OF(Request) requests;
+static ARRAY_OF(Piece) pieces;
+static Line *lines; /* a hash table */
+static size_t line_slots, lines_used;
+static uint32_t launch;
+
+void memory_reset(void) {
+  launch++;
+  requests.count = pieces.count = lines_used = 0;
+  APPEND(requests) = (Request){0};
+  APPEND(pieces) = (Piece){0};
+}
+
+static Line *slot_for(uintptr_t number) {
+  size_t slot = number * 0x9e3779b97f4a7c15u >> 32;
+  for (;; slot++) {
+    Line *line = &lines[slot & (line_slots - 1)];
+    if (line->launch != launch || line->number == number) return line;
+  }
+}
+
+static Line *find_line(uintptr_t number) {
+  if (2 * lines_used >= line_slots) {
+    Line *old = lines;
+    size_t old_slots = line_slots;
+    line_slots = old_slots ? 2 * old_slots : 1024;
+    lines = allocate(line_slots * sizeof *lines);
+    for (size_t i = 0; i < old_slots; i++)
+      if (old[i].launch == launch) *slot_for(old[i].number) = old[i];
+    release(old);
+  }
+  Line *line = slot_for(number);
+  if (line->launch != launch) *line = (Line){.number = number, .launch = launch}, lines_used++;
+  return line;
+}
+
+static bool is_mine(const Request *request) { return request->cpe == self->id && request->core_group == core_group; }
+
+static bool happens_before(const Request *request) {
+  return request->core_group == core_group && request->finished <= self->knows.of[request->cpe];
+}
+
+static _Noreturn void conflict(const char *rule, Site site, bool writing, const Request *earlier, bool wrote,
+                               const char *help) {
+  const char *who = is_mine(earlier) ? "this CPE" : cpe_name(&cpes[earlier->cpe]);
+  if (earlier->core_group != core_group) who = text("CPE %d of core group %d", earlier->cpe, earlier->core_group);
+  violation(rule, site, "this DMA %s main memory that %s %s in the same launch\n%s: note: that %s\nhelp: %s",
+            writing ? "put writes" : "get reads", who, wrote ? "writes" : "reads", site_text(earlier->site),
+            wrote ? "put" : "get", help);
+}
+
+static void check_after_put(Site site, bool writing, const Request *put) {
+  if (is_mine(put)) {
+    if (put->dma_barriers == self->dma_barriers && !allowed(LENIENT_UNORDERED_DMA))
+      conflict("unordered-dma", site, writing, put, true,
+               "a put's reply does not mean that memory is written; call athread_dma_barrier() between the two");
+  } else if (!happens_before(put)) {
+    conflict("memory-race", site, writing, put, true, "give each CPE its own bytes, or use two launches");
+  } else if (!allowed(LENIENT_MEMORY_HANDOFF)) {
+    conflict("memory-handoff", site, writing, put, true,
+             "a barrier does not complete a put; join and spawn again, or send the data by RMA");
+  }
+}
+
+static void check_put_after_get(Site site, const Request *get) {
+  if (happens_before(get)) return;
+  if (!is_mine(get)) conflict("memory-race", site, true, get, false, "wait for the get, then pass a barrier, then put");
+  if (get->dma_barriers == self->dma_barriers)
+    conflict("unordered-dma", site, true, get, false, "wait for the get first");
+}
+
+static void access_line(Site site, Line *line, Piece piece, bool writing) {
+  for (uint32_t i = line->puts; i; i = pieces.items[i].next)
+    if (pieces.items[i].start < piece.end && piece.start < pieces.items[i].end)
+      check_after_put(site, writing, &requests.items[pieces.items[i].request]);
+  for (uint32_t i = writing ? line->gets : 0; i; i = pieces.items[i].next)
+    if (pieces.items[i].start < piece.end && piece.start < pieces.items[i].end)
+      check_put_after_get(site, &requests.items[pieces.items[i].request]);
+
+  /* Whatever conflicts with a finished request also conflicts with a repeat of it, so lists stay short. */
+  uint32_t *list = writing ? &line->puts : &line->gets;
+  for (uint32_t i = *list; i; i = pieces.items[i].next) {
+    Piece *old = &pieces.items[i];
+    if (old->start < piece.start || old->end > piece.end) continue;
+    if (!is_mine(&requests.items[old->request]) || requests.items[old->request].finished == UNFINISHED) continue;
+    piece.next = old->next;
+    *old = piece;
+    return;
+  }
+  piece.next = *list;
+  *list = pieces.count;
+  APPEND(pieces) = piece;
+}
+
+uint32_t memory_access(Site site, Footprint footprint, bool writing) {
+  uint32_t request = requests.count;
+  APPEND(requests) = (Request){site, self->dma_barriers, writing ? self->knows.of[self->id] : UNFINISHED, self->id, core_group};
+  for (size_t i = 0; i < footprint.count; i++) {
+    uintptr_t start = footprint.start + i * footprint.pitch, end = start + footprint.block;
+    for (uintptr_t base = start - start % LINE; base < end; base += LINE) {
+      Piece piece = {0, request, start > base ? start - base : 0, end < base + LINE ? end - base : LINE};
+      access_line(site, find_line(base / LINE), piece, writing);
+    }
+  }
+  return request;
+}
+
+void memory_read_done(uint32_t request) { requests.items[request].finished = self->knows.of[self->id]; }

@@ -1,0 +1,43 @@
+/* Reports of broken rules, and the rules that the user may relax. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime.h"
+
+unsigned leniencies;
+
+void read_leniencies(void) {
+  static const char *const names[] = {
+      [LENIENT_DIRECT_ACCESS] = "direct-access",
+      [LENIENT_MEMORY_HANDOFF] = "memory-handoff",
+      [LENIENT_UNORDERED_DMA] = "unordered-dma",
+      [LENIENT_STALE_LDM] = "stale-ldm",
+  };
+  const char *list = getenv("POLYGEN_SIM_ALLOW");
+  while (list && *list) {
+    size_t length = strcspn(list, ","), i = 0;
+    while (i < COUNT_OF(names) && (strlen(names[i]) != length || strncmp(names[i], list, length))) i++;
+    if (i == COUNT_OF(names))
+      stop(text("simulator: error: POLYGEN_SIM_ALLOW names '%.*s', but takes only %s, %s, %s and %s", (int)length, list,
+                names[0], names[1], names[2], names[3]));
+    leniencies |= 1u << i;
+    list += length + (list[length] == ',');
+  }
+}
+
+const char *cpe_name(const Cpe *cpe) {
+  return core_group ? text("CPE %d of core group %d", cpe->id, core_group) : text("CPE %d", cpe->id);
+}
+
+void violation(const char *rule, Site site, const char *format, ...) {
+  char *message;
+  va_list arguments;
+  va_start(arguments, format);
+  if (vasprintf(&message, format, arguments) < 0) stop(rule);
+  va_end(arguments);
+  int headline = strcspn(message, "\n");
+  stop(text("%s: error: %s: %.*s [%s]%s", site_text(site), self ? cpe_name(self) : "MPE", headline, message, rule,
+            message + headline));
+}

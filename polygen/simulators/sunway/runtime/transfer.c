@@ -1,0 +1,239 @@
+/* Transfers in flight, and the reply words that end them.
+ *
+ * Nothing finishes before it must. A reply word rises only when its CPE waits on it, and only as far as that wait
+ * needs. Transfers may finish in any order, so none of those on a word counts as finished, and no data lands,
+ * until the word has risen for them all. */
+#include <string.h>
+
+#include "runtime.h"
+
+/* Reading a reply word once is not waiting for it. It rises by one after this many reads. */
+enum { READS_PER_SIGNAL = 16 };
+
+typedef struct {
+  Transfer *transfer;
+  Direction direction;
+  size_t offset;
+} Leg;
+
+typedef struct {
+  size_t offset;
+  ARRAY_OF(Leg) legs; /* in flight; none if this record is free */
+  size_t signals;     /* how many of them the word has risen for */
+  unsigned reads;
+} Reply;
+
+typedef struct {
+  ARRAY_OF(Reply) replies;
+  uint32_t *readers; /* for each word, the legs that hold MARK_OUTGOING on it */
+} Pending;
+
+static Pending pending[CPES];
+
+#define FOR_EACH_REPLY(reply, cpe) \
+  for (Reply *reply = pending[(cpe)->id].replies.items, *end = reply + pending[(cpe)->id].replies.count; reply < end; reply++)
+
+static Reply *find_reply(const Cpe *owner, size_t offset) {
+  FOR_EACH_REPLY(reply, owner)
+    if (reply->legs.count && reply->offset == offset) return reply;
+  return NULL;
+}
+
+static Reply *open_reply(Cpe *owner, size_t offset) {
+  Reply *found = find_reply(owner, offset);
+  FOR_EACH_REPLY(reply, owner)
+    if (!found && !reply->legs.count) found = reply;
+  if (!found) *(found = &APPEND(pending[owner->id].replies)) = (Reply){0};
+  found->offset = offset;
+  owner->marks[offset / WORD] |= MARK_REPLY;
+  return found;
+}
+
+static int32_t *word_at(const Cpe *cpe, size_t offset) { return (int32_t *)(cpe->ldm + offset); }
+
+/* Reports */
+
+static const char *describe(const Cpe *owner, const Reply *reply, const Transfer *transfer) {
+  const char *note = text("\n%s: note: %s starts that %s here", site_text(transfer->site), cpe_name(transfer->issuer),
+                          transfer->name);
+  const char *word = ldm_name(owner, reply->offset);
+  if (reply->signals)
+    return text("%s\nhelp: only %zu of the %zu transfers on %s were waited for, and they finish in any order", note,
+                reply->signals, reply->legs.count, word);
+  return text("%s\nhelp: it is in flight until %s waits for %s to reach %ld%s", note, cpe_name(owner), word,
+              *word_at(owner, reply->offset) + (long)reply->legs.count,
+              transfer->issuer == owner ? "" : "; if it was meant to come later, a barrier is missing");
+}
+
+const char *transfer_note(const Cpe *owner, size_t offset, int mark) {
+  FOR_EACH_REPLY(reply, owner)
+    for (const Leg *leg = reply->legs.items; leg < reply->legs.items + reply->legs.count; leg++)
+      if (mark & MARK_REPLY ? offset - reply->offset < WORD : offset - leg->offset < leg->transfer->size)
+        return describe(owner, reply, leg->transfer);
+  return "";
+}
+
+void transfer_check_none_left(const Cpe *owner) {
+  FOR_EACH_REPLY(reply, owner) {
+    if (!reply->legs.count) continue;
+    const Transfer *transfer = reply->legs.items[0].transfer;
+    self = transfer->issuer;
+    violation("missing-wait", transfer->site, "%s returns while this %s is in flight%s", cpe_name(owner), transfer->name,
+              describe(owner, reply, transfer));
+  }
+}
+
+static const char *place(const Cpe *owner, size_t offset) {
+  return owner == self ? ldm_name(owner, offset) : text("%s on %s", ldm_name(owner, offset), cpe_name(owner));
+}
+
+/* Starting */
+
+static void check_ordered(const Transfer *transfer, const Cpe *owner, size_t offset, const char *verb, bool writes) {
+  Stamp stamp = (writes ? owner->written : owner->read)[offset / WORD];
+  if (stamp_epoch(stamp) > self->knows.of[owner->id])
+    violation("missing-barrier", transfer->site,
+              "this %s %s %s, which that CPE has not released through a barrier\n%s: note: %s %s it here",
+              transfer->name, verb, place(owner, offset), site_text(stamp_site(stamp)), cpe_name(owner),
+              writes ? "writes" : "reads");
+}
+
+static void check_unmarked(const char *name, Site site, const Cpe *owner, size_t offset, const char *verb, int marks) {
+  marks &= offset < ldm_extent ? owner->marks[offset / WORD] : MARK_GUARD;
+  if (marks & MARK_GUARD) violation("out-of-bounds", site, "this %s %s %s", name, verb, place(owner, offset));
+  if (marks)
+    violation("in-flight", site, "this %s %s %s while a transfer is using it%s", name, verb, place(owner, offset),
+              transfer_note(owner, offset, marks));
+}
+
+static bool is_set(const Cpe *owner, size_t reply) {
+  return stamp_epoch(owner->written[reply / WORD]) >= owner->launch_epoch || allowed(LENIENT_STALE_LDM);
+}
+
+static void check_reply(const Transfer *transfer, const Cpe *owner, size_t reply) {
+  check_unmarked(transfer->name, transfer->site, owner, reply, "raises", ~MARK_REPLY);
+  if (owner != self) check_ordered(transfer, owner, reply, "raises", true);
+  if (!is_set(owner, reply))
+    violation(owner == self ? "reply-not-zeroed" : "missing-barrier", transfer->site,
+              "this %s raises %s, which has not been zeroed in this launch%s", transfer->name, place(owner, reply),
+              owner == self ? "" : "\nhelp: the receiver zeroes its word, then both pass a barrier, then the sender sends");
+}
+
+static void check_buffer(const Transfer *transfer, const Cpe *owner, Direction direction, size_t offset) {
+  const char *verb = direction == INTO_LDM ? "writes" : "reads";
+  int forbidden = direction == INTO_LDM ? ~0 : ~MARK_OUTGOING;
+  for (size_t at = offset; at < offset + transfer->size; at += WORD)
+    if (at >= ldm_extent || owner->marks[at / WORD] & forbidden)
+      check_unmarked(transfer->name, transfer->site, owner, at, verb, forbidden);
+  if (owner == self) return;
+  for (size_t at = offset; at < offset + transfer->size; at += WORD) {
+    if (direction == INTO_LDM) check_ordered(transfer, owner, at, verb, false);
+    check_ordered(transfer, owner, at, verb, true);
+  }
+}
+
+static void set_in_flight(Cpe *owner, Leg leg, bool in_flight) {
+  size_t first = leg.offset / WORD, words = leg.transfer->size / WORD;
+  if (leg.direction == INTO_LDM) {
+    memset(owner->marks + first, in_flight ? MARK_INCOMING : 0, words);
+    return;
+  }
+  uint32_t **readers = &pending[owner->id].readers;
+  if (!*readers) *readers = allocate(ldm_extent / WORD * sizeof **readers);
+  for (size_t word = first; word < first + words; word++)
+    owner->marks[word] = ((*readers)[word] += in_flight ? 1 : -1) ? MARK_OUTGOING : 0;
+}
+
+/* To other CPEs, the leg now looks like an access that its owner made at `site`. */
+static void finish_leg(Leg leg, Site site) {
+  Transfer *transfer = leg.transfer;
+  Stamp stamp = stamp_now(self, site), *stamps = leg.direction == INTO_LDM ? self->written : self->read;
+  for (size_t i = 0, words = transfer->size / WORD; i < words; i++) stamps[leg.offset / WORD + i] = stamp;
+  if (leg.direction == INTO_LDM) {
+    memcpy(self->ldm + leg.offset, transfer->data, transfer->size);
+    ldm_mark_dirty(self, leg.offset, transfer->size);
+  }
+  if (transfer->issuer != self) learn(&self->knows, &transfer->issuer_knew);
+  if (transfer->memory_read) memory_read_done(transfer->memory_read);
+}
+
+void transfer_check_length(Site site, long length) {
+  if (length <= 0) violation("bad-argument", site, "the length is %ld\nhelp: skip empty transfers", length);
+  if (length % WORD) violation("misaligned", site, "the length, %ld, is not a multiple of %d", length, WORD);
+  if (length >= DMA_LENGTH_LIMIT) violation("bad-argument", site, "the length, %ld, does not fit in 18 bits", length);
+}
+
+size_t transfer_reply(Site site, Pointer word) {
+  return word == SWSIM_BLOCKING ? NO_REPLY : ldm_offset(site, word, "reply word");
+}
+
+Transfer *transfer_begin(const char *name, Site site, size_t size) {
+  Transfer *transfer = reallocate(NULL, sizeof *transfer + size);
+  *transfer = (Transfer){name, self, site, .holders = 1, .issuer_knew = self->knows, .size = size};
+  return transfer;
+}
+
+void transfer_add_leg(Transfer *transfer, Cpe *owner, Direction direction, size_t offset, size_t reply) {
+  Leg leg = {transfer, direction, offset};
+  check_buffer(transfer, owner, direction, offset);
+  if (direction == OUT_OF_LDM) memcpy(transfer->data, owner->ldm + offset, transfer->size);
+  if (reply == NO_REPLY) {
+    clock_wait(transfer->timing);
+    finish_leg(leg, transfer->site);
+    return;
+  }
+  set_in_flight(owner, leg, true);
+  check_reply(transfer, owner, reply);
+  Reply *record = open_reply(owner, reply);
+  APPEND(record->legs) = leg;
+  transfer->holders++;
+  mesh_wake(owner);
+}
+
+static void let_go(Transfer *transfer) {
+  if (!--transfer->holders) release(transfer);
+}
+
+void transfer_issued(Transfer *transfer) {
+  self->knows.of[self->id]++;
+  let_go(transfer);
+}
+
+/* Waiting */
+
+static void signal_once(Reply *reply, Site site) {
+  clock_wait(reply->legs.items[reply->signals++].transfer->timing);
+  ++*word_at(self, reply->offset);
+  reply->reads = 0;
+  if (reply->signals < reply->legs.count) return;
+
+  for (const Leg *leg = reply->legs.items; leg < reply->legs.items + reply->legs.count; leg++) {
+    set_in_flight(self, *leg, false);
+    finish_leg(*leg, site);
+    let_go(leg->transfer);
+  }
+  reply->legs.count = reply->signals = 0;
+  self->marks[reply->offset / WORD] &= ~MARK_REPLY;
+  /* A signal that is not ordered after this wait could have ended it instead. The stamp makes that an error. */
+  self->written[reply->offset / WORD] = stamp_now(self, site);
+}
+
+void transfer_poll(Site site, size_t offset) {
+  Reply *reply = find_reply(self, offset);
+  access_end_spin();
+  if (++reply->reads == READS_PER_SIGNAL) signal_once(reply, site);
+}
+
+int swsim_wait(const char *where, Pointer word, long value) {
+  Site site = enter_call(where);
+  size_t offset = ldm_offset(site, word, "reply word");
+  check_unmarked("wait", site, self, offset, "reads", MARK_GUARD | MARK_INCOMING);
+  if (!is_set(self, offset))
+    violation("reply-not-zeroed", site, "waits on %s, which has not been zeroed in this launch", ldm_name(self, offset));
+  while (*word_at(self, offset) < value) {
+    Reply *reply = find_reply(self, offset);
+    if (reply && *word_at(self, offset) + (long)(reply->legs.count - reply->signals) >= value) signal_once(reply, site);
+    else mesh_await_reply(site, offset, value);
+  }
+  return 0;
+}
