@@ -143,4 +143,4 @@ def _ldm_script(variables: dict[str, Symbol], *, has_heap: bool) -> str:
         f". += {_GUARD_BYTES}; KEEP(*(.tdata.swsim.heap))",
         f". += {_HEAP_BYTES if has_heap else 0}; KEEP(*(.tdata.swsim.last))",
     ]
-    return "SECTIONS { .tdata.ldm : {\n" + "\n".join(lines) + "\n} } INSERT BEFORE .tdata;\n"
+    return "SECTIONS { .tdata.ldm : {\n" + "\n".join(lines) + "\n} } INSERT AFTER .tdata;\n"

@@ -108,12 +108,13 @@ static Range kernel_argument;
 
 static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *unused) {
   (void)unused;
-  APPEND(frame_edges) = _Unwind_GetCFA(context);
+  uintptr_t edge = _Unwind_GetCFA(context);
+  if (edge > frame_edges.items[frame_edges.count - 1]) APPEND(frame_edges) = edge;
   return _URC_NO_REASON;
 }
 
 bool objects_on_stack(uintptr_t address) {
-  return frame_edges.count && address >= frame_edges.items[0] && address < frame_edges.items[frame_edges.count - 1];
+  return address >= frame_edges.items[0] && address < frame_edges.items[frame_edges.count - 1];
 }
 
 static const char *check_frame(Range access) {
@@ -126,7 +127,7 @@ static const char *check_frame(Range access) {
 
 typedef struct {
   Range range;
-  bool readable, writable, is_heap;
+  bool readable, writable, is_heap, is_stack;
 } Mapping;
 
 static ARRAY_OF(Mapping) mappings;
@@ -137,7 +138,8 @@ static void read_mappings(void) {
   char line[4352], mode[5];
   for (unsigned long start, end; fgets(line, sizeof line, file);)
     if (sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3)
-      APPEND(mappings) = (Mapping){{start, end - start}, mode[0] == 'r', mode[1] == 'w', strstr(line, "[heap]")};
+      APPEND(mappings) = (Mapping){{start, end - start}, mode[0] == 'r', mode[1] == 'w',
+                                   strstr(line, "[heap]") != NULL, strstr(line, "[stack]") != NULL};
   fclose(file);
 }
 
@@ -147,6 +149,8 @@ static const char *check_mapped(Range access, bool writing) {
   for (Mapping *mapping = mappings.items; mapping < mappings.items + mappings.count; mapping++) {
     if (next - mapping->range.start >= mapping->range.size || !mapping->readable) continue;
     if (mapping->is_heap) return "lies in the heap, but in no live block";
+    if (mapping->is_stack && next < frame_edges.items[0] && frame_edges.items[0] - next < mapping->range.size)
+      return "lies in the stack frame of a function that has returned";
     if (writing && !mapping->writable) return "lies in read-only memory";
     next = mapping->range.start + mapping->range.size;
     if (next >= access.start + access.size) return NULL;
@@ -154,16 +158,14 @@ static const char *check_mapped(Range access, bool writing) {
   return access.start ? "reaches memory that is not mapped" : "starts at a null pointer";
 }
 
-void objects_freeze(const void *argument, size_t argument_size) {
+void objects_freeze(const void *stack_pointer, const void *argument, size_t argument_size) {
   kernel_argument = (Range){(uintptr_t)argument, argument && argument_size != (size_t)-1 ? argument_size : 0};
   mappings.count = frame_edges.count = 0;
+  APPEND(frame_edges) = (uintptr_t)stack_pointer;
   _Unwind_Backtrace(note_frame, NULL);
 }
 
-/* Present if the program was built with AddressSanitizer, which also knows the variables in a frame. */
-EXPORT __attribute__((weak)) void *__asan_region_is_poisoned(void *, size_t);
-
-const char *objects_check(uintptr_t start, size_t size, bool writing) {
+static const char *check_known(uintptr_t start, size_t size, bool writing) {
   Range access = {start, size};
   if (start + size < start) return "reaches memory that is not mapped";
 
@@ -179,9 +181,17 @@ const char *objects_check(uintptr_t start, size_t size, bool writing) {
     return check_within(access, (Range){variable->start, variable->size}, "the variable", variable->name);
   }
 
-  if (kernel_argument.size && overlap(access, kernel_argument) && start >= kernel_argument.start)
+  if (start - kernel_argument.start < kernel_argument.size && start + size - kernel_argument.start > kernel_argument.size)
     return check_within(access, kernel_argument, "the kernel's argument", NULL);
-  if (__asan_region_is_poisoned && __asan_region_is_poisoned((void *)start, size))
-    return "reaches memory that AddressSanitizer knows to be in no object";
   return objects_on_stack(start) ? check_frame(access) : check_mapped(access, writing);
+}
+
+/* Present if the program was built with AddressSanitizer, which also knows the variables in a frame. */
+EXPORT __attribute__((weak)) void *__asan_region_is_poisoned(void *, size_t);
+
+const char *objects_check(uintptr_t start, size_t size, bool writing) {
+  const char *problem = check_known(start, size, writing);
+  if (!problem && __asan_region_is_poisoned && __asan_region_is_poisoned((void *)start, size))
+    return "reaches memory that AddressSanitizer knows to be in no object";
+  return problem;
 }

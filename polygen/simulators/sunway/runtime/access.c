@@ -12,24 +12,26 @@ extern __thread char _PEN, _ROW, _COL, _CGN;
 extern __thread int _MYID;
 
 /* Spinning. A CPE that keeps reading a few words, and makes no call, may be waiting for another CPE to act,
- * so it gives up its turn, less and less often. After very many reads it is taken to be stuck. */
+ * so it gives up its turn, less and less often. After very many reads, and no store that could end the loop,
+ * it is taken to be stuck. */
 
 enum { FEW_WORDS = 8, FIRST_YIELD = 64, HOPELESS = 1 << 22 };
 
 static uint64_t spin_reads;
 static uint64_t spin_words; /* a bit for each word's hash */
+static bool spin_stored;
 
 void access_end_spin(void) { spin_reads = spin_words = 0; }
 
 COLD void consider_spin(Site site, size_t offset) {
   uint64_t reads = spin_reads;
   if (reads >= FIRST_YIELD && __builtin_popcountll(spin_words) <= FEW_WORDS) {
-    mesh_spin(site, offset, reads >= HOPELESS);
+    mesh_spin(site, offset, reads >= HOPELESS && !spin_stored);
     spin_reads = reads < HOPELESS ? reads : 0;
   } else if (reads >= HOPELESS) {
     spin_reads = 0;
   }
-  spin_words = 0;
+  spin_words = spin_stored = 0;
 }
 
 HOT void count_spin(Site site, size_t offset) {
@@ -118,7 +120,8 @@ HOT void check(const void *pointer, size_t size, bool writing, bool may_spin, Si
     check_outside((uintptr_t)pointer, size, writing, site);
     return;
   }
-  if (may_spin) count_spin(site, offset);
+  if (may_spin && writing) spin_stored = true;
+  if (may_spin && !writing) count_spin(site, offset);
   if (__builtin_constant_p(size) && offset % WORD == 0) check_words(cpe, offset, size, (size + WORD - 1) / WORD, writing, site);
   else check_odd(offset, size, writing, site);
 }
@@ -129,8 +132,8 @@ HOT void check_range(const void *pointer, size_t size, bool writing, bool may_sp
   else check(pointer, size, writing, may_spin, site);
 }
 
-/* The hooks. The build renames GCC's __tsan_* and Clang's __asan_* to these. Clang does not say which loads are
- * volatile, so any of its loads may be part of a spin. */
+/* The hooks. The build renames GCC's __tsan_* and Clang's __asan_* to these. Clang does not say which accesses
+ * are volatile, so any of them may be part of a spin. */
 
 #define HOOK(name, size, writing, may_spin) \
   EXPORT void swsim_##name(const void *pointer) { check(pointer, size, writing, may_spin, CALLER); }
@@ -139,8 +142,8 @@ HOT void check_range(const void *pointer, size_t size, bool writing, bool may_sp
   HOOK(tsan_volatile_read##size, size, false, true)   \
   HOOK(asan_load##size##_noabort, size, false, true)  \
   HOOK(tsan_write##size, size, true, false)           \
-  HOOK(tsan_volatile_write##size, size, true, false)  \
-  HOOK(asan_store##size##_noabort, size, true, false)
+  HOOK(tsan_volatile_write##size, size, true, true)   \
+  HOOK(asan_store##size##_noabort, size, true, true)
 HOOKS(1)
 HOOKS(2)
 HOOKS(4)
@@ -152,7 +155,7 @@ HOOKS(16)
 RANGE_HOOK(tsan_read_range, false, false)
 RANGE_HOOK(asan_loadN_noabort, false, true)
 RANGE_HOOK(tsan_write_range, true, false)
-RANGE_HOOK(asan_storeN_noabort, true, false)
+RANGE_HOOK(asan_storeN_noabort, true, true)
 
 /* The compilers call these too, for the sake of libraries that are not linked. */
 EXPORT void swsim_tsan_init(void) {}

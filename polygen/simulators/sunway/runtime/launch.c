@@ -74,7 +74,7 @@ int swsim_spawn(const char *where, void (*entry)(void *), void *argument, unsign
 
 int swsim_join(const char *where) {
   if (!launch.entry) violation("lifecycle", site_of(where), "join without a spawn");
-  objects_freeze(launch.argument, launch.argument_size);
+  objects_freeze(__builtin_dwarf_cfa(), launch.argument, launch.argument_size);
   memory_reset();
   double slowest = 0;
   for (core_group = 0; core_group < launch.core_groups; core_group++) {

@@ -1,0 +1,70 @@
+"""Fixtures that build the hand-written Athread programs in `programs/` and run them."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from polygen.simulators.athread import build_athread
+
+PROGRAMS = Path(__file__).parent / "programs"
+CLANGS = ["clang", *(f"clang-{version}" for version in range(22, 13, -1))]
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+
+    def run(self, *arguments: object, **environment: str) -> subprocess.CompletedProcess[str]:
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("POLYGEN_SIM_")}
+        command = [str(self.path), *map(str, arguments)]
+        return subprocess.run(command, env=inherited | environment, capture_output=True, text=True, timeout=120)
+
+    def totals(self, *arguments: object) -> dict[str, float]:
+        """Run a correct program, and return the totals that it writes."""
+        path = self.path.with_name("totals.json")
+        path.unlink(missing_ok=True)
+        done = self.run(*arguments, POLYGEN_SIM_STATS=str(path))
+        assert (done.returncode, done.stderr) == (0, "")
+        totals: dict[str, float] = json.loads(path.read_text())
+        return totals
+
+
+@pytest.fixture(scope="package", autouse=True)
+def _private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+        yield
+
+
+@pytest.fixture(scope="session", params=["gcc", "clang"])
+def compiler(request: pytest.FixtureRequest) -> str:
+    found = next(filter(shutil.which, CLANGS if request.param == "clang" else ["gcc"]), None)
+    return found or pytest.skip(f"{request.param} is not installed")
+
+
+@pytest.fixture(scope="session")
+def build(compiler: str, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Program]:
+    """`build(host, device, *flags)` builds two files of `programs/`, once for each compiler."""
+
+    @functools.cache
+    def build_once(host: str, device: str, *flags: str) -> Program:
+        folder = tmp_path_factory.mktemp("program")
+        build_athread(
+            [PROGRAMS / host],
+            [PROGRAMS / device],
+            folder / "program",
+            compiler=[compiler],
+            compile_flags=["-Wall", "-Werror", *flags],
+            link_flags=[],
+            scratch=folder,
+        )
+        return Program(folder / "program")
+
+    return build_once
