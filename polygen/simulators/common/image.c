@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 Variables static_variables, thread_variables;
 size_t thread_storage_bytes;
@@ -101,11 +100,15 @@ const char *site_text(Site site) {
   /* One byte before the return address lies within the call. */
   unsigned long call = address - 1 - executable.dlpi_addr;
   char line[4096] = "?";
-  FILE *answer = popen(text("addr2line -e /proc/%d/exe %#lx 2>/dev/null", (int)getpid(), call), "r");
+  /* The child inherits the open file, so the shell never sees its name. */
+  FILE *program = fopen("/proc/self/exe", "rb");
+  FILE *answer =
+      program ? popen(text("addr2line -e /proc/self/fd/%d %#lx 2>/dev/null", fileno(program), call), "r") : NULL;
   if (answer) {
     if (!fgets(line, sizeof line, answer)) line[0] = '?';
     pclose(answer);
   }
+  if (program) fclose(program);
   if (line[0] == '?') return text("%#lx", call);
   char *suffix = strstr(line, " (discriminator");
   return text("%.*s", (int)(suffix ? (size_t)(suffix - line) : strcspn(line, "\n")), line);

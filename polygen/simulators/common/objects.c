@@ -138,8 +138,11 @@ static void read_mappings(void) {
   char line[4352], mode[5];
   for (unsigned long start, end; fgets(line, sizeof line, file);)
     if (sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3)
-      APPEND(mappings) = (Mapping){{start, end - start}, mode[0] == 'r', mode[1] == 'w',
-                                   strstr(line, "[heap]") != NULL, strstr(line, "[stack]") != NULL};
+      APPEND(mappings) = (Mapping){{start, end - start},
+                                   mode[0] == 'r',
+                                   mode[1] == 'w',
+                                   strstr(line, "[heap]") != NULL,
+                                   strstr(line, "[stack]") != NULL};
   fclose(file);
 }
 
@@ -181,7 +184,8 @@ static const char *check_known(uintptr_t start, size_t size, bool writing) {
     return check_within(access, (Range){variable->start, variable->size}, "the variable", variable->name);
   }
 
-  if (start - kernel_argument.start < kernel_argument.size && start + size - kernel_argument.start > kernel_argument.size)
+  if (start - kernel_argument.start < kernel_argument.size &&
+      start + size - kernel_argument.start > kernel_argument.size)
     return check_within(access, kernel_argument, "the kernel's argument", NULL);
   return objects_on_stack(start) ? check_frame(access) : check_mapped(access, writing);
 }

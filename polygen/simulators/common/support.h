@@ -16,12 +16,19 @@ void *reallocate(void *block, size_t bytes);
 void release(void *block);
 
 /* A growing array. APPEND yields the new last element, and moves the others. */
-#define ARRAY_OF(type) struct { type *items; size_t count, capacity; }
-#define APPEND(array)                                                                        \
-  (*((array).count == (array).capacity                                                       \
-         ? (array).capacity = 2 * (array).capacity + 16,                                     \
-     (array).items = reallocate((array).items, (array).capacity * sizeof *(array).items) : 0, \
-     &(array).items[(array).count++]))
+#define ARRAY_OF(type)      \
+  struct {                  \
+    type *items;            \
+    size_t count, capacity; \
+  }
+#define APPEND(array)                                                                      \
+  (*({                                                                                     \
+    if ((array).count == (array).capacity) {                                               \
+      (array).capacity = 2 * (array).capacity + 16;                                        \
+      (array).items = reallocate((array).items, (array).capacity * sizeof *(array).items); \
+    }                                                                                      \
+    &(array).items[(array).count++];                                                       \
+  }))
 
 /* Formats a piece of a report. It is never freed, since the program is about to stop. */
 const char *text(const char *format, ...) PRINTF_LIKE(1);

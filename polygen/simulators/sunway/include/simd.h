@@ -91,10 +91,10 @@ typedef int swsim_masks SWSIM_VECTOR(4 * SWSIM_LANES);
 
 /* Comparison and selection. Only "nonzero" is promised of a true lane, so it is 2 and not 1. */
 
-#define SWSIM_SELECT(t, condition, a, b)                                                  \
-  __extension__({                                                                         \
-    swsim_v##t swsim_pair[2] = {a, b};                                                    \
-    swsim_mask##t swsim_on = (swsim_mask##t)(condition);                                  \
+#define SWSIM_SELECT(t, condition, a, b)                                                                  \
+  __extension__({                                                                                         \
+    swsim_v##t swsim_pair[2] = {a, b};                                                                    \
+    swsim_mask##t swsim_on = (swsim_mask##t)(condition);                                                  \
     (swsim_v##t)((swsim_on & (swsim_mask##t)swsim_pair[0]) | (~swsim_on & (swsim_mask##t)swsim_pair[1])); \
   })
 #define SWSIM_TRUTH(t, condition) ((swsim_v##t)((swsim_mask##t)(condition) & (swsim_mask##t)simd_vcpyf##t(2)))
@@ -111,10 +111,10 @@ typedef int swsim_masks SWSIM_VECTOR(4 * SWSIM_LANES);
 #define simd_vfselled(c, a, b) SWSIM_SELECT(d, (c) <= 0, (a), (b))
 #define simd_vfselles(c, a, b) SWSIM_SELECT(s, (c) <= 0, (a), (b))
 
-#define SWSIM_EXTREME(t, beats, a, b)                                                      \
-  __extension__({                                                                          \
-    swsim_v##t swsim_both[2] = {a, b};                                                     \
-    SWSIM_SELECT(t, swsim_both[0] beats swsim_both[1], swsim_both[0], swsim_both[1]);      \
+#define SWSIM_EXTREME(t, beats, a, b)                                                 \
+  __extension__({                                                                     \
+    swsim_v##t swsim_both[2] = {a, b};                                                \
+    SWSIM_SELECT(t, swsim_both[0] beats swsim_both[1], swsim_both[0], swsim_both[1]); \
   })
 #define simd_smaxd(a, b) SWSIM_EXTREME(d, >, (a), (b))
 #define simd_smaxs(a, b) SWSIM_EXTREME(s, >, (a), (b))
@@ -123,14 +123,14 @@ typedef int swsim_masks SWSIM_VECTOR(4 * SWSIM_LANES);
 
 /* Reductions, from lane 0 upward */
 
-#define SWSIM_REDUCE(t, combine, a)                              \
-  __extension__({                                                \
-    swsim_v##t swsim_all = (a);                                  \
-    __typeof__(swsim_all[0] + 0) swsim_result = swsim_all[0];    \
-    int swsim_lane;                                              \
-    for (swsim_lane = 1; swsim_lane < SWSIM_LANES; swsim_lane++) \
+#define SWSIM_REDUCE(t, combine, a)                                \
+  __extension__({                                                  \
+    swsim_v##t swsim_all = (a);                                    \
+    __typeof__(swsim_all[0] + 0) swsim_result = swsim_all[0];      \
+    int swsim_lane;                                                \
+    for (swsim_lane = 1; swsim_lane < SWSIM_LANES; swsim_lane++)   \
       swsim_result = combine(swsim_result, swsim_all[swsim_lane]); \
-    swsim_result;                                                \
+    swsim_result;                                                  \
   })
 #define SWSIM_PLUS(a, b) (a + b)
 #define SWSIM_MAX(a, b) (a > b ? a : b)

@@ -101,7 +101,8 @@ HOT void check_words(Cpe *cpe, size_t offset, size_t size, size_t words, bool wr
   Stamp stamp = stamp_now(cpe, site), *stamps = (writing ? cpe->written : cpe->read) + offset / WORD;
 #pragma GCC unroll 16
   for (i = 0; i < words; i++) stamps[i] = stamp;
-  if (writing && size <= DIRTY_CHUNK) cpe->dirty[offset / DIRTY_CHUNK] = cpe->dirty[(offset + size - 1) / DIRTY_CHUNK] = true;
+  if (writing && size <= DIRTY_CHUNK)
+    cpe->dirty[offset / DIRTY_CHUNK] = cpe->dirty[(offset + size - 1) / DIRTY_CHUNK] = true;
   else if (writing) ldm_mark_dirty(cpe, offset, size);
 
   if (__builtin_expect(found & (writing ? ~(uint64_t)0 : ~(0x0101010101010101u * MARK_OUTGOING)), 0))
@@ -122,7 +123,8 @@ HOT void check(const void *pointer, size_t size, bool writing, bool may_spin, Si
   }
   if (may_spin && writing) spin_stored = true;
   if (may_spin && !writing) count_spin(site, offset);
-  if (__builtin_constant_p(size) && offset % WORD == 0) check_words(cpe, offset, size, (size + WORD - 1) / WORD, writing, site);
+  if (__builtin_constant_p(size) && offset % WORD == 0)
+    check_words(cpe, offset, size, (size + WORD - 1) / WORD, writing, site);
   else check_odd(offset, size, writing, site);
 }
 
@@ -137,12 +139,12 @@ HOT void check_range(const void *pointer, size_t size, bool writing, bool may_sp
 
 #define HOOK(name, size, writing, may_spin) \
   EXPORT void swsim_##name(const void *pointer) { check(pointer, size, writing, may_spin, CALLER); }
-#define HOOKS(size)                                   \
-  HOOK(tsan_read##size, size, false, false)           \
-  HOOK(tsan_volatile_read##size, size, false, true)   \
-  HOOK(asan_load##size##_noabort, size, false, true)  \
-  HOOK(tsan_write##size, size, true, false)           \
-  HOOK(tsan_volatile_write##size, size, true, true)   \
+#define HOOKS(size)                                  \
+  HOOK(tsan_read##size, size, false, false)          \
+  HOOK(tsan_volatile_read##size, size, false, true)  \
+  HOOK(asan_load##size##_noabort, size, false, true) \
+  HOOK(tsan_write##size, size, true, false)          \
+  HOOK(tsan_volatile_write##size, size, true, true)  \
   HOOK(asan_store##size##_noabort, size, true, true)
 HOOKS(1)
 HOOKS(2)

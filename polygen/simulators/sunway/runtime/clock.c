@@ -78,7 +78,8 @@ uint32_t clock_dma(Footprint footprint, bool writing) {
   /* The stack moves from run to run, so it always counts as unaligned. */
   size_t aligned = 0;
   if (!objects_on_stack(footprint.start))
-    for (size_t i = 0; i < footprint.count; i++) aligned += (footprint.start + i * footprint.pitch) % MEMORY_LINE_BYTES == 0;
+    for (size_t i = 0; i < footprint.count; i++)
+      aligned += (footprint.start + i * footprint.pitch) % MEMORY_LINE_BYTES == 0;
   double cycles = aligned * request_cycles(footprint.block, writing, true) +
                   (footprint.count - aligned) * request_cycles(footprint.block, writing, false);
   return record_transfer(
@@ -125,7 +126,8 @@ static double due(const Timeline *timeline) {
 static double finish_time(Timeline *timeline, const Event *event, double start) {
   if (event->kind == RMA) {
     Timeline *sender = &timelines[event->sender];
-    sender->rma_free = later(sender->rma_free, start + (sender == timeline ? 0 : RMA_LATENCY)) + event->bytes / RMA_RATE;
+    sender->rma_free =
+        later(sender->rma_free, start + (sender == timeline ? 0 : RMA_LATENCY)) + event->bytes / RMA_RATE;
     return sender->rma_free + RMA_LATENCY;
   }
   bool put = event->kind == DMA_PUT;

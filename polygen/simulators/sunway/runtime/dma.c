@@ -12,16 +12,20 @@ static Footprint footprint_of(Site site, Pointer memory, long length, long block
   if (block <= 0 || length % block)
     violation("bad-argument", site, "the length, %ld, is not a whole number of blocks of %ld bytes", length, block);
   if (gap < 0 || gap > UINT32_MAX)
-    violation("bad-argument", site, "the stride, %ld, is negative or does not fit in 32 bits\n"
-              "help: the stride is the gap between two blocks", gap);
+    violation("bad-argument", site,
+              "the stride, %ld, is negative or does not fit in 32 bits\n"
+              "help: the stride is the gap between two blocks",
+              gap);
   if (block % WORD || gap % WORD)
-    violation("misaligned", site, "the block size and the stride, %ld and %ld, must be multiples of %d", block, gap, WORD);
+    violation("misaligned", site, "the block size and the stride, %ld and %ld, must be multiples of %d", block, gap,
+              WORD);
   if (start % WORD) violation("misaligned", site, "the main-memory address is not aligned to %d bytes", WORD);
   FOR_EACH_CPE(cpe, ALL_CPES)
     if (start - cpe->stack_low < (uintptr_t)cpe->ldm + ldm_extent - cpe->stack_low)
       violation("bad-argument", site, "the main-memory address lies in the LDM or the stack of %s", cpe_name(cpe));
 
-  Footprint footprint = gap ? (Footprint){start, block, block + gap, length / block} : (Footprint){start, length, length, 1};
+  Footprint footprint =
+      gap ? (Footprint){start, block, block + gap, length / block} : (Footprint){start, length, length, 1};
   const char *problem = objects_check(start, (footprint.count - 1) * footprint.pitch + footprint.block, writing);
   if (problem) violation("out-of-bounds", site, "this DMA %s %s", writing ? "put" : "get", problem);
   return footprint;
@@ -58,7 +62,8 @@ int swsim_dma_put(const char *where, Pointer ldm, Pointer memory, long length, l
   transfer->timing = clock_dma(to, true);
   transfer_add_leg(transfer, self, OUT_OF_LDM, offset, transfer_reply(site, reply));
   memory_access(site, to, true);
-  for (size_t i = 0; i < to.count; i++) memcpy((char *)to.start + i * to.pitch, transfer->data + i * to.block, to.block);
+  for (size_t i = 0; i < to.count; i++)
+    memcpy((char *)to.start + i * to.pitch, transfer->data + i * to.block, to.block);
   transfer_issued(transfer);
   return 0;
 }

@@ -6,7 +6,8 @@
 /* The build's linker script puts the program's variables between these, with guards:
  *
  *     first | variables with an initializer | uninitialized | the other variables | heap | ... | last */
-#define MARKER(name) __thread char ldm_##name##_marker __attribute__((section(".tdata.swsim." #name), aligned(128), used))
+#define MARKER(name) \
+  __thread char ldm_##name##_marker __attribute__((section(".tdata.swsim." #name), aligned(128), used))
 MARKER(first) = 1;
 MARKER(uninitialized) = 1;
 MARKER(heap) = 1;
@@ -39,7 +40,8 @@ static size_t round_to(size_t size, size_t unit) { return (size + unit - 1) / un
 void ldm_survey(Site spawn) {
   const Variable *symbol = thread_variables.items, *end = symbol + thread_variables.count, *largest = NULL;
   while (symbol < end && strcmp(symbol->name, "ldm_first_marker")) symbol++;
-  if (symbol == end) stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
+  if (symbol == end)
+    stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
   for (uintptr_t base = symbol++->start; symbol->start - base < OFFSET_OF(heap); symbol++) {
     if (symbol->start - base == OFFSET_OF(uninitialized)) continue;
     APPEND(variables) = (Variable){symbol->start - base, symbol->size, symbol->name};
@@ -97,7 +99,10 @@ size_t ldm_offset(Site site, Pointer pointer, const char *what) {
   if (offset >= ldm_extent) {
     bool on_stack = address >= self->stack_low && address < self->stack_high;
     violation("not-in-ldm", site, "the %s is %s\nhelp: declare it __thread_local, and check the order of the arguments",
-              what, !address ? "a null pointer" : on_stack ? "on the stack, which may lie outside LDM" : "not in LDM");
+              what,
+              !address   ? "a null pointer"
+              : on_stack ? "on the stack, which may lie outside LDM"
+                         : "not in LDM");
   }
   if (offset % WORD)
     violation("misaligned", site, "the %s, %s, is not aligned to %d bytes", what, ldm_name(self, offset), WORD);

@@ -123,7 +123,8 @@ static void access_line(Site site, Line *line, Piece piece, bool writing) {
 
 uint32_t memory_access(Site site, Footprint footprint, bool writing) {
   uint32_t request = requests.count;
-  APPEND(requests) = (Request){site, self->dma_barriers, writing ? self->knows.of[self->id] : UNFINISHED, self->id, core_group};
+  APPEND(requests) =
+      (Request){site, self->dma_barriers, writing ? self->knows.of[self->id] : UNFINISHED, self->id, core_group};
   for (size_t i = 0; i < footprint.count; i++) {
     uintptr_t start = footprint.start + i * footprint.pitch, end = start + footprint.block;
     for (uintptr_t base = start - start % LINE; base < end; base += LINE) {

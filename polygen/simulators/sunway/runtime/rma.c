@@ -46,7 +46,8 @@ int swsim_rma_get(const char *where, Pointer local, Pointer near, long length, i
   return 0;
 }
 
-int swsim_rma_broadcast(const char *where, int scope, Pointer to, Pointer from, long length, Pointer near, Pointer far) {
+int swsim_rma_broadcast(const char *where, int scope, Pointer to, Pointer from, long length, Pointer near,
+                        Pointer far) {
   Site site = enter_call(where);
   send("RMA broadcast", site, mesh_scope(scope), to, from, length, near, far);
   return 0;
@@ -58,7 +59,8 @@ int swsim_rma_multicast(const char *where, int scope, Pointer to, Pointer from, 
   if (mask <= 0 || mask > 0xff) violation("bad-argument", site, "the mask, %#x, is not between 1 and 0xff", mask);
   CpeSet receivers = scope == SWSIM_ROW ? mesh_rows(mask) : mesh_columns(mask);
   if (receivers >> self->id & 1)
-    violation("unsupported", site, "the mask holds the sender, and whether it receives its own multicast is not known\n"
+    violation("unsupported", site,
+              "the mask holds the sender, and whether it receives its own multicast is not known\n"
               "help: use a broadcast");
   send("RMA multicast", site, receivers, to, from, length, near, far);
   return 0;

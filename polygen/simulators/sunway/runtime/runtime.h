@@ -56,8 +56,9 @@ extern Cpe *self; /* the CPE that is running, or null */
 extern int core_group;
 
 #define ALL_CPES (~(CpeSet)0)
-#define FOR_EACH_CPE(cpe, set) \
-  for (Cpe *cpe = cpes; cpe < cpes + CPES; cpe++) if ((set) >> (cpe - cpes) & 1)
+#define FOR_EACH_CPE(cpe, set)                    \
+  for (Cpe *cpe = cpes; cpe < cpes + CPES; cpe++) \
+    if ((set) >> (cpe - cpes) & 1)
 
 static inline Stamp stamp_now(const Cpe *cpe, Site site) { return (Stamp)cpe->knows.of[cpe->id] << 32 | site; }
 

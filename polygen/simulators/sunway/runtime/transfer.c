@@ -30,8 +30,9 @@ typedef struct {
 
 static Pending pending[CPES];
 
-#define FOR_EACH_REPLY(reply, cpe) \
-  for (Reply *reply = pending[(cpe)->id].replies.items, *end = reply + pending[(cpe)->id].replies.count; reply < end; reply++)
+#define FOR_EACH_REPLY(reply, cpe)                                                                                    \
+  for (Reply *reply = pending[(cpe)->id].replies.items, *end = reply + pending[(cpe)->id].replies.count; reply < end; \
+       reply++)
 
 static Reply *find_reply(const Cpe *owner, size_t offset) {
   FOR_EACH_REPLY(reply, owner)
@@ -54,8 +55,8 @@ static int32_t *word_at(const Cpe *cpe, size_t offset) { return (int32_t *)(cpe-
 /* Reports */
 
 static const char *describe(const Cpe *owner, const Reply *reply, const Transfer *transfer) {
-  const char *note = text("\n%s: note: %s starts that %s here", site_text(transfer->site), cpe_name(transfer->issuer),
-                          transfer->name);
+  const char *note =
+      text("\n%s: note: %s starts that %s here", site_text(transfer->site), cpe_name(transfer->issuer), transfer->name);
   const char *word = ldm_name(owner, reply->offset);
   if (reply->signals)
     return text("%s\nhelp: only %zu of the %zu transfers on %s were waited for, and they finish in any order", note,
@@ -78,8 +79,8 @@ void transfer_check_none_left(const Cpe *owner) {
     if (!reply->legs.count) continue;
     const Transfer *transfer = reply->legs.items[0].transfer;
     self = transfer->issuer;
-    violation("missing-wait", transfer->site, "%s returns while this %s is in flight%s", cpe_name(owner), transfer->name,
-              describe(owner, reply, transfer));
+    violation("missing-wait", transfer->site, "%s returns while this %s is in flight%s", cpe_name(owner),
+              transfer->name, describe(owner, reply, transfer));
   }
 }
 
@@ -116,7 +117,8 @@ static void check_reply(const Transfer *transfer, const Cpe *owner, size_t reply
   if (!is_set(owner, reply))
     violation(owner == self ? "reply-not-zeroed" : "missing-barrier", transfer->site,
               "this %s raises %s, which has not been zeroed in this launch%s", transfer->name, place(owner, reply),
-              owner == self ? "" : "\nhelp: the receiver zeroes its word, then both pass a barrier, then the sender sends");
+              owner == self ? ""
+                            : "\nhelp: the receiver zeroes its word, then both pass a barrier, then the sender sends");
 }
 
 static void check_buffer(const Transfer *transfer, const Cpe *owner, Direction direction, size_t offset) {
@@ -229,7 +231,8 @@ int swsim_wait(const char *where, Pointer word, long value) {
   size_t offset = ldm_offset(site, word, "reply word");
   check_unmarked("wait", site, self, offset, "reads", MARK_GUARD | MARK_INCOMING);
   if (!is_set(self, offset))
-    violation("reply-not-zeroed", site, "waits on %s, which has not been zeroed in this launch", ldm_name(self, offset));
+    violation("reply-not-zeroed", site, "waits on %s, which has not been zeroed in this launch",
+              ldm_name(self, offset));
   while (*word_at(self, offset) < value) {
     Reply *reply = find_reply(self, offset);
     if (reply && *word_at(self, offset) + (long)(reply->legs.count - reply->signals) >= value) signal_once(reply, site);
