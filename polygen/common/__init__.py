@@ -1,0 +1,1 @@
+"""What every stage shares: diagnostics, the isl context and its helpers. Imports no stage."""

@@ -1,0 +1,80 @@
+"""Diagnostics are data: they point into the user's own file, and only the command line prints them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal
+
+_QUOTED_COLUMNS = 160
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of one source line. Lines and columns count characters from 1."""
+
+    path: str
+    line: int
+    column: int
+    length: int
+    source_line: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}"
+
+    def quote(self) -> str:
+        """The source line with a caret under the span, cut to a window when the line is long."""
+        first = max(0, self.column - 1 - _QUOTED_COLUMNS // 2) if len(self.source_line) > _QUOTED_COLUMNS else 0
+        shown = printable(self.source_line[first : first + _QUOTED_COLUMNS])
+        start = self.column - 1 - first
+        indent = "".join(_blank(character) for character in shown[:start])
+        return f"{shown}\n{indent}^{'~' * (min(self.length, len(shown) - start) - 1)}"
+
+
+def _blank(character: str) -> str:
+    if character == "\t":
+        return character
+    return "  " if unicodedata.east_asian_width(character) in "WF" else " "
+
+
+def printable(text: str) -> str:
+    """Replace control characters and undecodable bytes, which a terminal or a JSON reader would trip on."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\udc80-\udcff]", "\ufffd", text)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """A message for the user: what is wrong, where, and a way out."""
+
+    severity: Literal["error", "warning", "remark"]
+    message: str
+    span: Span | None = None
+    code: str = ""
+    help: str = ""
+
+    def __str__(self) -> str:
+        tag = f" [{self.code}]" if self.code else ""
+        lines = [printable(f"{self.span or 'polygen'}: {self.severity}: {self.message}{tag}")]
+        if self.span:
+            lines.append(self.span.quote())
+        if self.help:
+            lines.append(f"help: {self.help}")
+        return "\n".join(lines)
+
+
+class PolygenError(Exception):
+    """The input, or a check of it, failed. `diagnostic` says where and why."""
+
+    def __init__(self, message: str, span: Span | None = None, code: str = "", help: str = "") -> None:
+        super().__init__(message, span, code, help)
+        self.diagnostic = Diagnostic("error", message, span, code, help)
+
+    def __str__(self) -> str:
+        return str(self.diagnostic)
+
+
+class Unsupported(PolygenError):
+    """Valid code that cannot be transformed safely. It is left as it is, with this as the warning."""
+
+
+class IllegalTransform(PolygenError):
+    """A transformation would break a dependence, or does not apply where it was asked for."""

@@ -1,0 +1,147 @@
+"""Small constructors and queries that isl's own interface spells at length."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import islpy as isl
+
+from polygen.common.context import CONTEXT
+
+PARAM = isl.dim_type.param
+IN = isl.dim_type.in_
+OUT = isl.dim_type.out
+SET = isl.dim_type.set
+DIV = isl.dim_type.div
+
+ALWAYS = isl.Set("{ : }", CONTEXT)
+NEVER = isl.Set.empty(ALWAYS.get_space())
+
+
+def val(number: int) -> isl.Val:
+    return isl.Val.read_from_str(CONTEXT, str(number))
+
+
+def identifier(name: str) -> isl.Id:
+    """The identifier that isl's own parser would give `name`; `isl.Id(name)` is a different one."""
+    return isl.Id.read_from_str(CONTEXT, name)
+
+
+def constant(number: int, space: isl.Space | None = None) -> isl.PwAff:
+    """A constant function on `space`, or of the parameters alone."""
+    return isl.PwAff.val_on_domain(ALWAYS if space is None else isl.Set.universe(space), val(number))
+
+
+def parameter(name: str, space: isl.Space | None = None) -> isl.PwAff:
+    return isl.PwAff.param_on_domain_id(ALWAYS if space is None else isl.Set.universe(space), identifier(name))
+
+
+def coordinate(space: isl.Space, position: int) -> isl.PwAff:
+    return isl.PwAff.var_on_domain(isl.LocalSpace.from_space(space), SET, position)
+
+
+def coordinates(space: isl.Space) -> list[isl.PwAff]:
+    return [coordinate(space, position) for position in range(space.dim(SET))]
+
+
+def set_space(size: int, name: str | None = None) -> isl.Space:
+    space = isl.Space.set_alloc(CONTEXT, 0, size)
+    return space.set_tuple_name(SET, name) if name else space
+
+
+def relation(space: isl.Space, values: Iterable[isl.PwAff], name: str | None = None) -> isl.Map:
+    """The map from `space` to the tuple of `values`."""
+    result = isl.Map.from_domain(isl.Set.universe(space))
+    for value in values:
+        result = result.flat_range_product(isl.Map.from_pw_aff(value))
+    return result.set_tuple_name(OUT, name) if name else result
+
+
+def compose(function: isl.PwAff, space: isl.Space, arguments: Sequence[isl.PwAff]) -> isl.PwAff:
+    """`function(*arguments)`, where the arguments are functions on `space`."""
+    return function.pullback_multi_pw_aff(tuple_of(space, arguments, function.get_domain_space()))
+
+
+def tuple_of(space: isl.Space, values: Sequence[isl.PwAff], target: isl.Space) -> isl.MultiPwAff:
+    """The function from `space` to `target` whose coordinates are `values`."""
+    space, target = space.align_params(target), target.align_params(space)
+    result = isl.MultiPwAff.zero(space.align_params(target).map_from_domain_and_range(target.align_params(space)))
+    for position, value in enumerate(values):
+        result = result.set_pw_aff(position, value)
+    return result
+
+
+def shifted(value: isl.PwAff, amount: int) -> isl.PwAff:
+    return value.add_constant_val(val(amount))
+
+
+def scaled(value: isl.PwAff, factor: int) -> isl.PwAff:
+    return value.scale_val(val(factor))
+
+
+def floor_div(value: isl.PwAff, divisor: int) -> isl.PwAff:
+    return value.scale_down_val(val(divisor)).floor()
+
+
+def between(value: isl.PwAff, low: int, high: int) -> isl.Set:
+    """Where `low <= value <= high`."""
+    return shifted(value, -low).nonneg_set().intersect(shifted(value.neg(), high).nonneg_set())
+
+
+def as_int(value: isl.PwAff) -> int | None:
+    """The value of a constant function, or None."""
+    if value.n_piece() != 1 or not value.is_cst():
+        return None
+    return int(value.get_pieces()[0][1].get_constant_val().to_python())
+
+
+def only_piece(value: isl.PwAff) -> isl.Aff | None:
+    """The expression of a function that has one piece and no division, or None."""
+    if value.n_piece() != 1:
+        return None
+    aff = value.get_pieces()[0][1]
+    return None if aff.involves_locals() or not aff.get_denominator_val().is_one() else aff
+
+
+def coefficients(aff: isl.Aff, kind: isl.dim_type = IN) -> list[int]:
+    return [aff.get_coefficient_val(kind, position).to_python() for position in range(aff.dim(kind))]
+
+
+def parameters_in(value: isl.PwAff | isl.Set) -> list[str]:
+    """The names of the parameters that `value` really depends on."""
+    names = (value.get_dim_name(PARAM, k) for k in range(value.dim(PARAM)) if value.involves_dims(PARAM, k, 1))
+    return [name for name in names if name]
+
+
+def sets_in(union: isl.UnionSet) -> list[isl.Set]:
+    """The parts of a union, in an order that does not depend on addresses as isl's does."""
+    parts = union.get_set_list()
+    return sorted((parts.get_at(k) for k in range(parts.size())), key=lambda part: _natural(part.get_tuple_name()))
+
+
+def maps_in(union: isl.UnionMap) -> list[isl.Map]:
+    parts = union.get_map_list()
+    return sorted(
+        (parts.get_at(k) for k in range(parts.size())),
+        key=lambda part: (_natural(part.get_tuple_name(IN)), _natural(part.get_tuple_name(OUT))),
+    )
+
+
+def _natural(name: str | None) -> tuple[int, str]:
+    return len(name or ""), name or ""
+
+
+def name_of(points: isl.Set) -> str:
+    return points.get_tuple_name() or ""
+
+
+def union_set(parts: Iterable[isl.Set | isl.UnionSet]) -> isl.UnionSet:
+    return reduce(lambda a, b: a.union(b), parts, isl.UnionSet.empty(ALWAYS.get_space()))
+
+
+def union_map(parts: Iterable[isl.Map | isl.UnionMap]) -> isl.UnionMap:
+    return reduce(lambda a, b: a.union(b), parts, isl.UnionMap.empty(ALWAYS.get_space()))
+
+
+def united(parts: Iterable[isl.Set]) -> isl.Set:
+    """The union of one or more sets of the same space."""
+    return reduce(isl.Set.union, parts).coalesce()

@@ -1,0 +1,1 @@
+"""C in, polyhedral model out: statements, domains, accesses and dependences."""

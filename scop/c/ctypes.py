@@ -1,0 +1,64 @@
+"""The types that a declaration can have, as far as polygen needs to tell them apart."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from polygen.scop.model.types import SCALARS, Scalar
+
+BASIC_WORDS = frozenset("void char short int long float double signed unsigned _Bool _Complex".split())
+
+
+@dataclass(frozen=True)
+class Pointer:
+    target: "CType"
+    restrict: bool = False
+
+
+@dataclass(frozen=True)
+class ArrayOf:
+    element: "CType"
+    length: range  # the tokens between the brackets
+
+
+@dataclass(frozen=True)
+class FunctionOf:
+    result: "CType"
+    parameters: range  # the tokens between the parentheses
+
+
+@dataclass(eq=False)
+class Struct:
+    """Members are read on first use: a struct may point to itself, or be completed later."""
+
+    read_members: Callable[[], dict[str, "CType"]]
+
+    @cached_property
+    def members(self) -> dict[str, "CType"]:
+        return self.read_members()
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """A type that polygen does not model. `what` completes the sentence "it is ..."."""
+
+    what: str
+
+
+CType = Scalar | Pointer | ArrayOf | FunctionOf | Struct | Opaque
+
+
+def basic_type(words: Iterable[str]) -> CType:
+    """The type that keywords such as `long unsigned int` spell."""
+    words = list(words)
+    if "void" in words:
+        return Opaque("void")
+    size = ["long"] * words.count("long") + [word for word in words if word in ("short", "char", "_Bool")]
+    real = [word for word in words if word in ("float", "double")]
+    if "_Complex" in words:
+        name = [*size, *(real or ["double"]), "_Complex"]
+    elif "unsigned" in words or ("signed" in words and "char" in words):
+        name = ["unsigned" if "unsigned" in words else "signed", *(size or ["int"])]
+    else:
+        name = size + real or ["int"]
+    return SCALARS.get(" ".join(name)) or Opaque(f"of type {' '.join(words)}")

@@ -1,0 +1,247 @@
+"""Declarations, read from tokens: which names they declare now, and their types when asked.
+
+Most of a preprocessed file is system headers full of extensions that no parser knows whole. So
+finding names needs only balanced brackets, and what cannot be understood becomes an `Opaque` type
+that matters only if a region uses it.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from polygen.scop.c.ctypes import BASIC_WORDS, ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct, basic_type
+from polygen.scop.c.lexer import is_name
+from polygen.scop.c.tokens import Tokens
+
+QUALIFIERS = frozenset({"const", "volatile", "restrict", "_Atomic"})
+_STORAGE = frozenset("typedef extern static auto register inline _Noreturn _Thread_local".split())
+_TAGS = frozenset({"struct", "union", "enum"})
+_WITH_ARGUMENTS = frozenset({"__attribute__", "__declspec", "_Alignas", "asm"})
+_BUILTIN_TYPES = frozenset(
+    "__int128 __int128_t __uint128_t __float128 __fp16 __bf16 _Float16 _Float32 _Float32x _Float64 _Float64x "
+    "_Float128 __builtin_va_list __auto_type".split()
+)
+_SPECIFIERS = BASIC_WORDS | QUALIFIERS | _STORAGE | _TAGS | _BUILTIN_TYPES | (_WITH_ARGUMENTS - {"asm"}) | {"typeof"}
+# Attributes that change what a declaration stores, or where.
+_TYPE_ATTRIBUTES = frozenset({"vector_size", "ext_vector_type", "mode", "alias", "cleanup", "may_alias"})
+
+
+@dataclass(eq=False)
+class Declaration:
+    name: str
+    kind: Literal["object", "parameter", "typedef", "enumerator", "tag"]
+    position: int
+    scope: "Scope"
+    specifiers: range = range(0)
+    declarator: range = range(0)
+    initializer: range | None = None
+    body: range | None = None  # of a function or a struct, braces included
+    previous: "Declaration | None" = None  # the enumerator before this one
+    visible_until: int = 1 << 62
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The specifiers that are not inside brackets."""
+        tokens, position, words = self.scope.tokens, self.specifiers.start, set()
+        while position < self.specifiers.stop:
+            words.add(tokens[position])
+            position = tokens.skip(position)
+        return frozenset(words)
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.scope.parent is not None and not self.words & {"static", "extern"}
+
+    @cached_property
+    def type(self) -> CType:
+        declared = self.scope.derived_type(self.scope.base_type(self.specifiers), self.declarator)
+        if self.kind == "parameter" and isinstance(declared, ArrayOf):
+            qualifiers = [self.scope.tokens[position] for position in declared.length]
+            return Pointer(declared.element, "restrict" in qualifiers)
+        return declared
+
+
+@dataclass(eq=False)
+class Scope:
+    """The names of the file, or of one function with all its blocks."""
+
+    tokens: Tokens
+    parent: "Scope | None" = None
+    names: dict[str, list[Declaration]] = field(default_factory=lambda: defaultdict(list))
+
+    def lookup(self, name: str, position: int) -> Declaration | None:
+        for declaration in reversed(self.names.get(name, ())):
+            if declaration.position <= position < declaration.visible_until:
+                return declaration
+        return self.parent.lookup(name, position) if self.parent else None
+
+    def is_typedef(self, position: int) -> bool:
+        declaration = self.lookup(self.tokens[position], position)
+        return declaration is not None and declaration.kind == "typedef"
+
+    def starts_declaration(self, position: int) -> bool:
+        return self.tokens[position] in _SPECIFIERS or self.is_typedef(position)
+
+    def declare(self, within: range, until: int = 1 << 62, *, parameter: bool = False) -> list[Declaration]:
+        """Enter the names of one declaration, given without its semicolon, as visible up to `until`."""
+        found = self._read(within, until, parameter)
+        for declaration in found:
+            self.names[declaration.name].append(declaration)
+        return found
+
+    def _read(self, within: range, until: int, parameter: bool = False) -> list[Declaration]:
+        tokens = self.tokens
+        specifiers = range(within.start, self._end_of_specifiers(within, until))
+        is_typedef = tokens.find(("typedef",), specifiers) < specifiers.stop
+        found = []
+        for part in tokens.split(",", range(specifiers.stop, within.stop)):
+            equals = tokens.find(("=",), part)
+            declarator = range(part.start, equals)
+            if (position := self._name_in(declarator)) is not None:
+                initializer = range(equals + 1, part.stop) if equals < part.stop else None
+                declaration = Declaration(tokens[position], "object", position, self, specifiers, declarator)
+                kind = "parameter" if parameter else "typedef" if is_typedef else declaration.kind
+                found.append(replace(declaration, kind=kind, initializer=initializer, visible_until=until))
+        return found
+
+    def _end_of_specifiers(self, within: range, until: int) -> int:
+        tokens, position, has_type = self.tokens, within.start, False
+        while position < within.stop:
+            word = tokens[position]
+            if word in _TAGS:
+                position, has_type = self._enter_tag(position, until), True
+            elif word in _SPECIFIERS:
+                takes_group = word in _WITH_ARGUMENTS or (word in ("typeof", "_Atomic") and tokens[position + 1] == "(")
+                has_type |= word in BASIC_WORDS | _BUILTIN_TYPES or (takes_group and word not in _WITH_ARGUMENTS)
+                position = tokens.skip(position + 1) if takes_group else position + 1
+            elif not has_type and self.is_typedef(position):
+                position, has_type = position + 1, True
+            elif word == "[" == tokens[position + 1]:
+                position = tokens.skip(position)
+            else:
+                break
+        return position
+
+    def _after_attributes(self, position: int) -> int:
+        while self.tokens[position] in _WITH_ARGUMENTS:
+            position = self.tokens.skip(position + 1)
+        return position
+
+    def _tag_at(self, keyword: int) -> tuple[str | None, int]:
+        """The name of a struct, union or enum, and the position after it."""
+        position = self._after_attributes(keyword + 1)
+        if is_name(self.tokens[position]):
+            return f"tag {self.tokens[position]}", position + 1
+        return None, position
+
+    def _enter_tag(self, keyword: int, until: int) -> int:
+        tokens = self.tokens
+        name, brace = self._tag_at(keyword)
+        if tokens[brace] != "{":
+            return brace
+        body = range(brace, tokens.skip(brace))
+        if name:
+            self.names[name].append(Declaration(name, "tag", keyword, self, body=body, visible_until=until))
+        previous = None
+        for part in tokens.split(",", tokens.inside(brace)) if tokens[keyword] == "enum" else ():
+            equals = tokens.find(("=",), part)
+            previous = Declaration(tokens[part.start], "enumerator", part.start, self, previous=previous)
+            previous.initializer = range(equals + 1, part.stop) if equals < part.stop else None
+            previous.visible_until = until
+            self.names[previous.name].append(previous)
+        return body.stop
+
+    def _name_in(self, declarator: range) -> int | None:
+        position = declarator.start
+        while (position := self._after_attributes(position)) < declarator.stop:
+            word = self.tokens[position]
+            if word not in ("*", "(") and word not in QUALIFIERS:
+                return position if is_name(word) and word not in _SPECIFIERS else None
+            position += 1
+        return None
+
+    def base_type(self, specifiers: range) -> CType:
+        tokens, position = self.tokens, specifiers.start
+        words: list[str] = []
+        named: CType | None = None
+        while position < specifiers.stop:
+            word = tokens[position]
+            if word in ("volatile", "_Atomic"):
+                return Opaque(word.strip("_").lower())
+            if word in _BUILTIN_TYPES or word == "typeof" or self._changes_type(position):
+                return Opaque(f"declared with {word}")
+            if word in _TAGS:
+                named = self._tagged_type(position)
+                position = self._tag_at(position)[1]
+                continue
+            if word in BASIC_WORDS:
+                words.append(word)
+            elif self.is_typedef(position) and (typedef := self.lookup(word, position)):
+                named = typedef.type
+            position = tokens.skip(position)
+        if isinstance(named, Pointer) and tokens.find(("restrict",), specifiers) < specifiers.stop:
+            return replace(named, restrict=True)
+        return named or basic_type(words)
+
+    def _changes_type(self, position: int) -> bool:
+        tokens = self.tokens
+        return tokens[position] == "__attribute__" and any(
+            tokens[inner].strip("_") in _TYPE_ATTRIBUTES for inner in tokens.inside(position + 1)
+        )
+
+    def _tagged_type(self, keyword: int) -> CType:
+        tokens = self.tokens
+        if tokens[keyword] == "union":
+            return Opaque("a union")
+        if tokens[keyword] == "enum":
+            return Opaque("of an enumerated type, whose size is up to the compiler")
+        name, brace = self._tag_at(keyword)
+
+        def read_members() -> dict[str, CType]:
+            if tokens[brace] == "{":
+                return self._members(brace)
+            tag = name and (self.lookup(name, keyword) or self.lookup(name, len(tokens.texts)))
+            return tag.scope._members(tag.body.start) if tag and tag.body else {}
+
+        return Struct(read_members)
+
+    def _members(self, brace: int) -> dict[str, CType]:
+        members: dict[str, CType] = {}
+        for line in self.tokens.split(";", self.tokens.inside(brace)):
+            found = self._read(line, 1 << 62)
+            if not found and isinstance(unnamed := self.base_type(line), Struct):
+                members |= unnamed.members
+            for member in found:
+                is_bit_field = self.tokens.find((":",), member.declarator) < member.declarator.stop
+                members[member.name] = Opaque("a bit-field") if is_bit_field else member.type
+        return members
+
+    def derived_type(self, base: CType, declarator: range) -> CType:
+        """Apply a declarator, which C reads from the name outward, to the type of its specifiers."""
+        tokens, position = self.tokens, declarator.start
+        inner: range | None = None
+        suffixes: list[int] = []
+        named = False
+        while position < declarator.stop:
+            word = tokens[position]
+            if self._changes_type(position) or (word == "asm" and not suffixes):
+                return Opaque(f"declared with {word}")
+            if word in _WITH_ARGUMENTS:
+                position += 1
+            elif word == "*":
+                base = Pointer(base)
+            elif word == "restrict" and isinstance(base, Pointer):
+                base = replace(base, restrict=True)
+            elif word in ("volatile", "_Atomic"):
+                base = Opaque("volatile")
+            elif word == "(" and not named:
+                inner, named = tokens.inside(position), True
+            elif word in ("(", "["):
+                suffixes.append(position)
+            elif word != "const":
+                named = True
+            position = tokens.skip(position)
+        for bracket in reversed(suffixes):
+            base = (ArrayOf if tokens[bracket] == "[" else FunctionOf)(base, tokens.inside(bracket))
+        return self.derived_type(base, inner) if inner else base

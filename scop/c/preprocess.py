@@ -1,0 +1,150 @@
+"""Run the C preprocessor so that its output can be traced back to the saved file.
+
+Line markers are too coarse for that: one line may hold several statements, and one macro may hold
+half of one. So a *cut*, an identifier that names an offset, goes into the input wherever a
+statement could begin or end. Cuts come through the preprocessor untouched, and split its output
+into *segments*, each the expansion of a known stretch of the file.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+
+from polygen.common.diagnostics import PolygenError
+from polygen.scop.c.lexer import lex_plain
+from polygen.scop.c.macros import MacroTable
+from polygen.scop.c.source import Source, decode, encode
+
+CUT = "__polygen_cut_"
+CONDITIONALS = frozenset({"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else"})
+_BRANCH = "__polygen_branch_"
+_ENDS_STATEMENT_PART = frozenset({";", "{", "}", ")", ":", "else", "do"})
+_LINE_MARKER = re.compile(r'# \d+ "(.*)"(.*)')
+_TIMEOUT_S = 60
+
+
+def c_compiler() -> list[str]:
+    """The command of this machine's C compiler: `$CC`, or `cc`."""
+    return shlex.split(os.environ.get("CC") or "cc")
+
+
+@dataclass
+class Segment:
+    """What the file expands to from the cut at `start` to the next cut. A pragma is one token."""
+
+    start: int
+    epoch: int
+    tokens: list[str] = field(default_factory=list)
+    end: int = 0
+    hides_constants: bool = False
+
+
+@dataclass
+class Preprocessed:
+    segments: list[Segment]
+    macros: MacroTable
+    taken_branches: set[int]  # offsets of the conditional directives whose text was kept
+
+
+def preprocess(source: Source, include_dirs: Sequence[Path], defines: Sequence[str]) -> Preprocessed:
+    flags = [*(f"-I{folder.absolute()}" for folder in include_dirs), *(f"-D{define}" for define in defines)]
+    folder = Path(source.path).parent
+    done = run_preprocessor(_with_cuts(source), ["-dD", *flags], folder)
+    if done.returncode != 0:
+        raise _located_error(source, run_preprocessor(source.text, flags, folder).stderr or done.stderr)
+    result = read_output(decode(done.stdout))
+    for segment, following in pairwise(result.segments):
+        segment.end = following.start
+    result.segments[-1].end = len(source.text)
+    return result
+
+
+def run_preprocessor(text: str, flags: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[bytes]:
+    command = [*c_compiler(), "-E", "-w", *flags, "-x", "c", "-"]
+    environment = {**os.environ, "LC_ALL": "C"}
+    try:
+        return subprocess.run(
+            command, input=encode(text), cwd=folder, env=environment, capture_output=True, timeout=_TIMEOUT_S
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise PolygenError(
+            f"cannot run the C preprocessor: {error}", code="no-compiler", help="install gcc or clang, or set CC"
+        ) from error
+
+
+def _with_cuts(source: Source) -> str:
+    pieces, done = [], int(source.text.startswith("\ufeff"))
+
+    def insert(offset: int, text: str) -> None:
+        nonlocal done
+        pieces.extend([source.text[done:offset], text])
+        done = offset
+
+    depth, depths_at_if = 0, []
+    for index, token in enumerate(source.tokens):
+        if token.words is not None:
+            kind = token.words[0] if token.words else ""
+            if depth == 0:
+                insert(token.start, f" {CUT}{token.start}\n")
+            # Each branch of a conditional may open the same parenthesis.
+            if kind.startswith("if"):
+                depths_at_if.append(depth)
+            elif kind in CONDITIONALS and depths_at_if:
+                depth = depths_at_if[-1]
+            elif kind == "endif" and depths_at_if:
+                depths_at_if.pop()
+            if kind in CONDITIONALS:
+                insert(token.end, f"\n#define {_BRANCH}{token.start}")
+            if depth == 0:
+                insert(token.end, f"\n{CUT}{token.end}")
+            continue
+        # Parentheses may hold a macro's arguments, which must stay as they are; `)(` may open some.
+        depth = max(0, depth + (token.text == "(") - (token.text == ")"))
+        call_follows = token.text == ")" and [after.text for after in source.tokens[index + 1 : index + 2]] == ["("]
+        if depth == 0 and token.text in _ENDS_STATEMENT_PART and not call_follows:
+            insert(token.end, f" {CUT}{token.end} ")
+    return "".join(pieces) + source.text[done:] + "\n"
+
+
+def read_output(output: str) -> Preprocessed:
+    result = Preprocessed([Segment(0, 0)], MacroTable(), set())
+    in_system_header = True
+    for line in output.split("\n"):
+        if line.startswith(f"#define {_BRANCH}"):
+            result.taken_branches.add(int(line.split()[1].removeprefix(_BRANCH)))
+        elif line.startswith(("#define", "#undef")):
+            result.macros.record(line, in_system_header)
+        elif marker := _LINE_MARKER.match(line):
+            in_system_header = "3" in marker[2] or marker[1] == "<built-in>"
+        elif line.lstrip().startswith("#pragma"):
+            result.segments[-1].tokens.append(line.strip())
+        elif CUT not in line:
+            result.segments[-1].tokens += [] if line.startswith("#") else lex_plain(line)
+        else:
+            for token in lex_plain(line):
+                if token.startswith(CUT):
+                    result.segments.append(Segment(int(token.removeprefix(CUT)), len(result.macros.changes)))
+                else:
+                    result.segments[-1].tokens.append(token)
+    return result
+
+
+def _located_error(source: Source, stderr: bytes) -> PolygenError:
+    """The preprocessor's first error, at the line of the user's file that led to it."""
+    report = decode(stderr)
+    error = re.search(r"^(.*?):? ?(?:fatal )?error: (.*)", report, re.MULTILINE)
+    message = error[2] if error else report.strip()
+    if error and not error[1].startswith("<stdin>"):
+        message = f"{error[1]}: {message}"
+    span = None
+    if place := re.search(r"<stdin>:(\d+)", report):
+        line = int(place[1])
+        token = next((token for token in source.tokens if source.span(token.start, token.end).line >= line), None)
+        span = source.span(token.start, token.end) if token else None
+    advice = "pass the -I and -D options that you compile this file with"
+    return PolygenError(message, span, code="preprocessor", help=advice)

@@ -1,0 +1,154 @@
+"""Regions, and the stretches of the saved file that their statements can be cut out as."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from polygen.common.diagnostics import PolygenError, Span, Unsupported
+from polygen.scop.c.preprocess import CONDITIONALS
+from polygen.scop.c.structure import Function, Outline
+from polygen.scop.c.tokens import Pragma
+from polygen.scop.c.unit import Unit
+
+# Hints that do not change what sequential code computes. They are dropped with the loops that they annotate.
+_HINTS = (
+    "omp parallel for", "omp simd", "omp unroll", "omp tile", "GCC ivdep", "GCC unroll", "GCC novector", "clang loop",
+    "ivdep", "unroll", "nounroll", "unroll_and_jam", "simd", "vector", "novector", "loop_count",
+)  # fmt: skip
+# A loop under one of these words may hold no parallel region, or nothing but the next loop.
+_BINDING_WORDS = frozenset({"simd", "collapse", "ordered", "target", "acc", "tile", "loop", "atomic"})
+
+
+@dataclass(frozen=True)
+class Region:
+    """The statements between `#pragma scop` and `#pragma endscop`, or a function's body if autodetected."""
+
+    span: Span
+    statements: Sequence[Outline] = ()
+    pragmas: Sequence[range] = ()  # offsets of the two directives
+    refusal: Unsupported | None = None
+
+
+def marked_regions(unit: Unit) -> Iterator[Region]:
+    opening: Pragma | None = None
+    for pragma in (pragma for pragmas in unit.tokens.pragmas.values() for pragma in pragmas if _is_mark(pragma)):
+        if pragma.words[0] == "scop" and opening is None:
+            opening = pragma
+        elif pragma.words[0] == "endscop" and opening:
+            yield _region(unit, opening, pragma)
+            opening = None
+        else:
+            message = "regions cannot nest" if opening else "'#pragma endscop' has no '#pragma scop' before it"
+            raise PolygenError(message, _pragma_span(unit, pragma), "unbalanced-region", "pair the pragmas")
+    if opening:
+        advice = "add '#pragma endscop' after the last statement of the region"
+        raise PolygenError("this region is never closed", _pragma_span(unit, opening), "unbalanced-region", advice)
+
+
+def function_bodies(unit: Unit) -> Iterator[Region]:
+    """A region for each function of the file itself that has a loop."""
+    for function in unit.outline.functions:
+        if unit.tokens.cuts_before(function.tokens.start + 1) and function.body.has_loop:
+            yield Region(unit.tokens.span(function.declaration.position), function.body.children)
+
+
+def _is_mark(pragma: Pragma) -> bool:
+    return pragma.words[:1] in (["scop"], ["endscop"])
+
+
+def _pragma_span(unit: Unit, pragma: Pragma) -> Span:
+    saved = unit.source.tokens_between(pragma.segment.start, pragma.segment.end)
+    return unit.source.span(saved[0].start, saved[0].end) if saved else unit.tokens.span(pragma.position)
+
+
+def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
+    span = _pragma_span(unit, opening)
+    directives = [
+        range(token.start, token.end)
+        for pragma in (opening, closing)
+        for token in unit.source.tokens_between(pragma.segment.start, pragma.segment.end)
+        if token.words and token.words[0] == "pragma"
+    ]
+    function = unit.outline.function_at(opening.position)
+    try:
+        if function is None:
+            raise Unsupported("the region is not inside a function", span, "region-shape", "move it into one")
+        if unit.tokens.segment_of(function.tokens.start) is opening.segment:
+            advice = "run polygen on the file that holds the region"
+            raise Unsupported("the region is in an included file or a macro", span, "region-shape", advice)
+        return Region(span, _statements_in(unit, function, range(opening.position, closing.position), span), directives)
+    except Unsupported as refusal:
+        return Region(span, refusal=refusal)
+
+
+def _statements_in(unit: Unit, function: Function, wanted: range, span: Span) -> list[Outline]:
+    parent = function.body
+    while wanted:
+        inside = [child for child in parent.children if wanted.start <= child.tokens.start < wanted.stop]
+        covers = inside and (inside[0].tokens.start, inside[-1].tokens.stop) == (wanted.start, wanted.stop)
+        if covers and (parent.kind == "{" or len(inside) == 1):
+            return inside
+        around = [child for child in parent.children if wanted.start in child.tokens and wanted[-1] in child.tokens]
+        if not around:
+            advice = "put both pragmas in the same block, around whole statements"
+            raise Unsupported("the region starts or ends in the middle of a statement", span, "region-shape", advice)
+        parent = around[0]
+        check_enterable(unit, parent)
+        if parent.kind == "label" and parent.children and parent.children[0].tokens.start == wanted.start:
+            return _siblings_of_label(function, parent, wanted) or parent.children
+    return []
+
+
+def _siblings_of_label(function: Function, label: Outline, wanted: range) -> list[Outline]:
+    """A region after `case 1:` starts inside the label's statement, and goes on beside it."""
+    block = next(statement for statement in function.body.walk() if label in statement.children)
+    following = [child for child in block.children if label.tokens.stop <= child.tokens.start < wanted.stop]
+    return [*label.children, *following]
+
+
+def check_enterable(unit: Unit, statement: Outline) -> None:
+    """Refuse to put generated code inside a statement whose pragma forbids it."""
+    for pragma in unit.tokens.pragmas.get(statement.tokens.start, ()):
+        if pragma.words[:1] in (["omp"], ["acc"]) and _BINDING_WORDS & set(pragma.words):
+            message = f"the loops inside '{pragma.text}' must keep their form"
+            raise Unsupported(message, _pragma_span(unit, pragma), "pragma", "remove that pragma")
+
+
+def extent(unit: Unit, positions: range) -> range:
+    """The offsets of the text that makes exactly these tokens, with their pragmas, and nothing else."""
+    tokens = unit.tokens
+    leading = [pragma for pragma in tokens.pragmas.get(positions.start, ()) if not _is_mark(pragma)]
+    inner = [pragma for position in positions[1:] for pragma in tokens.pragmas.get(position, ())]
+    for pragma in leading + inner:
+        if not f"{' '.join(pragma.words)} ".startswith(tuple(f"{hint} " for hint in _HINTS)):
+            advice = "remove it, or leave it outside the loops"
+            raise Unsupported(f"'{pragma.text}' is not modelled", _pragma_span(unit, pragma), "pragma", advice)
+    marks = [pragma.segment.end for pragma in tokens.pragmas.get(positions.start, ()) if _is_mark(pragma)]
+    starts = [segment.start for segment in tokens.cuts_before(positions.start)]
+    starts = [start for start in starts if start >= max(marks, default=0)]
+    starts = [start for start in starts if not leading or start <= leading[0].segment.start]
+    trailing = tokens.pragmas.get(positions.stop, ())
+    ends = [segment.start for segment in tokens.cuts_before(positions.stop)]
+    ends = [end for end in ends if not trailing or end <= trailing[0].segment.start]
+    for start in reversed(starts):
+        for end in ends:
+            if _is_self_contained(unit, start, end):
+                return range(unit.source.tokens_between(start, end)[0].start, end)
+    raise Unsupported(
+        "a macro or an #if ties these loops to the text around them",
+        tokens.span(positions.start),
+        "region-shape",
+        "make macros and conditionals hold whole statements",
+    )
+
+
+def _is_self_contained(unit: Unit, start: int, end: int) -> bool:
+    depth = 0
+    for token in unit.source.tokens_between(start, end):
+        kind = token.words[0] if token.words else "pragma"
+        if kind not in CONDITIONALS | {"endif", "pragma", "error", "warning"}:
+            advice = "move it before the loops"
+            raise Unsupported(f"#{kind} inside loops", unit.source.span(token.start, token.end), "directive", advice)
+        depth += kind.startswith("if") - (kind == "endif")
+        if depth < 0 or (depth == 0 and kind in CONDITIONALS):
+            return False
+    return depth == 0

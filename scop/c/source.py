@@ -1,0 +1,64 @@
+"""The user's file as text that turns back into the same bytes."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from polygen.common.diagnostics import Span
+from polygen.scop.c.lexer import Token, lex_source
+
+_NEWLINE = re.compile(r"\r\n?|\n")
+
+
+def decode(data: bytes) -> str:
+    """C syntax is ASCII, so comments in any encoding can pass through undecoded."""
+    return data.decode("utf-8", "surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+class Edit(NamedTuple):
+    """Replace the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Source:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text
+        self._line_starts = [int(text.startswith("\ufeff")), *(match.end() for match in _NEWLINE.finditer(text))]
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return list(lex_source(self.text))
+
+    @cached_property
+    def newline(self) -> str:
+        first = _NEWLINE.search(self.text)
+        return first[0] if first else "\n"
+
+    def tokens_between(self, start: int, end: int) -> list[Token]:
+        first, last = (bisect_left(self.tokens, offset, key=lambda token: token.start) for offset in (start, end))
+        return self.tokens[first:last]
+
+    def span(self, start: int, end: int) -> Span:
+        line = max(1, bisect_right(self._line_starts, start))
+        line_start = self._line_starts[line - 1]
+        line_end = _NEWLINE.search(self.text, line_start)
+        text = self.text[line_start : line_end.start() if line_end else None]
+        return Span(self.path, line, start - line_start + 1, max(1, end - start), text)
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """Apply edits that do not overlap. New text gets the file's own line ends."""
+        pieces, done = [], 0
+        for edit in sorted(edits):
+            pieces += [self.text[done : edit.start], _NEWLINE.sub(self.newline, edit.text)]
+            done = edit.end
+        return "".join(pieces) + self.text[done:]

@@ -1,0 +1,147 @@
+"""The outline of a file: its functions, and how their statements nest. Expressions stay tokens."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from polygen.scop.c.ctypes import FunctionOf
+from polygen.scop.c.declarations import Declaration, Scope
+from polygen.scop.c.lexer import is_name
+from polygen.scop.c.tokens import Tokens
+
+
+@dataclass(eq=False)
+class Outline:
+    """A statement. `kind` is its keyword, or "{", "label", "declaration" or "simple"."""
+
+    kind: str
+    tokens: range
+    children: list["Outline"] = field(default_factory=list)
+
+    @cached_property
+    def has_loop(self) -> bool:
+        return self.kind in ("for", "while", "do") or any(child.has_loop for child in self.children)
+
+    def walk(self) -> Iterator["Outline"]:
+        pending = [self]
+        while pending:
+            statement = pending.pop()
+            yield statement
+            pending += reversed(statement.children)
+
+
+class Function:
+    """A function definition. Its body is read on first use."""
+
+    def __init__(self, declaration: Declaration, body: range, old_style_parameters: range) -> None:
+        self.declaration = declaration
+        self.tokens = body
+        self._old_style_parameters = old_style_parameters
+
+    @cached_property
+    def _read(self) -> tuple[Scope, list[Declaration], Outline]:
+        tokens = self.declaration.scope.tokens
+        scope = Scope(tokens, self.declaration.scope)
+        signature = self.declaration.type
+        parts = list(tokens.split(";", self._old_style_parameters))
+        if not parts and isinstance(signature, FunctionOf):
+            parts = list(tokens.split(",", signature.parameters))
+        parameters = [found for part in parts for found in scope.declare(part, self.tokens.stop, parameter=True)]
+        return scope, parameters, _read_statement(scope, self.tokens.start, self.tokens.stop)
+
+    @property
+    def scope(self) -> Scope:
+        return self._read[0]
+
+    @property
+    def parameters(self) -> list[Declaration]:
+        return self._read[1]
+
+    @property
+    def body(self) -> Outline:
+        return self._read[2]
+
+
+class FileOutline:
+    def __init__(self, tokens: Tokens) -> None:
+        self.scope = Scope(tokens)
+        self.functions: list[Function] = []
+        position, end = 0, len(tokens.texts)
+        while position < end:
+            stop = _end_of_declaration(tokens, range(position, end))
+            parameters = _old_style_parameters(tokens, range(position, stop))
+            brace = parameters.stop if parameters else stop
+            declared = self.scope.declare(range(position, parameters.start if parameters else stop))
+            position = tokens.skip(brace)
+            if tokens[brace] == "{" and declared:
+                declared[0].body = range(brace, position)
+                self.functions.append(Function(declared[0], declared[0].body, parameters))
+        self.by_name = {function.declaration.name: function for function in self.functions}
+
+    def function_at(self, position: int) -> Function | None:
+        index = bisect_right(self.functions, position - 1, key=lambda function: function.tokens.start) - 1
+        return self.functions[index] if index >= 0 and position < self.functions[index].tokens.stop else None
+
+
+def _end_of_declaration(tokens: Tokens, within: range) -> int:
+    """The semicolon that ends a declaration, or the brace that opens its function's body."""
+    position, after_declarator = within.start, False
+    while position < within.stop and (word := tokens[position]) != ";":
+        if word == "=":
+            return tokens.find((";",), range(position, within.stop))
+        if word == "{" and after_declarator:
+            break
+        if word in ("__attribute__", "_Alignas", "typeof"):
+            position += 1
+        else:
+            after_declarator = word in ("(", "[")
+        position = tokens.skip(position)
+    return min(position, within.stop)
+
+
+def _old_style_parameters(tokens: Tokens, head: range) -> range:
+    """In `int f(a, b) int a; int b; {`, the declarations before the brace."""
+    opening = tokens.find(("(",), head)
+    after = tokens.skip(opening)
+    names = [tokens[position] for position in tokens.inside(opening)][::2]
+    if after < head.stop and is_name(tokens[after]) and tokens[head.stop] == ";" and names and all(map(is_name, names)):
+        declared = {tokens[position] for position in range(after, head.stop)}
+        if tokens[after] not in ("__attribute__", "asm") and tokens[opening - 1] != "typeof" and declared & set(names):
+            return range(after, tokens.find(("{",), range(after, len(tokens.texts))))
+    return range(0)
+
+
+def _read_statement(scope: Scope, start: int, limit: int) -> Outline:
+    """Outline the statement at `start`, in a block that ends at `limit`, entering what it declares."""
+    tokens = scope.tokens
+    word = tokens[start]
+    if word == "{":
+        inside, children = tokens.inside(start), []
+        position = inside.start
+        while position < inside.stop:
+            children.append(_read_statement(scope, position, inside.stop))
+            position = children[-1].tokens.stop
+        return Outline(word, range(start, tokens.skip(start)), children)
+    if word in ("for", "while", "if", "switch") and start + 1 < limit:
+        declared = []
+        if word == "for" and scope.starts_declaration(start + 2):
+            declared = scope.declare(next(tokens.split(";", tokens.inside(start + 1))), limit)
+        children = [_read_statement(scope, tokens.skip(start + 1), limit)]
+        if word == "if" and tokens[children[0].tokens.stop] == "else":
+            children.append(_read_statement(scope, children[0].tokens.stop + 1, limit))
+        for declaration in declared:
+            declaration.visible_until = children[-1].tokens.stop
+        return Outline(word, range(start, children[-1].tokens.stop), children)
+    if word == "do":
+        body = _read_statement(scope, start + 1, limit)
+        return Outline(word, range(start, tokens.find((";",), range(body.tokens.stop, limit)) + 1), [body])
+    if word == "case" or (is_name(word) and tokens[start + 1] == ":"):
+        colon = tokens.find((":",), range(start, limit))
+        labelled = [_read_statement(scope, colon + 1, limit)] if colon + 1 < limit else []
+        return Outline("label", range(start, labelled[0].tokens.stop if labelled else colon + 1), labelled)
+    if scope.starts_declaration(start):
+        end = _end_of_declaration(tokens, range(start, limit))
+        scope.declare(range(start, end), limit)
+        return Outline("declaration", range(start, tokens.skip(end)))
+    return Outline("simple", range(start, max(start, tokens.find((";",), range(start, limit))) + 1))

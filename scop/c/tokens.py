@@ -1,0 +1,108 @@
+"""The preprocessed file as one list of tokens, with the way back from a token to the saved text."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from polygen.common.diagnostics import Span
+from polygen.scop.c.lexer import match_brackets
+from polygen.scop.c.preprocess import Segment
+from polygen.scop.c.source import Source
+
+_SPELLINGS = {
+    spelling: word
+    for word in ("restrict", "const", "volatile", "signed", "inline", "asm", "typeof")
+    for spelling in (f"__{word}", f"__{word}__")
+} | {"__complex__": "_Complex", "__attribute": "__attribute__", "__thread": "_Thread_local"}
+
+
+class Pragma(NamedTuple):
+    text: str
+    position: int  # of the token that follows it
+    segment: Segment
+
+    @property
+    def words(self) -> list[str]:
+        return self.text.replace("(", " (").split()[1:]
+
+
+class Tokens:
+    """Positions index `texts`. Pragmas are kept apart, by the position that they precede."""
+
+    def __init__(self, source: Source, segments: list[Segment]) -> None:
+        self.source = source
+        self.segments = segments
+        self.texts: list[str] = []
+        self.pragmas: dict[int, list[Pragma]] = defaultdict(list)
+        self._firsts: list[int] = []
+        for segment in segments:
+            self._firsts.append(len(self.texts))
+            for token in segment.tokens:
+                if token.startswith("#pragma"):
+                    self.pragmas[len(self.texts)].append(Pragma(token, len(self.texts), segment))
+                elif token != "__extension__":
+                    self.texts.append(_SPELLINGS.get(token, token))
+        self.partner = match_brackets(self.texts)
+
+    def __getitem__(self, position: int) -> str:
+        return self.texts[position] if position < len(self.texts) else ""
+
+    def skip(self, position: int) -> int:
+        """The position after a token, or after the whole group if it opens one."""
+        return self.partner.get(position, position) + 1
+
+    def inside(self, position: int) -> range:
+        """The tokens between an opening bracket and its partner."""
+        return range(position + 1, self.partner.get(position, position))
+
+    def find(self, wanted: Collection[str], within: range) -> int:
+        """The first of the wanted tokens that is not inside brackets, or the end."""
+        position = within.start
+        while position < within.stop and self.texts[position] not in wanted:
+            position = self.skip(position)
+        return min(position, within.stop)
+
+    def split(self, separator: str, within: range) -> Iterator[range]:
+        start = within.start
+        while start < within.stop:
+            end = self.find((separator,), range(start, within.stop))
+            yield range(start, end)
+            start = end + 1
+
+    def segment_of(self, position: int) -> Segment:
+        return self.segments[bisect_right(self._firsts, position) - 1]
+
+    def first_of(self, segment: Segment) -> int:
+        return self._firsts[bisect_left(self.segments, segment.start, key=lambda other: other.start)]
+
+    def segments_of(self, positions: range) -> list[Segment]:
+        first, last = (bisect_right(self._firsts, position) for position in (positions.start, positions.stop - 1))
+        return self.segments[first - 1 : last]
+
+    def cuts_before(self, position: int) -> list[Segment]:
+        """The segments that start right before a token; none if a macro joins it to the one before."""
+        return self.segments[bisect_left(self._firsts, position) : bisect_right(self._firsts, position)]
+
+    def span(self, first: int, last: int | None = None) -> Span:
+        """Where tokens stand in the saved file. Tokens that a macro made point at the macro's use."""
+        start, end = self._offsets(first)
+        return self.source.span(start, max(end, self._offsets(last)[1]) if last else end)
+
+    def _offsets(self, position: int) -> tuple[int, int]:
+        index = bisect_right(self._firsts, position) - 1
+        segment = self.segments[index]
+        saved = self.source.tokens_between(segment.start, segment.end)
+        if not saved:
+            return segment.start, segment.start
+        expanded = self.texts[self._firsts[index] : self._firsts[index] + len(segment.tokens)]
+        wanted = position - self._firsts[index]
+        if expanded == [token.text for token in saved]:
+            return saved[wanted].start, saved[wanted].end
+        matcher = SequenceMatcher(None, [token.text for token in saved], expanded)
+        for kind, low, high, first, last in matcher.get_opcodes():
+            if first <= wanted < last and high > low:
+                token = saved[low + wanted - first if kind == "equal" else low]
+                return token.start, token.end
+        return saved[0].start, saved[0].end

@@ -1,0 +1,98 @@
+"""One C file, preprocessed and outlined: everything that modelling a nest may ask about its surroundings."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pycparser import c_ast, c_parser
+
+from polygen.common.diagnostics import PolygenError, Unsupported
+from polygen.scop.c.declarations import Scope
+from polygen.scop.c.lexer import lex_plain
+from polygen.scop.c.mentions import Mentions
+from polygen.scop.c.preprocess import preprocess
+from polygen.scop.c.source import Source
+from polygen.scop.c.structure import FileOutline, Function
+from polygen.scop.c.symbolic import HiddenMacro, hide_constants
+from polygen.scop.c.tokens import Tokens
+
+_GNU_ONLY = {
+    "asm": "inline assembly",
+    "typeof": "typeof",
+    "__auto_type": "__auto_type",
+    "__attribute__": "an attribute",
+    "_Generic": "_Generic",
+    "__real__": "__real__",
+    "__imag__": "__imag__",
+}
+
+
+class Unit:
+    def __init__(self, source: Source, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> None:
+        if "\0" in source.text:
+            offset = source.text.index("\0")
+            advice = "C compilers do not read UTF-16 or binary files; save it as UTF-8"
+            raise PolygenError("the file holds a NUL byte", source.span(offset, offset), "not-text", advice)
+        preprocessed = preprocess(source, include_dirs, defines)
+        self.source = source
+        self.macros = preprocessed.macros
+        self.taken_branches = preprocessed.taken_branches
+        self._hidden = hide_constants(source, preprocessed)
+        self.tokens = Tokens(source, preprocessed.segments)
+        self.outline = FileOutline(self.tokens)
+        self._mentions: dict[Function, Mentions] = {}
+
+    @cached_property
+    def thread_private(self) -> set[str]:
+        pragmas = (pragma for pragmas in self.tokens.pragmas.values() for pragma in pragmas)
+        return {word for pragma in pragmas if "threadprivate" in pragma.words for word in lex_plain(pragma.text)[4:]}
+
+    def mentions(self, function: Function) -> Mentions:
+        if function not in self._mentions:
+            self._mentions[function] = Mentions(self.tokens, self.macros, function)
+        return self._mentions[function]
+
+    def hidden_macro(self, position: int) -> HiddenMacro | None:
+        """The constant macro that was left unexpanded at `position`, if that is what stands there."""
+        macro = self._hidden.get(self.tokens[position])
+        return macro if macro and self.tokens.segment_of(position).hides_constants else None
+
+    def is_hidden(self, name: str) -> bool:
+        return name in self._hidden
+
+    def scope_at(self, position: int) -> Scope:
+        function = self.outline.function_at(position)
+        return function.scope if function else self.outline.scope
+
+    def parse_statements(self, positions: range) -> list[c_ast.Node]:
+        """Parse tokens with pycparser. The line of each node is the position of its token."""
+        return list(self._parse(positions, "", "").block_items or [])
+
+    def parse_expression(self, positions: range) -> c_ast.Node:
+        return self._parse(positions, "(", ");").block_items[0]
+
+    @staticmethod
+    def parse_constant(words: Sequence[str]) -> c_ast.Node:
+        """Parse an expression of numbers and operators that stands nowhere in the file."""
+        return c_parser.CParser().parse(f"int constant = {' '.join(words)};").ext[0].init
+
+    def _parse(self, positions: range, before: str, after: str) -> c_ast.Compound:
+        tokens, scope = self.tokens, self.scope_at(positions.start)
+        for position in positions:
+            what = _GNU_ONLY.get(tokens[position])
+            if what or (tokens[position], tokens[position + 1]) == ("(", "{"):
+                advice = "use standard C here, or move it out of the loops"
+                what = what or "a statement expression"
+                raise Unsupported(f"{what} is not modelled", tokens.span(position), "extension", advice)
+        typedefs = {tokens[position] for position in positions if scope.is_typedef(position)}
+        prelude = "".join(f"typedef int {name};" for name in sorted(typedefs))
+        lines = "\n".join(tokens.texts[positions.start : positions.stop])
+        try:
+            text = f"{prelude} void polygen_nest(void) {{{before}\n#line {positions.start}\n{lines}\n{after}}}"
+            return c_parser.CParser().parse(text).ext[-1].body
+        except c_parser.ParseError as error:
+            line = str(error).split(":")[1].strip()
+            position = min(int(line), positions[-1]) if line.isdigit() else positions.start
+            advice = "check that a C compiler accepts the file with the same -I and -D options"
+            message = f"cannot parse this as C, near '{tokens[position]}'"
+            raise Unsupported(message, tokens.span(position), "syntax", advice) from None

@@ -1,0 +1,128 @@
+"""Find the loop nests of a region: as large as they can be, around whatever is not understood."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Generic, TypeVar
+
+from polygen.common.context import OverBudget, budget
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.regions import Region, check_enterable, extent
+from polygen.scop.c.structure import Outline
+from polygen.scop.c.unit import Unit
+from polygen.scop.lower.nest import lower
+from polygen.scop.model.scop import Scop
+
+T = TypeVar("T")
+
+LOWERING_BUDGET = 12_000_000
+# More nests than this in a row are modelled in groups: fusing them all would gain little, at quadratic cost.
+MAX_LOOPS_IN_A_ROW = 16
+# Nests that run out of budget are the slow ones to refuse, so a region only gets this many.
+_MAX_BUDGET_FAILURES = 2
+
+_DIRECTIVES_BETWEEN_NESTS = frozenset({"define", "undef", "include", "line"})
+
+
+@dataclass
+class Nests(Generic[T]):
+    accepted: list[tuple[range, T]] = field(default_factory=list)  # with the offsets of the text that each replaces
+    refusals: list[Unsupported] = field(default_factory=list)
+
+
+def extract(unit: Unit, region: Region, accept: Callable[[Scop], T]) -> Nests[T]:
+    """Pass each nest to `accept`. If that raises `Unsupported` or `OverBudget`, smaller nests are tried."""
+    search = _Search(unit, accept)
+    if region.refusal:
+        search.nests.refusals.append(region.refusal)
+    search.statements(region.statements)
+    return search.nests
+
+
+class _Search(Generic[T]):
+    def __init__(self, unit: Unit, accept: Callable[[Scop], T]) -> None:
+        self._unit = unit
+        self._accept = accept
+        self._budget_failures = 0
+        self.nests = Nests[T]()
+
+    def statements(self, siblings: Sequence[Outline]) -> None:
+        for run in self._runs(siblings):
+            self._run(run)
+
+    def _runs(self, siblings: Sequence[Outline]) -> Iterator[list[Outline]]:
+        """Declarations and macro definitions stay in place, since text after the region may need them."""
+        run: list[Outline] = []
+        for statement in siblings:
+            is_full = sum(other.has_loop for other in run) == MAX_LOOPS_IN_A_ROW
+            if is_full or statement.kind == "declaration" or self._follows_directive(statement):
+                yield run
+                run = []
+            run += [] if statement.kind == "declaration" else [statement]
+        yield run
+
+    def _follows_directive(self, statement: Outline) -> bool:
+        cuts = self._unit.tokens.cuts_before(statement.tokens.start)
+        between = self._unit.source.tokens_between(cuts[0].start, cuts[-1].start) if cuts else []
+        return any(token.words and token.words[0] in _DIRECTIVES_BETWEEN_NESTS for token in between)
+
+    def _run(self, run: list[Outline]) -> None:
+        loops = [index for index, statement in enumerate(run) if statement.has_loop]
+        if not loops or self._budget_failures == _MAX_BUDGET_FAILURES:
+            return
+        run = run[loops[0] : loops[-1] + 1]  # what comes before and after the loops gains nothing
+        refusal = self._try(run)
+        if refusal is None:
+            return
+        if len(run) == 1:
+            self._refuse(refusal)
+            self._enter(run[0])
+            return
+        verdicts = [self._try([statement], only_model=True) for statement in run]
+        if not any(verdicts):  # each can be modelled, but not all together
+            middle = loops[len(loops) // 2] - loops[0]
+            self._run(run[:middle])
+            self._run(run[middle:])
+            return
+        for is_refused, group in groupby(zip(run, verdicts, strict=True), lambda pair: pair[1] is not None):
+            pairs = list(group)
+            if not is_refused:
+                self._run([statement for statement, _ in pairs])
+            for statement, verdict in pairs:
+                if verdict:
+                    self._refuse(verdict)
+                    self._enter(statement)
+
+    def _refuse(self, refusal: Unsupported) -> None:
+        """Outer loops fail for the same reason as the inner one that holds the cause: say it once."""
+        if all(refusal.diagnostic != known.diagnostic for known in self.nests.refusals):
+            self.nests.refusals.append(refusal)
+
+    def _enter(self, statement: Outline) -> None:
+        try:
+            check_enterable(self._unit, statement)
+        except Unsupported:
+            return
+        for siblings in [statement.children] if statement.kind == "{" else [[child] for child in statement.children]:
+            self.statements(siblings)
+
+    def _try(self, run: list[Outline], *, only_model: bool = False) -> Unsupported | None:
+        positions = range(run[0].tokens.start, run[-1].tokens.stop)
+        span = self._unit.tokens.span(positions.start)
+        try:
+            offsets = extent(self._unit, positions)
+            with budget(LOWERING_BUDGET):
+                scop = lower(self._unit, run, offsets)
+            if not only_model:
+                if not scop.statements:
+                    raise Unsupported("these loops compute nothing", span, "empty", "leave them outside the region")
+                self.nests.accepted.append((offsets, self._accept(scop)))
+        except Unsupported as refusal:
+            return refusal
+        except OverBudget:
+            self._budget_failures += len(run) == 1
+            advice = "simplify their bounds, conditions and subscripts, or split them"
+            return Unsupported("analysing these loops takes too long", span, "budget", advice)
+        except RecursionError:
+            return Unsupported("an expression is nested too deeply", span, "too-large", "split it into statements")
+        return None

@@ -1,0 +1,1 @@
+"""From the syntax tree of a C loop nest to its polyhedral model."""

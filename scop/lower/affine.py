@@ -1,0 +1,326 @@
+"""C's integer expressions as functions over the integers.
+
+Signed overflow is undefined, so signed arithmetic is exact. Unsigned arithmetic and narrowing
+conversions are exact only while values fit, which is recorded as a need and tested at entry.
+Whatever stays fixed during the nest is a parameter, however it is computed.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import islpy as isl
+from pycparser import c_ast
+
+from polygen.common import sets
+from polygen.scop.c import literals
+from polygen.scop.c.ctypes import FunctionOf
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.lower.polynomial import Polynomial, counters_in, without_counters
+from polygen.scop.lower.state import NotAffine, RangeNeed, StartOver, State
+from polygen.scop.lower.syntax import COMPARISONS, Node, assigned_by, descendants, is_element, is_sizeof, text_of
+from polygen.scop.model.expr import Invariant
+from polygen.scop.model.types import Scalar, common_type
+
+# Every piece can double the cases that isl has to tell apart.
+_MAX_PIECES = 32
+
+_RELATIONS: dict[str, Callable[[isl.PwAff, isl.PwAff], isl.Set]] = {
+    "<": isl.PwAff.lt_set,
+    "<=": isl.PwAff.le_set,
+    ">": isl.PwAff.gt_set,
+    ">=": isl.PwAff.ge_set,
+    "==": isl.PwAff.eq_set,
+    "!=": isl.PwAff.ne_set,
+}
+
+
+class Affine:
+    def __init__(self, state: State, parameter_for: Callable[[Node, bool], isl.PwAff]) -> None:
+        """`parameter_for(node, as_truth)` makes a parameter of an invariant expression."""
+        self._state = state
+        self._syntax = state.syntax
+        self._parameter_for = parameter_for
+        self._arguments: dict[Declaration, Polynomial] = {}  # of the functions being inlined
+
+    def value(self, node: Node) -> Polynomial:
+        """Exactly the value that C gives an integer expression."""
+        return self.converted(node, self._integer_type(node))
+
+    def offset(self, node: Node) -> Polynomial:
+        """A subscript's value. Addresses wrap as 64-bit integers do, so those need no range."""
+        return self._wrapping(node) if self._integer_type(node).size == 8 else self.value(node)
+
+    def converted(self, node: Node, target: Scalar) -> Polynomial:
+        value = self._convert(node, target)
+        if target.kind == "unsigned" and not self._is_plain(node, target):
+            self.need_range(node, value, target)
+        return value
+
+    def _is_plain(self, node: Node, target: Scalar) -> bool:
+        return isinstance(node, c_ast.ID | c_ast.Constant) and target.holds(self._integer_type(node))
+
+    def _convert(self, node: Node, target: Scalar) -> Polynomial:
+        """The value as `target`; if that is unsigned, only up to a multiple of its modulus."""
+        source = self._integer_type(node)
+        if target.kind == "bool" and source != target:
+            return Polynomial.of(self.truth(node).indicator_function())
+        if source == target or (target.kind == "unsigned" and target.size <= source.size):
+            return self._wrapping(node)
+        value = self.value(node)
+        if target.kind != "unsigned" and not target.holds(source):
+            self.need_range(node, value, target)
+        return value
+
+    def need_range(self, node: Node, value: Polynomial, scalar: Scalar) -> None:
+        state = self._state
+        if value.is_affine or value.is_invariant:
+            value = Polynomial.of(self.affine(node, value))
+            fits = sets.between(value.terms[()], scalar.lowest, scalar.highest)
+            if state.reached.subtract(fits).intersect(state.parameters.type_ranges).is_empty():
+                return
+        state.range_needs.append(RangeNeed(node, value, scalar, state.reached))
+
+    def affine(self, node: Node, value: Polynomial) -> isl.PwAff:
+        """A polynomial as an affine function, with a new parameter for each product of parameters."""
+        total = value.terms[()]
+        for monomial, coefficient in value.terms.items():
+            if monomial and counters_in(coefficient):
+                raise NotAffine(node, "multiplies a loop counter by a variable", list(monomial))
+            if monomial:
+                factor = sets.as_int(coefficient)
+                if factor is None:
+                    factor, monomial = 1, tuple(sorted((*monomial, self._state.parameters.factor(coefficient))))
+                total = total.add(sets.scaled(self._state.parameters.product(monomial), factor))
+        return total
+
+    def truth(self, node: Node) -> isl.Set:
+        """Where an expression is not zero."""
+        try:
+            with self._state.attempt():
+                return self._structural_truth(node).coalesce()
+        except NotAffine:
+            if self._arguments or not self.is_invariant(node):
+                raise
+        return self._parameter_for(node, True).pos_set()
+
+    def _structural_truth(self, node: Node) -> isl.Set:
+        if isinstance(node, c_ast.UnaryOp) and node.op == "!":
+            return self.truth(node.expr).complement()
+        if isinstance(node, c_ast.BinaryOp) and node.op in ("&&", "||"):
+            left = self.truth(node.left)
+            with self._state.under(left if node.op == "&&" else left.complement()):
+                right = self.truth(node.right)
+            return self._small(node, left.intersect(right) if node.op == "&&" else left.union(right))
+        if isinstance(node, c_ast.BinaryOp) and node.op in COMPARISONS:
+            common = common_type(self._integer_type(node.left), self._integer_type(node.right))
+            difference = self.converted(node.left, common) + self.converted(node.right, common).scaled(-1)
+            return _RELATIONS[node.op](self.affine(node, difference), sets.constant(0))
+        return self.affine(node, self.value(node)).non_zero_set()
+
+    @staticmethod
+    def _small(node: Node, points: isl.Set) -> isl.Set:
+        if (points := points.coalesce()).n_basic_set() > _MAX_PIECES:
+            raise NotAffine(node, "has too many cases")
+        return points
+
+    def _integer_type(self, node: Node) -> Scalar:
+        scalar = self._syntax.scalar_type(node)
+        if not scalar.is_integer:
+            raise NotAffine(node, "is not an integer")
+        return scalar
+
+    def _wrapping(self, node: Node) -> Polynomial:
+        """The value; if it is unsigned, only up to a multiple of its modulus."""
+        if node in self._state.frozen:
+            return self._state.frozen[node]
+        try:
+            with self._state.attempt():
+                value = self._structural(node, self._integer_type(node))
+                if value.terms[()].n_piece() > _MAX_PIECES:
+                    raise NotAffine(node, "has too many cases")
+                return value
+        except NotAffine:
+            if self._arguments or not self.is_invariant(node):
+                raise
+        return Polynomial.of(self._parameter_for(node, False))
+
+    def _structural(self, node: Node, scalar: Scalar) -> Polynomial:
+        match node:
+            case c_ast.Constant() if (number := literals.integer_value(node.value)) is not None:
+                return Polynomial.of(number)
+            case c_ast.ID():
+                return self._name(node, scalar)
+            case c_ast.Cast():
+                return self._convert(node.expr, scalar)
+            case c_ast.UnaryOp(op="+" | "-" | "~"):
+                value = self._convert(node.expr, scalar).scaled(1 if node.op == "+" else -1)
+                return value + Polynomial.of(-1) if node.op == "~" else value
+            case c_ast.UnaryOp(op="!"):
+                return Polynomial.of(self._structural_truth(node).indicator_function())
+            case c_ast.BinaryOp() if node.op in COMPARISONS | {"&&", "||"}:
+                return Polynomial.of(self._structural_truth(node).indicator_function())
+            case c_ast.BinaryOp():
+                return self._arithmetic(node, scalar)
+            case c_ast.TernaryOp():
+                holds = self.truth(node.cond)
+                sides = []
+                for side, where in ((node.iftrue, holds), (node.iffalse, holds.complement())):
+                    with self._state.under(where):
+                        sides.append(self.affine(side, self._convert(side, scalar)).intersect_params(where))
+                return Polynomial.of(sides[0].union_add(sides[1]).coalesce())
+            case c_ast.FuncCall():
+                return self._call(node, scalar)
+        raise NotAffine(node, "changes a variable" if assigned_by(node) else "depends on data")
+
+    def _name(self, node: Node, scalar: Scalar) -> Polynomial:
+        state, variable = self._state, self._syntax.variable(node)
+        if variable in self._arguments:
+            return self._arguments[variable]
+        if variable and state.is_tracked(variable):
+            return self.tracked_value(node, variable)
+        if variable in state.usage.written_roots:
+            raise NotAffine(node, "changes inside the loops")
+        if node.name in state.choices.baked and not self._arguments:
+            return Polynomial.of(state.choices.baked[node.name])
+        if self._arguments and not self._syntax.constant_value(node):
+            raise NotAffine(node, "depends on data")  # the caller may know something else by this name
+        return Polynomial.of(self._parameter_for(node, False))
+
+    def tracked_value(self, node: Node, variable: Declaration) -> Polynomial:
+        state = self._state
+        if variable not in state.values and not state.usage.is_local(variable):
+            state.read_at_entry.add(variable)
+            assert isinstance(variable.type, Scalar)
+            return Polynomial.of(state.parameters.add(Invariant(variable.type, variable.name), variable.name))
+        if value := state.values.get(variable):
+            return value
+        raise self.untrack(node, variable, "is read where its value is not that of a loop")
+
+    def untrack(self, node: Node, variable: Declaration, why: str) -> Exception:
+        """Make a variable ordinary data and start over, unless it is a loop counter."""
+        if variable in self._state.usage.counters:
+            advice = "give the loop a counter of its own, which only its header changes"
+            return self._syntax.refuse(node, f"the loop counter '{variable.name}' {why}", "loop-counter", advice)
+        self._state.choices.in_memory.add(variable)
+        return StartOver()
+
+    def _arithmetic(self, node: Node, scalar: Scalar) -> Polynomial:
+        if node.op in ("+", "-"):
+            right = self._convert(node.right, scalar)
+            return self._convert(node.left, scalar) + (right if node.op == "+" else right.scaled(-1))
+        if node.op == "*":
+            return self._product(node, self._convert(node.left, scalar), self._convert(node.right, scalar))
+        if node.op == "<<":
+            return self._convert(node.left, scalar).scaled(1 << self.number(node.right, range(63)))
+        if node.op not in ("/", "%", ">>", "&"):
+            raise NotAffine(node, f"uses '{node.op}'")
+        number = self.number(node.right, range(63) if node.op == ">>" else range(1, scalar.highest))
+        left = self.affine(node.left, self.converted(node.left, scalar))
+        if node.op == "&" and number & (number + 1):
+            raise NotAffine(node, "uses '&'")
+        divisor = {">>": 1 << min(number, 63), "&": number + 1}.get(node.op, number)
+        if node.op in (">>", "&") or self._state.reached.is_subset(left.nonneg_set()):
+            quotient = sets.floor_div(left, divisor)
+        else:
+            quotient = left.tdiv_q(sets.constant(divisor))
+        return Polynomial.of(quotient if node.op in ("/", ">>") else left.sub(sets.scaled(quotient, divisor)))
+
+    def number(self, node: Node, allowed: range) -> int:
+        """The value of an operand that the model can only take as a plain number."""
+        value = self.value(node)
+        if value.constant is not None and value.constant in allowed:
+            return value.constant
+        names = [name for key, part in value.terms.items() for name in (*key, *sets.parameters_in(part))]
+        raise NotAffine(node, "is not a suitable constant", names if value.is_invariant else None)
+
+    def _product(self, node: Node, left: Polynomial, right: Polynomial) -> Polynomial:
+        if left.constant is not None or (right.constant is None and not right.is_invariant):
+            left, right = right, left
+        if not right.is_invariant:
+            raise NotAffine(node, "multiplies loop counters")
+        total = Polynomial.of(0)
+        for monomial, coefficient in right.terms.items():
+            factor = sets.as_int(coefficient)
+            if factor is None:
+                factor, monomial = 1, (*monomial, self._state.parameters.factor(coefficient))
+            total += left.scaled(factor, monomial)
+        return total
+
+    def _call(self, node: Node, scalar: Scalar) -> Polynomial:
+        callee = self._state.purity.of(node)
+        arguments = node.args.exprs if node.args else []
+        if callee.in_library and node.name.name in ("abs", "labs", "llabs") and len(arguments) == 1:
+            value = self.affine(node, self.converted(arguments[0], scalar))
+            return Polynomial.of(value.max(value.neg()))
+        if not callee.definition or not callee.result or len(arguments) != len(callee.definition.parameters):
+            raise NotAffine(node, "calls a function")
+        bound = {}
+        for parameter, argument in zip(callee.definition.parameters, arguments, strict=True):
+            if not isinstance(parameter.type, Scalar) or not parameter.type.is_integer:
+                raise NotAffine(node, "calls a function")
+            bound[parameter] = self.converted(argument, parameter.type)
+        outer, self._arguments = self._arguments, bound
+        try:
+            return self._convert(callee.result, scalar)
+        except NotAffine as failure:
+            raise NotAffine(node, f"calls a function that {failure.why}") from None
+        finally:
+            self._arguments = outer
+
+    def is_invariant(self, node: Node) -> bool:
+        """Whether an expression has one value throughout the nest, if nothing overlaps."""
+        state, syntax = self._state, self._syntax
+        for part in descendants(node):
+            if assigned_by(part):
+                return False
+            if isinstance(part, c_ast.FuncCall) and state.purity.of(part).reads & state.usage.written_roots:
+                return False
+            variable = syntax.variable(part)
+            if variable and state.is_tracked(variable):
+                if not self.tracked_value(part, variable).is_invariant:
+                    return False
+            elif variable and state.usage.is_local(variable):
+                return False
+            elif is_sizeof(part) or (variable and isinstance(variable.type, FunctionOf)):
+                continue
+            elif variable or is_element(part):
+                if syntax.place(part).signature in state.usage.written:
+                    return False
+        return True
+
+    def fail(self, failure: NotAffine, what: str, code: str, help: str) -> Exception:
+        """Refuse the nest, or start over if taking some constants at their values would help."""
+        state = self._state
+        wanted = state.parameters.sources(failure.parameters)
+        if wanted and all(parameter.estimate is not None for parameter in wanted):
+            fresh = {p.label: p.estimate or 0 for p in wanted if p.label not in state.choices.baked}
+            state.choices.baked |= fresh
+            if fresh:
+                return StartOver()
+        message = f"{what} is not affine: '{text_of(failure.node)}' {failure.why}"
+        return self._syntax.refuse(failure.node, message, code, help)
+
+    def guard(self, node: Node) -> isl.Set | None:
+        """Where a condition holds, if that is affine with no further assumption. Otherwise it is data."""
+        count = len(self._state.range_needs)
+        with suppress(NotAffine), self._state.attempt():
+            holds = self.truth(node)
+            if len(self._state.range_needs) > count:
+                raise NotAffine(node, "may wrap around")
+            return holds
+        return None
+
+    def check_needs(self, first: int) -> None:
+        """Reject values recorded since `first` that are out of range whenever they are computed at all."""
+        ranges = self._state.parameters.type_ranges
+        for need in self._state.range_needs[first:]:
+            if need.value.is_affine:
+                reached = without_counters(need.where).intersect(ranges)
+                if not reached.is_empty() and reached.is_subset(violations(need)):
+                    raise NotAffine(need.node, f"wraps around as '{need.type.name}'")
+
+
+def violations(need: RangeNeed) -> isl.Set:
+    """The parameter values for which an affine need is not met."""
+    return without_counters(need.where.subtract(sets.between(need.value.terms[()], need.type.lowest, need.type.highest)))
+

@@ -1,0 +1,159 @@
+"""Tests that the model's arrays are really distinct memory, and distinct elements within each."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.scop.c.ctypes import ArrayOf
+from polygen.scop.lower.arrays import Arrays, Storage
+from polygen.scop.lower.polynomial import Polynomial, counters_in, points_in_loops, without_counters
+from polygen.scop.lower.references import POINTER, Reference
+from polygen.scop.lower.state import State
+from polygen.scop.lower.syntax import Subscript
+from polygen.scop.lower.values import Values
+from polygen.scop.model.checks import AtMost, Checks, Extent, RowFits, Scan, StridedSum
+from polygen.scop.model.expr import Access, Stride, element, number
+from polygen.scop.model.types import Scalar
+
+
+class Aliasing:
+    def __init__(self, state: State, values: Values, arrays: Arrays, checks: Checks) -> None:
+        self._state, self._values, self._arrays, self._checks = state, values, arrays, checks
+        self._footprint = cache(arrays.footprint)
+        self._parts = cache(self._find_parts)
+
+    def add_checks(self) -> None:
+        for storage in self._arrays.all:
+            self._check_pointer_loads(storage)
+            self._check_layout(storage)
+        stores = [storage for storage in self._arrays.all if not storage.array.is_temporary]
+        avoided: dict[Extent, list[Extent]] = {}
+        scanned = {part: storage for storage in stores if storage.array.pointer_rank and storage.is_written for part in self._parts(storage)}
+        for a, b in combinations(stores, 2):
+            if (a.is_written or b.is_written) and self._may_overlap(a, b):
+                for pair in ((x, y) for x in self._parts(a) for y in self._parts(b)):
+                    loops = [(part, owner) for part, owner in zip(pair, (a, b), strict=True) if not part.when.is_params()]
+                    scanned |= dict(loops)
+                    if not loops:
+                        self._checks.disjoint.append(pair)
+                    elif len(loops) == 1:
+                        avoided.setdefault(loops[0][0], []).append(pair[pair[0] is loops[0][0]])
+                    elif not any(owner.array.pointer_rank and owner.is_written for owner in (a, b)):
+                        self._refuse_unbounded(a if a.is_written else b)
+        for part, owner in scanned.items():
+            is_written = bool(owner.array.pointer_rank) and owner.is_written
+            self._checks.scans.append(Scan(part, is_written, tuple(avoided.get(part, ()))))
+
+    def _check_pointer_loads(self, storage: Storage) -> None:
+        """Tests, and offloading, load row pointers whatever the data says."""
+        for reference in storage.references:
+            loaded = reference.type is POINTER and reference.is_speculative and reference.is_affine
+            if loaded and not self._values.is_safe_ahead(reference):
+                message = f"a pointer in '{reference.place.root.name}' is followed only if a condition on data holds"
+                advice = "load it into a variable before the loops"
+                raise self._state.syntax.refuse(reference.node, message, "conditional-pointer", advice)
+
+    def _check_layout(self, storage: Storage) -> None:
+        """An index must not reach into the next row. Without stores, only the order of addresses matters."""
+        array = storage.array
+        brackets = [(position, step) for position, step in enumerate(array.steps) if not isinstance(step, str)]
+        has_rows = storage.is_written and len(brackets) > 1 and not array.is_temporary
+        footprint = self._footprint(storage) if has_rows or array.rank > len(brackets) else None
+        if footprint is None or footprint.is_empty():
+            return
+        when = footprint.params().coalesce()
+        subscripts = [step for step in storage.sample.place.steps if isinstance(step, Subscript)]
+        first = 0
+        for index, (position, strides) in enumerate(brackets):
+            spreads = [
+                (stride, footprint.dim_max(k).sub(footprint.dim_min(k)).coalesce())
+                for k, stride in enumerate(strides, first)
+            ]
+            one = (Stride(), sets.constant(1))
+            for k, stride in enumerate(strides[:-1]):
+                needed = (*spreads[k + 1 :], one) if storage.is_written else ()
+                self._checks.conditions.append(AtMost(when, StridedSum(needed), StridedSum(((stride, one[1]),))))
+            if has_rows and index and not subscripts[storage.fixed_subscripts + index].through_pointer:
+                origin = Access(array.element, array, (number(0),) * array.rank)
+                self._checks.conditions.append(RowFits(when, origin, position, StridedSum((*spreads, one))))
+            first += len(strides)
+
+    def _may_overlap(self, a: Storage, b: Storage) -> bool:
+        usage = self._state.usage
+        x, y = a.sample, b.sample
+        if not x.follows_pointer and not y.follows_pointer:
+            return False  # different variables, or different members of one
+        if x.place.root is y.place.root and str(x.pointer) == str(y.pointer) and x.follows_pointer == y.follows_pointer:
+            if not a.array.pointer_rank and not b.array.pointer_rank:
+                return False  # different members of the structs at one address
+        for own, other in ((x, y), (y, x)):
+            root = own.place.root
+            if not own.follows_pointer and (not usage.escapes(root) or ("const" in root.words and own.type is not POINTER)):
+                return False
+            # Another pointer may legally be derived from a restrict one, unless it came from the caller.
+            is_unrelated = other.pointer is None and usage.is_untouched_parameter(other.place.root)
+            if self._is_restrict(own) and (not other.follows_pointer or self._is_restrict(other) or is_unrelated):
+                return False
+        # Where a test would be silly or impossible, rely on C's rule that types do not alias.
+        untestable = any(r.type is POINTER or not r.indices or r.replayed is None for r in a.references + b.references)
+        return not untestable or _may_alias(x.type, y.type) or not all(isinstance(r.place.type, Scalar) or r.type is POINTER for r in (x, y))
+
+    @staticmethod
+    def _is_restrict(reference: Reference) -> bool:
+        first = reference.place.steps[0] if reference.place.steps else None
+        return isinstance(first, Subscript) and first.is_restrict and reference.pointer is None
+
+    def _find_parts(self, storage: Storage) -> list[Extent]:
+        """Extents that cover an array. One whose `when` has coordinates needs a loop."""
+        array, sample = storage.array, storage.sample
+        indirect = [reference for reference in storage.references if not reference.is_affine]
+        if not sample.follows_pointer and (indirect or not sample.place.steps) and self._has_size(sample):
+            return [Extent(sets.ALWAYS, Access(array.element, array, ()), None)]
+        parts = []
+        footprint = self._footprint(storage)
+        if footprint is not None and not footprint.is_empty():
+            rows = isl.Map.from_range(footprint).move_dims(sets.IN, 0, sets.OUT, 0, array.pointer_rank)
+            when = rows.domain().coalesce() if array.pointer_rank else footprint.params().coalesce()
+            shape = rows if array.pointer_rank else footprint
+            prefix = sets.coordinates(when.get_space()) if array.pointer_rank else []
+            inner = range(array.rank - array.pointer_rank)
+            first, last = ([*prefix, *(bound(k).coalesce() for k in inner)] for bound in (shape.dim_min, shape.dim_max))
+            parts.append(Extent(when, element(array, first), element(array, last)))
+        for reference in {str(reference): reference for reference in indirect}.values():
+            same = [other for other in indirect if str(other) == str(reference)]
+            parts += [self._scan_of(storage, other) for other in {id(other.where): other for other in same}.values()]
+        return parts
+
+    def _scan_of(self, storage: Storage, reference: Reference) -> Extent:
+        if reference.replayed is None or (storage.array.pointer_rank and storage.is_written):
+            self._refuse_unbounded(storage)
+        ahead = replace(reference, indices=reference.replayed or ())
+        computed = [index for index in ahead.indices if not isinstance(index, Polynomial)]
+        if reference.is_speculative and (reference.pointer or not all(map(self._values.is_safe_ahead, computed))):
+            self._refuse_unbounded(storage)
+        depths = self._arrays.counters_in(self._arrays.access(ahead, None)) or [0]
+        when = without_counters(reference.where, frozenset(depths))
+        if depths[0] not in counters_in(when):  # the subscript is invariant: evaluate it once
+            when = when.intersect(sets.parameter("i0").zero_set())
+        access = self._arrays.access(ahead, depths)
+        return Extent(points_in_loops(when, depths), access, access)
+
+    def _refuse_unbounded(self, storage: Storage) -> None:
+        reference = next((r for r in storage.references if not r.is_affine), storage.sample)
+        name = reference.place.root.name
+        message = f"cannot tell in advance which part of '{name}' is read, so it may overlap an array that is written"
+        raise self._state.syntax.refuse(reference.node, message, "may-overlap", f"declare '{name}' restrict")
+
+    @staticmethod
+    def _has_size(reference: Reference) -> bool:
+        root = reference.place.root
+        return not isinstance(root.type, ArrayOf) or bool(root.type.length or root.initializer)
+
+
+def _may_alias(a: Scalar, b: Scalar) -> bool:
+    if 1 in (a.size, b.size):
+        return True
+    return (a is POINTER) == (b is POINTER) and a.is_integer == b.is_integer and (a.size == b.size or a.rank == b.rank)

@@ -1,0 +1,31 @@
+"""The functions of C's library that depend only on their arguments. `errno` is not counted as a result."""
+
+from polygen.scop.model.types import DOUBLE, FLOAT, INT, LONG, LONG_DOUBLE, Scalar
+
+_REAL = (
+    "acos asin atan atan2 cos sin tan acosh asinh atanh cosh sinh tanh exp exp2 exp10 expm1 log log10 log1p log2 logb "
+    "ldexp scalbn cbrt fabs hypot pow sqrt erf erfc tgamma ceil floor nearbyint rint round trunc fmod remainder "
+    "copysign nextafter fdim fmax fmin fma j0 j1 jn y0 y1 yn creal cimag cabs carg"
+).split()
+_OTHER = (
+    "ilogb lrint llrint lround llround cacos casin catan ccos csin ctan cacosh casinh catanh ccosh csinh ctanh cexp "
+    "clog cpow csqrt conj cproj"
+).split()
+_SUFFIXES = {"": DOUBLE, "f": FLOAT, "l": LONG_DOUBLE}
+
+FUNCTIONS = frozenset({name + suffix for name in _REAL + _OTHER for suffix in _SUFFIXES} | {"abs", "labs", "llabs"})
+
+_PREDICATES = (
+    "isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
+    "popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
+).split()
+_BUILTINS = (
+    {name + suffix: result for name in _REAL for suffix, result in _SUFFIXES.items()}
+    | dict.fromkeys(_PREDICATES, INT)
+    | {"expect": LONG}
+)
+
+
+def builtin_type(name: str) -> Scalar | None:
+    """The result of a pure compiler builtin, such as the one that `isnan` expands to."""
+    return _BUILTINS.get(name.removeprefix("__builtin_")) if name.startswith("__builtin_") else None

@@ -1,0 +1,193 @@
+"""Model a run of C statements."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.structure import Outline
+from polygen.scop.c.unit import Unit
+from polygen.scop.lower.affine import violations
+from polygen.scop.lower.aliasing import Aliasing
+from polygen.scop.lower.arrays import Arrays
+from polygen.scop.lower.guards import guard_text, guard_types
+from polygen.scop.lower.last_values import last_value
+from polygen.scop.lower.parameters import LARGEST
+from polygen.scop.lower.polynomial import counters_in, in_loops, points_in_loops
+from polygen.scop.lower.purity import Purity
+from polygen.scop.lower.state import Choices, RangeNeed, StartOver, State
+from polygen.scop.lower.statements import Found, Statements
+from polygen.scop.lower.syntax import Node, Syntax
+from polygen.scop.lower.usage import Usage
+from polygen.scop.lower.values import Values
+from polygen.scop.model.checks import AtMost, Checks, StridedSum
+from polygen.scop.model.expr import Access, Call, Condition, Expr, Index, Invariant, Literal, Op, Stride, walk
+from polygen.scop.model.scop import Scop, Statement
+from polygen.scop.model.types import INT, LONG, Scalar
+
+MAX_TOKENS = 100_000
+
+_POSITION_DEPENDENT = frozenset({"__LINE__", "__COUNTER__"})
+
+
+def lower(unit: Unit, run: Sequence[Outline], offsets: range) -> Scop:
+    """Model consecutive statements, whose saved text is at `offsets`, or raise `Unsupported`."""
+    positions = range(run[0].tokens.start, run[-1].tokens.stop)
+    span = unit.tokens.span(positions.start)
+    if len(positions) > MAX_TOKENS:
+        raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
+    saved = unit.source.tokens_between(offsets.start, offsets.stop)
+    words = unit.macros.reachable(token.text for token in saved) | set(unit.tokens.texts[positions.start : positions.stop])
+    function = unit.outline.function_at(positions.start)
+    assert function is not None
+    syntax = Syntax(unit)
+    nodes = unit.parse_statements(positions)
+    usage, purity, choices = Usage(syntax, function, nodes, positions), Purity(syntax), Choices()
+    while True:
+        with suppress(StartOver):
+            nest = _Nest(State(syntax, purity, usage, choices), nodes)
+            break
+    if moving := sorted(words & _POSITION_DEPENDENT):
+        raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
+
+    epoch = unit.tokens.segment_of(positions.start).epoch
+    guard_text(unit, positions, offsets, epoch, nest.checks)
+    for callee in purity.known.values():
+        if callee.definition and unit.tokens.cuts_before(callee.definition.tokens.start + 1):
+            segments = unit.tokens.segments_of(callee.definition.tokens[1:])
+            guard_text(unit, callee.definition.tokens[1:], range(segments[0].start, segments[-1].end), epoch, nest.checks)
+    parameters = tuple(replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values())
+    return Scop(
+        nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue),
+        lambda name: name in words or name in unit.macros, span,
+    )  # fmt: skip
+
+
+class _Nest:
+    """One attempt at lowering, with the choices made so far."""
+
+    def __init__(self, state: State, nodes: list[Node]) -> None:
+        self.state = state
+        self._values = Values(state)
+        walker = Statements(state, self._values)
+        walker.sequence(nodes)
+        self.epilogue = self._last_values([found for found in walker.found if found.variable])
+        for variable, call in self._values.read_by_calls.items():
+            self._values.watch(call, variable, is_write=False)
+
+        self.arrays = Arrays(state, self._values.references)
+        bodies = [found for found in walker.found if not found.variable and not found.where.is_empty()]
+        self.statements = self._named([self._statement(index, found) for index, found in enumerate(bodies)])
+        self.checks = Checks(sets.ALWAYS)
+        Aliasing(state, self._values, self.arrays, self.checks).add_checks()
+        self.context = self._assume_ranges(walker.endless)
+        self._assert_declarations(nodes[0])
+
+    def _last_values(self, assignments: list[Found]) -> list[Expr]:
+        state = self.state
+        by_variable: dict[Declaration, list[Found]] = {}
+        for found in assignments:
+            if found.variable and not state.usage.is_local(found.variable):
+                by_variable.setdefault(found.variable, []).append(found)
+        epilogue = []
+        for variable, own in by_variable.items():
+            self._values.watch(own[0].node, variable, is_write=True)
+            if state.usage.is_live_out(variable) or variable in state.read_at_entry:
+                for found in own:
+                    if found.is_speculative:
+                        why = "is used after the loops, and data decides its last value"
+                        raise self._values.affine.untrack(found.node, variable, why)
+                epilogue += last_value(variable, own)
+        return epilogue
+
+    def _statement(self, index: int, found: Found) -> Statement:
+        assert isinstance(found.value, Expr)
+        depths = list(range(len(found.loops)))
+        domain = points_in_loops(found.where, depths).set_tuple_name(f"S{index}")
+        body = self.arrays.resolve(found.value, depths)
+        return Statement(domain, body, found.loops, found.position, self.state.syntax.unit.tokens.span(found.node.coord.line))
+
+    def _named(self, statements: list[Statement]) -> tuple[Statement, ...]:
+        """Rename loops whose counter would hide something that a statement uses."""
+        texts = set()
+        pending = [statement.body for statement in statements]
+        while pending:
+            for node in walk(pending.pop()):
+                pending += [node.array.base] if isinstance(node, Access) and node.array.base else []
+                texts.add(node.text if isinstance(node, Invariant) else node.function if isinstance(node, Call) else "")
+        used = set(re.findall(r"\w+", " ".join(texts)))
+
+        def free(name: str) -> str:
+            return free(f"{name}_") if name in used or name in self.state.syntax.unit.macros else name
+
+        return tuple(replace(statement, loops=tuple(map(free, statement.loops))) for statement in statements)
+
+    def _assume_ranges(self, endless: isl.Set) -> isl.Set:
+        """Fill in the test that no integer wraps, and return what is known of the parameters after it."""
+        parameters = self.state.parameters
+        bad = endless
+        for need in self.state.range_needs:
+            if need.value.is_affine:
+                bad = bad.union(violations(need)).coalesce()
+            else:
+                self._assume_product_fits(need)
+        holds = bad.intersect(parameters.type_ranges).complement().gist(parameters.type_ranges).coalesce()
+        parts: list[isl.Set | isl.PwAff] = [bad, *(statement.domain for statement in self.statements)]
+        for body in (*(statement.body for statement in self.statements), *self.epilogue):
+            parts += [n.value if isinstance(n, Index) else n.holds for n in walk(body) if isinstance(n, Index | Condition)]
+        context = sets.ALWAYS
+        for name in sorted({name for part in parts for name in sets.parameters_in(part)}):
+            scalar, value = parameters.all[name].value.type, sets.parameter(name)
+            if scalar.highest > LARGEST:
+                holds = holds.intersect(sets.between(value, max(scalar.lowest, -LARGEST), LARGEST))
+            if scalar.kind in ("unsigned", "bool"):
+                context = context.intersect(value.nonneg_set())
+        self.checks.holds = holds
+        return context
+
+    def _assume_product_fits(self, need: RangeNeed) -> None:
+        depths = sorted({depth for part in (need.where, *need.value.terms.values()) for depth in counters_in(part)})
+        points = points_in_loops(need.where, depths)
+        when, one = points.params().coalesce(), sets.constant(1)
+        if when.is_empty():
+            return
+        ranges = {
+            Stride(1, monomial): points.apply(isl.Map.from_pw_aff(in_loops(value, depths)))
+            for monomial, value in need.value.terms.items()
+        }
+        lowest, highest = (
+            StridedSum(((Stride(), sets.constant(limit)),))
+            for limit in (max(need.type.lowest, -LARGEST), min(need.type.highest, LARGEST))
+        )
+        self.checks.conditions += [
+            *(AtMost(when, StridedSum(()), StridedSum(((stride, one),))) for stride in ranges if stride.parameters),
+            AtMost(when, lowest, StridedSum(tuple((stride, values.dim_min(0)) for stride, values in ranges.items()))),
+            AtMost(when, StridedSum(tuple((stride, values.dim_max(0)) for stride, values in ranges.items())), highest),
+        ]
+
+    def _assert_declarations(self, first: Node) -> None:
+        state, syntax = self.state, self.state.syntax
+        for storage in self.arrays.all:
+            guard_types(state, storage.sample)
+        scope = syntax.unit.scope_at(first.coord.line)
+        for variable in state.declared_depth:
+            for word in variable.words:
+                typedef = scope.lookup(word, variable.position - 1)
+                if typedef and typedef.kind == "typedef" and isinstance(typedef.type, Scalar):
+                    syntax.type_names[word] = typedef.type
+        for name, scalar in syntax.type_names.items():
+            typedef = scope.lookup(name, first.coord.line)
+            if typedef and typedef.kind == "typedef":
+                state.assert_type(f"({name})0", scalar)
+        for name, value in state.choices.baked.items():
+            declaration = scope.lookup(name, first.coord.line)
+            if declaration and declaration.kind != "enumerator" and not syntax.unit.is_hidden(name):
+                self.checks.conditions.append(Op(INT, "==", (Invariant(LONG, name), Literal(LONG, str(value)))))
+            else:
+                state.assertions[f"({name}) == {value}"] = None
+        self.checks.assertions += state.assertions

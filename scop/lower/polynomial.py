@@ -1,0 +1,86 @@
+"""Integer values during lowering: affine functions, possibly times products of parameters.
+
+While a nest is lowered its loop counters are isl parameters too (`i0` is the outermost), so values
+from different depths combine freely. `in_loops` turns them into coordinates at the end.
+"""
+
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polygen.common import sets
+
+Monomial = tuple[str, ...]  # sorted names of parameters
+
+
+def counter(depth: int) -> str:
+    return f"i{depth}"
+
+
+def counters_in(value: isl.PwAff | isl.Set) -> list[int]:
+    return sorted(int(name[1:]) for name in sets.parameters_in(value) if name.startswith("i"))
+
+
+def without_counters(points: isl.Set, keep: frozenset[int] = frozenset()) -> isl.Set:
+    """The parameter values for which some iteration is in `points`."""
+    for position in reversed(range(points.dim(sets.PARAM))):
+        name = points.get_dim_name(sets.PARAM, position) or ""
+        if name.startswith("i") and int(name[1:]) not in keep:
+            points = points.project_out(sets.PARAM, position, 1)
+    return points.coalesce()
+
+
+def _counter_tuple(depths: list[int]) -> isl.MultiId:
+    names = isl.IdList.alloc(sets.ALWAYS.get_ctx(), len(depths))
+    for depth in depths:
+        names = names.add(sets.identifier(counter(depth)))
+    return isl.MultiId.from_id_list(sets.set_space(len(depths)), names)
+
+
+def points_in_loops(points: isl.Set, depths: list[int]) -> isl.Set:
+    return points.unbind_params(_counter_tuple(depths)).drop_unused_params()
+
+
+def in_loops(value: isl.PwAff, depths: list[int]) -> isl.PwAff:
+    unbound = isl.MultiPwAff.from_pw_aff(value).unbind_params_insert_domain(_counter_tuple(depths))
+    return unbound.get_pw_aff(0).drop_unused_params()
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """The sum of monomial * coefficient. The empty monomial holds the affine part, and is always there."""
+
+    terms: dict[Monomial, isl.PwAff]
+
+    @classmethod
+    def of(cls, value: isl.PwAff | int) -> "Polynomial":
+        return cls({(): sets.constant(value) if isinstance(value, int) else value})
+
+    @property
+    def is_invariant(self) -> bool:
+        return not any(counters_in(coefficient) for coefficient in self.terms.values())
+
+    @property
+    def is_affine(self) -> bool:
+        return len(self.terms) == 1
+
+    @property
+    def constant(self) -> int | None:
+        return sets.as_int(self.terms[()]) if self.is_affine else None
+
+    def __add__(self, other: "Polynomial") -> "Polynomial":
+        terms = dict(self.terms)
+        for monomial, value in other.terms.items():
+            terms[monomial] = terms[monomial].add(value) if monomial in terms else value
+        return Polynomial._without_zeros(terms)
+
+    def scaled(self, factor: int, monomial: Monomial = ()) -> "Polynomial":
+        terms = {tuple(sorted(own + monomial)): sets.scaled(value, factor) for own, value in self.terms.items()}
+        return Polynomial._without_zeros({(): sets.constant(0)} | terms)
+
+    @staticmethod
+    def _without_zeros(terms: dict[Monomial, isl.PwAff]) -> "Polynomial":
+        return Polynomial({key: value for key, value in terms.items() if not key or sets.as_int(value) != 0})
+
+    def __str__(self) -> str:
+        return " + ".join(f"{monomial}{value.drop_unused_params()}" for monomial, value in sorted(self.terms.items()))

@@ -1,0 +1,303 @@
+"""Walk a nest's statements in order, collecting each with the iterations that run it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+import islpy as isl
+from pycparser import c_ast
+from pycparser.c_parser import Coord
+
+from polygen.common import sets
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.ctypes import ArrayOf, CType, Pointer
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.lower.loops import can_wrap, iterations
+from polygen.scop.lower.polynomial import Polynomial, counter
+from polygen.scop.lower.references import Reference
+from polygen.scop.lower.state import NotAffine, State
+from polygen.scop.lower.syntax import Node, Subscript, assigned_by, descendants
+from polygen.scop.lower.usage import counters_of
+from polygen.scop.lower.values import Values
+from polygen.scop.model.expr import Array, Expr, Op, assign, block, element
+from polygen.scop.model.types import INT, Scalar
+
+MAX_DEPTH = 12
+MAX_STATEMENTS = 2000
+_MAX_INITIALIZED_ELEMENTS = 256
+
+_CONTROL = {
+    c_ast.While: "a 'while' loop", c_ast.DoWhile: "a 'do' loop", c_ast.Switch: "'switch'", c_ast.Goto: "'goto'",
+    c_ast.Break: "'break'", c_ast.Continue: "this 'continue'", c_ast.Return: "'return'", c_ast.Label: "a label",
+    c_ast.Case: "a case label", c_ast.Default: "a case label", c_ast.Typedef: "a typedef inside loops",
+    c_ast.StaticAssert: "a static assertion inside loops",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Found:
+    """A statement, or with `variable` a new value of a tracked variable."""
+
+    node: Node
+    where: isl.Set
+    position: tuple[int, ...]
+    loops: tuple[str, ...]
+    value: Expr | Polynomial
+    variable: Declaration | None = None
+    is_speculative: bool = False
+
+
+class Statements:
+    def __init__(self, state: State, values: Values) -> None:
+        self._state, self._values = state, values
+        self._syntax, self._affine = state.syntax, values.affine
+        self.found: list[Found] = []
+        self.endless = sets.NEVER
+        self._position = [0]
+        self._loops: list[str] = []
+        self._flags: list[Expr] = []  # conditions on data that enclose the current loop
+        self._branch: list[Expr] | None = None  # collects a branch that becomes part of one statement
+
+    def sequence(self, nodes: Sequence[Node], *, ends_iteration: bool = False) -> None:
+        for index, node in enumerate(nodes):
+            before = _before_continue(node.iftrue) if ends_iteration and isinstance(node, c_ast.If) else None
+            if before is not None:  # `if (c) continue; rest` is `if (c); else rest`
+                self._if(node, before, [*_items(node.iffalse), *nodes[index + 1 :]], ends_iteration=True)
+                return
+            self._statement(node)
+
+    def _statement(self, node: Node) -> None:
+        if what := _CONTROL.get(type(node)):
+            advice = "use counted 'for' loops and 'if'; loops inside this statement are still tried on their own"
+            span = self._syntax.unit.tokens.span(node.coord.line)
+            raise Unsupported(f"{what} is not modelled", span, "control-flow", advice)
+        match node:
+            case c_ast.Compound():
+                self.sequence(_items(node))
+            case c_ast.DeclList():
+                self.sequence(node.decls)
+            case c_ast.ExprList():
+                self.sequence(node.exprs)
+            case c_ast.For():
+                self._for(node)
+            case c_ast.If():
+                self._if(node, _items(node.iftrue), _items(node.iffalse))
+            case c_ast.Decl():
+                self._declare(node)
+            case c_ast.Cast():
+                self._statement(node.expr)
+            case c_ast.EmptyStatement() | c_ast.Constant() | c_ast.ID():
+                pass
+            case _:
+                self._expression(node)
+
+    def _record(self, node: Node, value: Expr | Polynomial, variable: Declaration | None = None) -> None:
+        state = self._state
+        if len(self.found) >= MAX_STATEMENTS:
+            message = f"the loops hold more than {MAX_STATEMENTS} statements"
+            raise self._syntax.refuse(node, message, "too-large", "split them into smaller regions")
+        position, loops = tuple(self._position), tuple(self._loops)
+        self.found.append(Found(node, state.reached, position, loops, value, variable, state.is_speculative))
+        self._position[-1] += 1
+
+    def _emit(self, node: Node, body: Expr) -> None:
+        if self._branch is not None:
+            self._branch.append(body)
+            return
+        for flag in reversed(self._flags):
+            body = Op(INT, "if", (flag, body))
+        self._record(node, body)
+
+    def _expression(self, node: Node) -> None:
+        state = self._state
+        variable = self._syntax.variable(assigned_by(node))
+        if variable and state.is_tracked(variable):
+            self._track(node, variable)
+            return
+        body = self._values.expression(node)
+        if variable and node.op == "=" and isinstance(body, Op) and (value := self._values.replay(body.operands[1])):
+            state.definitions[variable] = Op(body.type, "cast", (value,))
+        self._emit(node, body)
+
+    def _track(self, node: Node, variable: Declaration) -> None:
+        assert isinstance(variable.type, Scalar)
+        state, target = self._state, assigned_by(node)
+        self._values.check_shareable(node, variable)
+        if isinstance(node, c_ast.UnaryOp):
+            value = c_ast.BinaryOp(node.op[-1], target, c_ast.Constant("int", "1", node.coord), node.coord)
+        else:
+            value = node.rvalue if node.op == "=" else c_ast.BinaryOp(node.op[:-1], target, node.rvalue, node.coord)
+        if isinstance(value, c_ast.Assignment) and state.is_tracked(self._syntax.variable(value.lvalue)):
+            self._expression(value)  # i = j = 0
+            value = value.lvalue
+        first_need = len(state.range_needs)
+        try:
+            result = self._affine.converted(value, variable.type)
+            self._affine.check_needs(first_need)
+        except NotAffine as failure:
+            if variable not in state.usage.counters:
+                raise self._affine.untrack(node, variable, "") from None
+            advice = "start loops at values that are linear in outer counters"
+            raise self._affine.fail(failure, f"the value of '{variable.name}'", "nonaffine-loop", advice) from None
+        state.values[variable] = result
+        self._record(node, result, variable)
+
+    def _declare(self, node: Node) -> None:
+        state, syntax = self._state, self._syntax
+        variable = syntax.declaration(node) if node.name else None
+        if variable is None or not variable.is_automatic:
+            advice = "declare it before the loops"
+            raise syntax.refuse(node, "only plain local variables can be declared in loops", "declaration", advice)
+        state.declared_depth[variable] = state.depth
+        state.definitions.pop(variable, None)
+        if isinstance(variable.type, Pointer) and node.init:
+            self._freeze_pointer(node, variable.type)
+        elif node.init:
+            name = c_ast.ID(node.name, Coord("", variable.position, 1))
+            with self._collect(node) if isinstance(variable.type, ArrayOf) else nullcontext():
+                self._initialize(name, variable.type, node.init)
+
+    def _freeze_pointer(self, node: Node, declared: Pointer) -> None:
+        """Evaluate a pointer's offsets now: uses of it are read as uses of the array that it points into."""
+        place = self._syntax.pointee(node.init)
+        if isinstance(place.type, Scalar) != isinstance(declared.target, Scalar) or (
+            isinstance(place.type, Scalar | ArrayOf) and place.type != declared.target
+        ):
+            message = f"'{node.name}' views memory as another type"
+            raise self._syntax.refuse(node, message, "pointer", "declare it before the loops")
+        try:
+            for _, term in (term for step in place.steps if isinstance(step, Subscript) for term in step.terms):
+                self._state.frozen[term] = self._affine.offset(term)
+        except NotAffine as failure:
+            advice = "subscript the array directly"
+            raise self._affine.fail(failure, f"the offset of '{node.name}'", "nonaffine-subscript", advice) from None
+
+    def _initialize(self, target: Node, declared: CType, value: Node | None) -> None:
+        values = value.exprs if isinstance(value, c_ast.InitList) else [] if value is None else None
+        if not isinstance(declared, ArrayOf):
+            source = value if values is None else values[0] if values else c_ast.Constant("int", "0", target.coord)
+            self._expression(c_ast.Assignment("=", target, source, target.coord))
+            return
+        is_nested = isinstance(declared.element, ArrayOf)
+        if values is None or any(isinstance(part, c_ast.NamedInitializer) for part in values):
+            raise self._syntax.refuse(target, "this initializer is not modelled", "declaration", "list the elements")
+        if is_nested and not all(isinstance(part, c_ast.InitList) for part in values):
+            if len(values) > 1:
+                raise self._syntax.refuse(target, "the rows need braces of their own", "declaration", "add them")
+            values = [c_ast.InitList(values, target.coord)]
+        length = len(values)
+        if declared.length:
+            size = self._syntax.unit.parse_expression(declared.length)
+            try:
+                length = self._affine.number(size, range(_MAX_INITIALIZED_ELEMENTS + 1))
+            except NotAffine as failure:
+                raise self._affine.fail(failure, "the array's size", "declaration", "fill it with a loop") from None
+        for index in range(length):
+            part = c_ast.ArrayRef(target, c_ast.Constant("int", str(index), target.coord), target.coord)
+            self._initialize(part, declared.element, values[index] if index < len(values) else None)
+
+    @contextmanager
+    def _collect(self, node: Node | None = None) -> Iterator[list[Expr]]:
+        """Gather statements in place of emitting them. With `node`, emit them as one at the end."""
+        outer, parts = self._branch, list[Expr]()
+        self._branch = parts
+        yield parts
+        self._branch = outer
+        if node:
+            self._emit(node, block(*parts))
+
+    def _if(self, node: Node, then: list[Node], otherwise: list[Node], *, ends_iteration: bool = False) -> None:
+        state = self._state
+        test, holds = self._values.condition(node.cond)
+        inner = [part for top in then + otherwise for part in descendants(top)]
+        is_one_statement = self._branch is not None or (holds is None and not any(isinstance(n, c_ast.For) for n in inner))
+        flag = self._remember(node, test) if holds is None and not is_one_statement else None
+        before = dict(state.values), dict(state.definitions)
+        bodies: list[Expr] = []
+        touched: list[list[Reference]] = []
+        for nodes, is_then in ((then, True), (otherwise, False)):
+            first = len(self._values.references)
+            self._flags += [] if flag is None else [flag if is_then else Op(INT, "!", (flag,))]
+            with state.under(holds if holds is None or is_then else holds.complement()):
+                if is_one_statement:
+                    with self._collect() as parts:
+                        self.sequence(nodes, ends_iteration=ends_iteration)
+                    bodies += [block(*parts)] if parts or is_then else []
+                else:
+                    self.sequence(nodes, ends_iteration=ends_iteration)
+            del self._flags[len(self._flags) - (flag is not None) :]
+            touched.append(self._values.references[first:])
+            state.values, state.definitions = dict(before[0]), dict(before[1])
+        self._forget(inner)
+        if is_one_statement:
+            self._note_both_sides(inner, *touched)
+            self._emit(node.cond, Op(INT, "if", (test, *bodies)))
+
+    def _note_both_sides(self, inner: list[Node], then: list[Reference], otherwise: list[Reference]) -> None:
+        """What both sides of an `if` on data touch is touched for certain."""
+        branches = any(isinstance(n, c_ast.If | c_ast.TernaryOp) or getattr(n, "op", "") in ("&&", "||") for n in inner)
+        if not self._state.is_speculative and not branches and otherwise:
+            others = set(map(str, otherwise))
+            for reference in then:
+                if str(reference) in others:
+                    self._values.note_exists(reference)
+
+    def _remember(self, node: Node, test: Expr) -> Expr:
+        """Store a condition on data in a temporary, for the statements of the loops under it."""
+        depth = self._state.depth
+        array = Array.temporary(f"F{len(self.found)}", "taken", INT, depth, depth)
+        flag = element(array, [sets.parameter(counter(outer)) for outer in range(depth)])
+        self._emit(node.cond, assign(flag, Op(INT, "!", (Op(INT, "!", (test,)),))))
+        return flag
+
+    def _assigned_in(self, nodes: list[Node]) -> dict[Declaration, Node]:
+        return {variable: node for node in nodes if (variable := self._syntax.variable(assigned_by(node)))}
+
+    def _forget(self, nodes: list[Node]) -> None:
+        for variable in self._assigned_in(nodes):
+            self._state.definitions.pop(variable, None)
+            self._state.values[variable] = None
+
+    def _for(self, node: Node) -> None:
+        state, syntax = self._state, self._syntax
+        if state.depth == MAX_DEPTH:
+            span = syntax.unit.tokens.span(node.coord.line)
+            raise Unsupported(f"loops nest more than {MAX_DEPTH} deep", span, "too-large", "flatten some of them")
+        if node.init:
+            self._statement(node.init)
+        body = list(descendants(node.stmt))
+        counters = [variable for variable in counters_of(syntax, node) if state.is_tracked(variable)]
+        for variable, change in self._assigned_in(body).items():
+            if variable in counters:
+                raise self._affine.untrack(change, variable, "is changed in the loop's body")
+        starts = {variable: self._affine.tracked_value(node, variable) for variable in counters}
+        self._forget(body)
+        loop = iterations(state, self._affine, node, starts)
+        self.endless = self.endless.union(loop.endless)
+
+        outside = state.reached
+        state.values |= loop.inside
+        state.reached, state.depth = loop.domain, state.depth + 1
+        self._position.append(0)
+        self._loops.append(loop.name)
+        self.sequence(_items(node.stmt), ends_iteration=True)
+        self._loops.pop()
+        self._position.pop()
+        state.reached, state.depth = outside, state.depth - 1
+
+        self._position[-1] += 1
+        self._forget(body)
+        for variable, value in loop.after.items():
+            assert isinstance(variable.type, Scalar)
+            state.values[variable] = None if node.next is None and can_wrap(variable.type) else value
+            self._record(node, value, variable)
+
+
+def _items(node: Node | None) -> list[Node]:
+    return list(node.block_items or ()) if isinstance(node, c_ast.Compound) else [] if node is None else [node]
+
+
+def _before_continue(branch: Node) -> list[Node] | None:
+    """The statements of a branch that ends in `continue`."""
+    items = _items(branch)
+    return items[:-1] if items and isinstance(items[-1], c_ast.Continue) else None

@@ -1,0 +1,254 @@
+"""Questions about pycparser's nodes: what a name means, an expression's type, and the memory that it names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from pycparser import c_ast, c_generator
+
+from polygen.common.diagnostics import Span, Unsupported
+from polygen.scop.c import literals
+from polygen.scop.c.ctypes import BASIC_WORDS, ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct, basic_type
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.unit import Unit
+from polygen.scop.lower import library
+from polygen.scop.model.expr import INCREMENTS
+from polygen.scop.model.types import INT, SIZE, Scalar, common_type, promoted
+
+Node: TypeAlias = c_ast.Node
+
+COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+
+
+@dataclass(frozen=True)
+class Subscript:
+    """A pair of brackets, or a `*` or `->`, and the signed terms that add up to its index."""
+
+    terms: tuple[tuple[int, Node], ...]
+    through_pointer: bool
+    is_restrict: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """An lvalue: a variable, then subscripts and member names."""
+
+    root: Declaration
+    steps: tuple[Subscript | str, ...]
+    type: CType
+
+    @property
+    def signature(self) -> tuple[object, ...]:
+        """Equal for places that differ only in their indices."""
+        return (self.root, *(step if isinstance(step, str) else None for step in self.steps))
+
+    def then(self, step: Subscript | str, type: CType) -> "Place":
+        return Place(self.root, (*self.steps, step), type)
+
+
+def descendants(node: Node) -> Iterator[Node]:
+    """A node and all below it, but neither member names nor what `sizeof` leaves unevaluated."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, c_ast.StructRef):
+            pending.append(node.name)
+        elif not is_sizeof(node):
+            pending += reversed(list(node))
+
+
+def is_sizeof(node: Node) -> bool:
+    return isinstance(node, c_ast.UnaryOp) and node.op in ("sizeof", "_Alignof")
+
+
+def is_element(node: Node) -> bool:
+    """Whether a node is a subscript, a member or a dereference."""
+    return isinstance(node, c_ast.ArrayRef | c_ast.StructRef) or (isinstance(node, c_ast.UnaryOp) and node.op == "*")
+
+
+def assigned_by(node: Node) -> Node | None:
+    """The lvalue that a node stores to."""
+    if isinstance(node, c_ast.Assignment):
+        return node.lvalue
+    return node.expr if isinstance(node, c_ast.UnaryOp) and node.op in INCREMENTS else None
+
+
+def text_of(node: Node) -> str:
+    return str(c_generator.CGenerator(reduce_parentheses=True).visit(node))
+
+
+class Syntax:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.pointer_values: dict[Declaration, Node] = {}  # pointers that only rename part of an array
+        self.type_names: dict[str, Scalar] = {}  # the typedefs that casts have used
+        self._types: dict[Node, CType] = {}
+
+    def span(self, node: Node) -> Span:
+        positions = [part.coord.line for part in descendants(node) if part.coord]
+        tokens, last = self.unit.tokens, max(positions, default=0)
+        while tokens[last + 1] == "]":
+            last += 1
+        return tokens.span(min(positions, default=0), last)
+
+    def refuse(self, node: Node, message: str, code: str, help: str) -> Unsupported:
+        return Unsupported(message, self.span(node), code, help)
+
+    def lookup(self, node: Node) -> Declaration | None:
+        """The declaration of an identifier, or the one that a `Decl` node makes."""
+        position = node.coord.line
+        if self.unit.hidden_macro(position):
+            return None
+        while self.unit.tokens[position] != node.name:  # a declarator's node may sit on its `*` or `(`
+            position += 1
+        return self.unit.scope_at(position).lookup(node.name, position)
+
+    def declaration(self, node: Node) -> Declaration:
+        if found := self.lookup(node):
+            return found
+        advice = "declare it, or pass the -I and -D options that you compile this file with"
+        raise self.refuse(node, f"'{node.name}' is not declared", "undeclared", advice)
+
+    def variable(self, node: Node) -> Declaration | None:
+        """The variable that a node is, if it is nothing more than one."""
+        found = self.lookup(node) if isinstance(node, c_ast.ID) else None
+        return found if found and found.kind in ("object", "parameter") else None
+
+    def constant_value(self, node: Node) -> Node | None:
+        """The expansion of a size macro that was kept symbolic."""
+        macro = self.unit.hidden_macro(node.coord.line) if isinstance(node, c_ast.ID) else None
+        return self.unit.parse_constant(macro.expansion) if macro and not macro.type else None
+
+    def scalar_type(self, node: Node) -> Scalar:
+        found = self.type_of(node)
+        if isinstance(found, Scalar):
+            return found
+        what = found.what if isinstance(found, Opaque) else "a struct" if isinstance(found, Struct) else "a pointer"
+        advice = "compute with plain numbers and array elements; use subscripts in place of moving pointers"
+        raise self.refuse(node, f"'{text_of(node)}' is {what}", "unsupported-type", advice)
+
+    def type_of(self, node: Node) -> CType:
+        if node not in self._types:
+            self._types[node] = self._compute_type(node)
+        return self._types[node]
+
+    def _compute_type(self, node: Node) -> CType:
+        match node:
+            case c_ast.Constant():
+                return literals.type_of(node.value) or Opaque("not a plain number")
+            case c_ast.ID():
+                if macro := self.unit.hidden_macro(node.coord.line):
+                    return macro.type or self.type_of(self.constant_value(node))
+                declaration = self.declaration(node)
+                return INT if declaration.kind == "enumerator" else declaration.type
+            case c_ast.ArrayRef() | c_ast.StructRef() | c_ast.UnaryOp(op="*"):
+                return self.place(node).type
+            case c_ast.UnaryOp():
+                return self._unary_type(node)
+            case c_ast.BinaryOp():
+                return self._binary_type(node)
+            case c_ast.TernaryOp():
+                return common_type(self.scalar_type(node.iftrue), self.scalar_type(node.iffalse))
+            case c_ast.Assignment():
+                return self.type_of(node.lvalue)
+            case c_ast.ExprList():
+                return self.type_of(node.exprs[-1])
+            case c_ast.Cast():
+                return self._named_type(node.to_type.type)
+            case c_ast.FuncCall():
+                return self._result_type(node)
+        return Opaque("a kind of expression that is not modelled")
+
+    def _unary_type(self, node: Node) -> CType:
+        if is_sizeof(node):
+            return SIZE
+        if node.op == "&":
+            return Pointer(self.type_of(node.expr))
+        if node.op in INCREMENTS:
+            return self.type_of(node.expr)
+        return INT if node.op == "!" else promoted(self.scalar_type(node.expr))
+
+    def _binary_type(self, node: Node) -> CType:
+        if node.op in COMPARISONS | {"&&", "||"}:
+            return INT
+        for side in (self.type_of(node.left), self.type_of(node.right)):
+            if isinstance(side, Pointer | ArrayOf):
+                return side
+        left, right = self.scalar_type(node.left), self.scalar_type(node.right)
+        return promoted(left) if node.op in ("<<", ">>") else common_type(left, right)
+
+    def _named_type(self, node: Node) -> CType:
+        if isinstance(node, c_ast.PtrDecl):
+            return Pointer(self._named_type(node.type))
+        if not isinstance(node, c_ast.TypeDecl) or not isinstance(node.type, c_ast.IdentifierType):
+            return Opaque("a cast to a type that is not modelled")
+        names, position = node.type.names, node.type.coord.line
+        if names[0] in BASIC_WORDS:
+            return basic_type(names)
+        typedef = self.unit.scope_at(position).lookup(names[0], position)
+        found = typedef.type if typedef else Opaque(f"of type {names[0]}")
+        if isinstance(found, Scalar):
+            self.type_names[names[0]] = found
+        return found
+
+    def _result_type(self, call: Node) -> CType:
+        if not isinstance(call.name, c_ast.ID):
+            return Opaque("a call through a pointer")
+        declaration = self.lookup(call.name)
+        if declaration and isinstance(declaration.type, FunctionOf):
+            return declaration.type.result
+        return library.builtin_type(call.name.name) or Opaque("a call of a function whose declaration is not in sight")
+
+    def place(self, node: Node) -> Place:
+        match node:
+            case c_ast.ID():
+                declaration = self.declaration(node)
+                return Place(declaration, (), declaration.type)
+            case c_ast.UnaryOp(op="*"):
+                return self.pointee(node.expr)
+            case c_ast.ArrayRef():
+                return self._offset(node.name, 1, node.subscript)
+            case c_ast.StructRef():
+                whole = self.pointee(node.name) if node.type == "->" else self.place(node.name)
+                members = whole.type.members if isinstance(whole.type, Struct) else {}
+                what = whole.type.what if isinstance(whole.type, Opaque) else "something that is not modelled"
+                return whole.then(node.field.name, members.get(node.field.name) or Opaque(f"part of {what}"))
+        raise self._not_an_array(node)
+
+    def pointee(self, node: Node) -> Place:
+        """The element that an expression of pointer or array type points at."""
+        match node:
+            case c_ast.BinaryOp(op="+" | "-"):
+                return self._offset(node.left, 1 if node.op == "+" else -1, node.right)
+            case c_ast.UnaryOp(op="&"):
+                inner = self.place(node.expr)
+                if inner.steps and isinstance(inner.steps[-1], Subscript):
+                    return inner
+            case c_ast.Cast():
+                inner = self.pointee(node.expr)
+                if self.type_of(node) == Pointer(inner.type):
+                    return inner
+            case c_ast.ID() | c_ast.ArrayRef() | c_ast.StructRef() | c_ast.UnaryOp(op="*"):
+                holder = self.place(node)
+                if holder.root in self.pointer_values and not holder.steps:
+                    return self.pointee(self.pointer_values[holder.root])
+                if isinstance(holder.type, ArrayOf):
+                    return holder.then(Subscript((), False), holder.type.element)
+                if isinstance(holder.type, Pointer):
+                    return holder.then(Subscript((), True, holder.type.restrict), holder.type.target)
+                if isinstance(holder.type, Opaque):
+                    self.scalar_type(node)
+        raise self._not_an_array(node)
+
+    def _offset(self, pointer: Node, sign: int, index: Node) -> Place:
+        if sign > 0 and isinstance(self.type_of(pointer), Scalar):
+            pointer, index = index, pointer
+        start = self.pointee(pointer)
+        last = start.steps[-1]
+        assert isinstance(last, Subscript)
+        return replace(start, steps=(*start.steps[:-1], replace(last, terms=(*last.terms, (sign, index)))))
+
+    def _not_an_array(self, node: Node) -> Unsupported:
+        advice = "use subscripts on a pointer or array that does not change inside the loops"
+        return self.refuse(node, f"cannot tell what '{text_of(node)}' points to", "pointer", advice)

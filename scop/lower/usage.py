@@ -1,0 +1,109 @@
+"""How variables are used, inside a nest and in the rest of its function. Found before lowering starts."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+from pycparser import c_ast
+
+from polygen.scop.c.ctypes import Pointer
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.structure import Function
+from polygen.scop.lower.syntax import Node, Subscript, Syntax, assigned_by, descendants
+from polygen.scop.model.types import Scalar
+
+
+def counters_of(syntax: Syntax, loop: Node) -> list[Declaration]:
+    """The variables that a `for` loop's header steps."""
+    parts = [node for part in (loop.next, loop.cond) if part for node in descendants(part)]
+    return list(dict.fromkeys(v for node in parts if (target := assigned_by(node)) and (v := syntax.variable(target))))
+
+
+class Usage:
+    def __init__(self, syntax: Syntax, function: Function, nodes: list[Node], positions: range) -> None:
+        self._syntax = syntax
+        self._function = function
+        self._mentions = syntax.unit.mentions(function)
+        self._positions = positions
+        self.counters: set[Declaration] = set()
+        self.written: set[tuple[object, ...]] = set()  # signatures of places
+        self.written_roots: set[Declaration] = set()
+        everything = [node for top in nodes for node in descendants(top)]
+        for node in everything:
+            if isinstance(node, c_ast.For):
+                self.counters.update(counters_of(syntax, node))
+            elif isinstance(node, c_ast.Decl) and node.name:
+                variable = syntax.declaration(node)
+                self.written_roots.add(variable)
+                self.written.add((variable,))
+                if isinstance(variable.type, Pointer) and node.init:
+                    syntax.pointer_values[variable] = node.init
+            elif target := assigned_by(node):
+                place = syntax.place(target)
+                self.written.add(place.signature)
+                if not any(isinstance(step, Subscript) and step.through_pointer for step in place.steps):
+                    self.written_roots.add(place.root)
+        self.affine_variables = self._affine_variables(everything)
+
+    def _affine_variables(self, everything: list[Node]) -> set[Declaration]:
+        """Loop counters, and integer variables whose every assignment looks as if it could be affine."""
+        syntax = self._syntax
+        sources: dict[Declaration, list[Node]] = {}
+        for node in everything:
+            if isinstance(node, c_ast.Decl) and node.name:
+                sources.setdefault(syntax.declaration(node), []).extend(descendants(node.init) if node.init else ())
+            elif (target := assigned_by(node)) and (variable := syntax.variable(target)):
+                sources.setdefault(variable, []).extend(descendants(getattr(node, "rvalue", target)))
+        found = {v for v in sources if isinstance(v.type, Scalar) and v.type.is_integer and v.type.kind != "bool"}
+        dropped = sources.keys() - found
+        while True:
+            doubtful = {v for v in found - self.counters if any(self._reads_data(n, dropped) for n in sources[v])}
+            if not doubtful:
+                return found
+            found, dropped = found - doubtful, dropped | doubtful
+
+    def _reads_data(self, node: Node, dropped: set[Declaration]) -> bool:
+        if isinstance(node, c_ast.ArrayRef):
+            return any(self._syntax.variable(part) in self.written_roots for part in descendants(node))
+        return self._syntax.variable(node) in dropped
+
+    def is_local(self, variable: Declaration) -> bool:
+        return variable.position in self._positions
+
+    def escapes(self, variable: Declaration) -> bool:
+        """Whether a pointer could lead to a variable."""
+        if self.is_local(variable) or "register" in variable.words:
+            return False
+        mentions = self._mentions
+        if not variable.is_automatic or variable.name in mentions.address_taken or mentions.has_nested_function:
+            return True
+        return not isinstance(variable.type, Scalar | Pointer) and self._is_mentioned(variable, anywhere=True)
+
+    def is_live_out(self, variable: Declaration) -> bool:
+        if self.is_local(variable):
+            return False
+        return self.escapes(variable) or self._is_mentioned(variable, anywhere=self._repeats)
+
+    def is_untouched_parameter(self, variable: Declaration) -> bool:
+        changeable = self._mentions.assigned | self._mentions.address_taken
+        return variable.kind == "parameter" and variable.name not in changeable
+
+    def _is_mentioned(self, variable: Declaration, *, anywhere: bool) -> bool:
+        """Whether text after the nest, or `anywhere` outside it, could see the variable's value."""
+        nest, mentions = self._positions, self._mentions
+        for position in reversed(mentions.positions.get(variable.name, [])):
+            if position >= nest.stop or (anywhere and variable.position < position < nest.start):
+                loop = mentions.resetting_loop.get((variable.name, position))
+                if loop is None or nest.start in loop:
+                    return True
+        return False
+
+    @cached_property
+    def _repeats(self) -> bool:
+        """Whether text before the nest can run after it."""
+        statement, start = self._function.body, self._positions.start
+        while statement.tokens.start < start:
+            if statement.kind in ("for", "while", "do"):
+                return True
+            children = statement.children
+            statement = children[bisect_right(children, start, key=lambda child: child.tokens.start) - 1]
+        return self._mentions.can_jump

@@ -1,0 +1,259 @@
+"""C expressions as `Expr` trees, with a `Reference` for each use of memory."""
+
+import re
+from dataclasses import replace
+
+import islpy as isl
+from pycparser import c_ast
+
+from polygen.common import sets
+from polygen.scop.c.ctypes import ArrayOf
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.lower.affine import Affine
+from polygen.scop.lower.constants import current_value
+from polygen.scop.lower.polynomial import Polynomial, without_counters
+from polygen.scop.lower.references import POINTER, Reference
+from polygen.scop.lower.state import NotAffine, State
+from polygen.scop.lower.syntax import Node, Place, Subscript, assigned_by, descendants, is_element, is_sizeof, text_of
+from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS, Call, Condition, Expr, Index, Invariant, Literal, Op
+from polygen.scop.model.expr import is_op, rewrite, walk  # fmt: skip
+from polygen.scop.model.types import INT, LONG, SIZE, Scalar
+
+
+class _NotReplayable(Exception):
+    pass
+
+
+class Values:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._syntax = state.syntax
+        self.affine = Affine(state, self._parameter_for)
+        self.references: list[Reference] = []
+        self.read_by_calls: dict[Declaration, Node] = {}
+        self._in_parameter = False
+
+    def expression(self, node: Node) -> Expr:
+        if isinstance(node, c_ast.FuncCall):
+            return self._call(node)
+        scalar = self._syntax.scalar_type(node)
+        if target := assigned_by(node):
+            operands = [self.expression(node.rvalue)] if isinstance(node, c_ast.Assignment) else []
+            return Op(scalar, node.op, (self._target(target), *operands))
+        match node:
+            case c_ast.Constant():
+                return Literal(scalar, node.value)
+            case c_ast.ID():
+                return self._name(node, scalar)
+            case _ if is_element(node):
+                return self._read(node, scalar)
+            case _ if is_sizeof(node):
+                return self._sizeof(node)
+            case c_ast.UnaryOp():
+                return Op(scalar, node.op, (self.expression(node.expr),))
+            case c_ast.Cast():
+                return Op(scalar, "cast", (self.expression(node.expr),))
+            case c_ast.BinaryOp(op="&&" | "||"):
+                test, holds = self.condition(node.left)
+                with self._state.under(holds.complement() if holds is not None and node.op == "||" else holds):
+                    return Op(INT, node.op, (test, self.condition(node.right)[0]))
+            case c_ast.BinaryOp():
+                return Op(scalar, node.op, (self.expression(node.left), self.expression(node.right)))
+            case c_ast.TernaryOp():
+                test, holds = self.condition(node.cond)
+                with self._state.under(holds):
+                    chosen = self.expression(node.iftrue)
+                with self._state.under(None if holds is None else holds.complement()):
+                    return Op(scalar, "?:", (test, chosen, self.expression(node.iffalse)))
+        return Op(scalar, ",", tuple([self.expression(part) for part in node.exprs]))
+
+    def condition(self, node: Node) -> tuple[Expr, isl.Set | None]:
+        """An expression that is used as a truth value, and where it holds if that is affine."""
+        holds = None if self._in_parameter else self.affine.guard(node)
+        return (self.expression(node) if holds is None else Condition(INT, holds)), holds
+
+    def _name(self, node: Node, scalar: Scalar) -> Expr:
+        variable = self._syntax.variable(node)
+        if variable and self._state.is_tracked(variable):
+            return self.integer(self.affine.tracked_value(node, variable), scalar)
+        if variable:
+            return self._read(node, scalar)
+        macro = self._syntax.unit.macros.history(node.name) if self._syntax.unit.hidden_macro(node.coord.line) else []
+        if not (macro and macro[-1] and macro[-1].is_system):
+            self._state.assert_type(node.name, scalar)
+            self._state.assertions |= {f"~{node.name} == ~({node.name})": None} if macro else {}
+        return Invariant(scalar, node.name)
+
+    @staticmethod
+    def integer(value: Polynomial, scalar: Scalar) -> Expr:
+        """A tracked value as an expression."""
+        total: Expr = Index(scalar if value.is_affine else LONG, value.terms[()])
+        for monomial, coefficient in value.terms.items():
+            term: Expr = Index(LONG, coefficient)
+            for name in monomial:
+                term = Op(LONG, "*", (term, Index(LONG, sets.parameter(name))))
+            total = Op(LONG, "+", (term, total)) if monomial else total
+        return total if value.is_affine else Op(scalar, "cast", (total,))
+
+    def _sizeof(self, node: Node) -> Expr:
+        for part in descendants(node.expr):
+            if (variable := self._syntax.variable(part)) and self._state.usage.is_local(variable):
+                message = f"the size of '{variable.name}', which is declared inside the loops, is not modelled"
+                raise self._syntax.refuse(node, message, "sizeof", "write the size as a number or a macro")
+        return Invariant(SIZE, text_of(node))
+
+    def _call(self, node: Node) -> Expr:
+        syntax, callee = self._syntax, self._state.purity.of(node)
+        for variable in callee.reads:
+            is_hidden = syntax.unit.scope_at(node.coord.line).lookup(variable.name, node.coord.line) is not variable
+            if is_hidden or variable.name in {root.name for root in self._state.usage.written_roots}:
+                message = f"'{node.name.name}' reads '{variable.name}', which these loops may change"
+                raise syntax.refuse(node.name, message, "call", "pass the value as an argument")
+            self.read_by_calls[variable] = node
+        arguments = tuple([self.expression(argument) for argument in (node.args.exprs if node.args else ())])
+        return Call(syntax.scalar_type(node), node.name.name, arguments, callee.in_library)
+
+    def _read(self, node: Node, scalar: Scalar) -> Expr:
+        place = self._syntax.place(node)
+        reference = self.reference(node, place, scalar, is_write=False)
+        usage = self._state.usage
+        if reference.indices or place.signature in usage.written or usage.is_local(place.root):
+            return reference
+        return Invariant(scalar, ".".join([place.root.name, *map(str, place.steps)]))
+
+    def _target(self, node: Node) -> Reference:
+        variable = self._syntax.variable(node)
+        if variable and self._state.is_tracked(variable):
+            raise self.affine.untrack(node, variable, "is changed inside an expression")
+        if variable:
+            self._state.definitions.pop(variable, None)
+        return self.reference(node, self._syntax.place(node), self._syntax.scalar_type(node), is_write=True)
+
+    def reference(self, node: Node, place: Place, scalar: Scalar, *, is_write: bool) -> Reference:
+        self.check_shareable(node, place.root)
+        indices: list[Polynomial | Expr] = []
+        pointer = None
+        for position, step in enumerate(place.steps):
+            if isinstance(step, Subscript):
+                if step.through_pointer:
+                    holder = replace(place, steps=place.steps[:position])
+                    load = self._record(node, holder, POINTER, indices, pointer, is_write=False)
+                    pointer = load if position else None
+                indices.append(self._index(node, step, is_write))
+        return self._record(node, place, scalar, indices, pointer, is_write=is_write)
+
+    def check_shareable(self, node: Node, variable: Declaration) -> None:
+        if "_Thread_local" in variable.words or variable.name in self._syntax.unit.thread_private:
+            advice = "copy it to an ordinary variable before the loops"
+            raise self._syntax.refuse(node, f"'{variable.name}' is thread-local", "thread-local", advice)
+
+    def _record(
+        self,
+        node: Node,
+        place: Place,
+        scalar: Scalar,
+        indices: list[Polynomial | Expr],
+        pointer: Reference | None,
+        *,
+        is_write: bool,
+    ) -> Reference:
+        state = self._state
+        replayed = [index if isinstance(index, Polynomial) else self.replay(index) for index in indices]
+        known = tuple(index for index in replayed if index is not None)
+        reference = Reference(
+            scalar, len(self.references), node, place, tuple(indices), state.reached, is_write, state.is_speculative,
+            pointer, known if len(known) == len(indices) else None,
+        )  # fmt: skip
+        self.references.append(reference)
+        if not state.is_speculative:
+            self.note_exists(reference)
+        return reference
+
+    def note_exists(self, reference: Reference) -> None:
+        """Remember memory that the original certainly touches, if a test at entry might want to read it."""
+        is_member = bool(reference.place.steps) and isinstance(reference.place.steps[-1], str)
+        if reference.indices and reference.is_affine and (reference.type.is_integer or is_member):
+            name, where = reference.container
+            known = self._state.dereferenced
+            known[name] = known[name].union(where).coalesce() if name in known else where
+
+    def is_safe_ahead(self, expr: Expr) -> bool:
+        """Whether evaluating an expression cannot trap, even where data keeps the original from doing so."""
+        for part in walk(expr):
+            if isinstance(part, Call) or (is_op(part, "/", "%", "<<", ">>") and part.type.is_integer):
+                return False
+            if isinstance(part, Reference) and part.indices:
+                name, where = part.container
+                if not part.is_affine or not where.is_subset(self._state.dereferenced.get(name, sets.NEVER)):
+                    return False
+        return True
+
+    def _index(self, node: Node, subscript: Subscript, is_write: bool) -> Polynomial | Expr:
+        state = self._state
+        try:
+            with state.attempt():
+                first, total = len(state.range_needs), Polynomial.of(0)
+                for sign, term in subscript.terms:
+                    total += self.affine.offset(term).scaled(sign)
+                self.affine.check_needs(first)
+                return total
+        except NotAffine as failure:
+            if is_write:
+                advice = "stores need subscripts that are linear in the loop counters; reads may use any"
+                what = f"the subscript of '{self._syntax.place(node).root.name}'"
+                raise self.affine.fail(failure, what, "nonaffine-subscript", advice) from None
+        result: Expr | None = None
+        for sign, term in subscript.terms:
+            value = self.integer(state.frozen[term], LONG) if term in state.frozen else self.expression(term)
+            if len(subscript.terms) > 1 or sign < 0:
+                value = Op(LONG, "cast", (value,))
+                value = Op(LONG, "+" if sign > 0 else "-", (value,) if result is None else (result, value))
+            result = value
+        assert result is not None
+        return result
+
+    def replay(self, expr: Expr) -> Expr | None:
+        """The same value from data that the nest never changes, or None."""
+
+        def change(part: Expr) -> Expr:
+            if isinstance(part, Op) and part.op in ASSIGNMENTS | INCREMENTS:
+                raise _NotReplayable
+            if not isinstance(part, Reference):
+                return part
+            if not part.place.steps and part.place.root in self._state.definitions:
+                return self._state.definitions[part.place.root]
+            usage = self._state.usage
+            if part.replayed is None or part.place.signature in usage.written or usage.is_local(part.place.root):
+                raise _NotReplayable
+            return replace(part, indices=part.replayed)
+
+        try:
+            return rewrite(expr, change)
+        except _NotReplayable:
+            return None
+
+    def _parameter_for(self, node: Node, as_truth: bool) -> isl.PwAff:
+        state = self._state
+        outer, self._in_parameter = self._in_parameter, True
+        try:
+            value = self.expression(node)
+        finally:
+            self._in_parameter = outer
+        if as_truth:
+            value = Op(INT, "!", (Op(INT, "!", (value,)),))
+        if state.is_speculative and not self.is_safe_ahead(value):
+            raise NotAffine(node, "can only be evaluated once a condition on data holds")
+        names = re.findall(r"\b[A-Za-z_]\w*", text_of(node))
+        label = "test" if as_truth else names[-1] if names else "size"
+        if isinstance(value, Invariant):
+            estimate = current_value(self._syntax, node) if isinstance(node, c_ast.ID) else None
+            return state.parameters.add(value, label, estimate=estimate)
+        return state.parameters.add(value, label, without_counters(state.reached))
+
+    def watch(self, node: Node, variable: Declaration, *, is_write: bool) -> None:
+        """Have a variable tested for overlap, although no statement shows that it is used."""
+        scalar = variable.type
+        while isinstance(scalar, ArrayOf):
+            scalar = scalar.element
+        place = Place(variable, (), variable.type)
+        self._record(node, place, scalar if isinstance(scalar, Scalar) else INT, [], None, is_write=is_write)

@@ -1,0 +1,77 @@
+"""What is evaluated at a nest's entry: its parameters, and the tests of the model's assumptions.
+
+If a test fails, the original loops run.
+"""
+
+from dataclasses import dataclass, field
+
+import islpy as isl
+
+from polygen.scop.model.expr import Access, Expr, Stride
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An integer that does not change during the nest."""
+
+    name: str  # in isl
+    label: str
+    value: Expr
+    when: isl.Set | None = None  # where the original evaluates it, if doing so could trap
+    estimate: int | None = None  # its value in the file as translated, if that is known
+
+
+@dataclass(frozen=True, eq=False)
+class Extent:
+    """The bytes from the element `first` to the end of the element `last`, or the whole variable `first` is in."""
+
+    when: isl.Set
+    first: Access
+    last: Access | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Extents that only a loop can find: one for each row pointer, or for each indirect read."""
+
+    extent: Extent  # a function of the points of its `when`
+    is_written: bool
+    avoids: tuple[Extent, ...]
+
+
+@dataclass(frozen=True)
+class StridedSum:
+    """The sum of `stride * value` over some terms. Values are functions of the parameters."""
+
+    terms: tuple[tuple[Stride, isl.PwAff], ...]
+
+
+@dataclass(frozen=True)
+class AtMost:
+    """Where `when` holds, `left <= right`. Products of parameters put this beyond isl."""
+
+    when: isl.Set
+    left: StridedSum
+    right: StridedSum
+
+
+@dataclass(frozen=True)
+class RowFits:
+    """Where `when` holds, the brackets at `step` of the access have room for `needed` elements."""
+
+    when: isl.Set
+    access: Access
+    step: int
+    needed: StridedSum
+
+
+@dataclass
+class Checks:
+    holds: isl.Set  # of the parameters
+    conditions: list[Expr | AtMost | RowFits] = field(default_factory=list)
+    disjoint: list[tuple[Extent, Extent]] = field(default_factory=list)
+    scans: list[Scan] = field(default_factory=list)  # a written one must also miss every other row
+    # What was taken from the preprocessor and the declarations, tested when the output is compiled:
+    same_text: list[tuple[str, str]] = field(default_factory=list)  # a macro, and what it stood for
+    assertions: list[str] = field(default_factory=list)  # constant expressions
+    branches: list[tuple[str, bool]] = field(default_factory=list)  # a directive, and whether it may be taken

@@ -1,0 +1,115 @@
+"""What one execution of a statement reads and writes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS, Access, Condition, Expr, Index, Op, children, key
+
+# Above this many reads of one array, a stencil's points are modelled as the box around them.
+_MAX_DISTINCT_READS = 12
+
+
+@dataclass(frozen=True)
+class Effect:
+    access: Access
+    is_write: bool
+    where: isl.Set  # the instances that can get here, unnamed
+    is_certain: bool  # all of them do, whatever the data
+    is_exposed: bool = False  # a read that may see what another instance wrote
+
+    def relation(self, statement: str) -> isl.Map:
+        space = self.where.get_space()
+        result = isl.Map.from_domain(self.where)
+        for index in self.access.indices:
+            if isinstance(index, Index):
+                result = result.flat_range_product(sets.relation(space, [index.value]))
+            else:
+                result = result.add_dims(sets.OUT, 1)
+        return result.set_tuple_name(sets.IN, statement).set_tuple_name(sets.OUT, self.access.array.name)
+
+
+def effects_of(body: Expr, domain: isl.Set) -> list[Effect]:
+    walker = _Walker()
+    walker.visit(body, domain, True, {})
+    return walker.effects
+
+
+class _Walker:
+    """Visits in execution order. `written` holds, for each element, the instances that have stored it by now."""
+
+    def __init__(self) -> None:
+        self.effects: list[Effect] = []
+
+    def visit(self, expr: Expr, where: isl.Set, certain: bool, written: dict[str, isl.Set]) -> None:
+        if isinstance(expr, Op) and expr.op in ("if", "?:", "&&", "||"):
+            self.visit(expr.operands[0], where, certain, written)
+            self._branches(expr, where, certain, written)
+        elif isinstance(expr, Op) and expr.op in ASSIGNMENTS | INCREMENTS and isinstance(expr.operands[0], Access):
+            target = expr.operands[0]
+            for operand in (*target.indices, *expr.operands[1:]) if expr.op == "=" else expr.operands:
+                self.visit(operand, where, certain, written)
+            self.effects.append(Effect(target, True, where, certain))
+            place = key(target)
+            written[place] = written[place].union(where).coalesce() if place in written else where
+        else:
+            for operand in children(expr):
+                self.visit(operand, where, certain, written)
+            if isinstance(expr, Access):
+                stored = written.get(key(expr)) if written and expr.is_affine else None
+                self.effects.append(Effect(expr, False, where, certain, stored is None or not where.is_subset(stored)))
+
+    def _branches(self, expr: Op, where: isl.Set, certain: bool, written: dict[str, isl.Set]) -> None:
+        test, *branches = expr.operands
+        if isinstance(test, Condition):
+            sides = [where.intersect(test.holds), where.subtract(test.holds)]
+            for branch, side in zip(branches, sides[::-1] if expr.op == "||" else sides, strict=False):
+                self.visit(branch, side, certain, written)
+            return
+        first = len(self.effects)
+        outcomes = [dict(written) for _ in branches]
+        for branch, outcome in zip(branches, outcomes, strict=True):
+            self.visit(branch, where, False, outcome)
+        if len(outcomes) == 2:
+            both = {place: outcomes[0][place].intersect(outcomes[1][place]) for place in outcomes[0].keys() & outcomes[1]}
+            for position, effect in enumerate(self.effects[first:], first) if certain else ():
+                if effect.is_write and (stored := both.get(key(effect.access))) and effect.where.is_subset(stored):
+                    self.effects[position] = replace(effect, is_certain=True)
+            written |= both
+
+
+def merged_relation(effects: list[Effect], statement: str, *, exact: bool) -> isl.Map:
+    """The union of effects on one array. Unless `exact`, many neighbours widen to their bounding box."""
+    if exact or len(effects) <= _MAX_DISTINCT_READS:
+        parts = [effect.relation(statement) for effect in effects]
+    else:
+        parts = _boxes(effects, statement)
+    result = parts[0]
+    for part in parts[1:]:
+        result = result.union(part)
+    return result.coalesce()
+
+
+def _boxes(effects: list[Effect], statement: str) -> list[isl.Map]:
+    groups: dict[object, list[tuple[Effect, list[int]]]] = defaultdict(list)
+    for effect in effects:
+        affs = [aff for value in effect.access.values if (aff := sets.only_piece(value))]
+        if len(affs) == len(effect.access.indices) and all(v.domain().plain_is_universe() for v in effect.access.values):
+            shape = (id(effect.where), *(str(aff.set_constant_val(sets.val(0))) for aff in affs))
+            groups[shape].append((effect, [aff.get_constant_val().to_python() for aff in affs]))
+        else:
+            groups[id(effect.where), key(effect.access)] = [(effect, [])]
+    parts = []
+    for members in groups.values():
+        effect, origin = members[0]
+        part = effect.relation(statement)
+        if len(members) > 1:
+            offsets = isl.Set.universe(part.get_space().range())
+            for position, value in enumerate(sets.coordinates(offsets.get_space())):
+                column = [point[position] - origin[position] for _, point in members]
+                offsets = offsets.intersect(sets.between(value, min(column), max(column)))
+            part = part.apply_range(offsets.translation())
+        parts.append(part)
+    return parts

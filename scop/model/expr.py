@@ -1,0 +1,200 @@
+"""The computation inside a statement: a small typed expression tree.
+
+Affine parts are isl functions on an unnamed space with one coordinate per enclosing loop, or on
+the parameters alone. Nodes compare by identity; `key` compares them by structure.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import islpy as isl
+
+from polygen.common.sets import constant
+from polygen.scop.model.types import INT, LONG, Scalar
+
+ASSIGNMENTS = frozenset("= += -= *= /= %= <<= >>= &= |= ^=".split())
+INCREMENTS = frozenset({"++", "--", "p++", "p--"})  # "p" is for postfix
+
+
+@dataclass(frozen=True, eq=False)
+class Expr:
+    type: Scalar
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Expr):
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Invariant(Expr):
+    """C text, such as a variable or a size macro, that can be read at the nest's entry and never changes."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Local(Expr):
+    """A variable that lives for one execution of its statement."""
+
+    name: str
+    label: str
+
+
+@dataclass(frozen=True, eq=False)
+class Index(Expr):
+    value: isl.PwAff
+
+
+@dataclass(frozen=True, eq=False)
+class Condition(Expr):
+    holds: isl.Set
+
+
+@dataclass(frozen=True, eq=False)
+class Op(Expr):
+    """A C operator as C spells it, or "cast", "?:", "if" (two or three operands) or "block"."""
+
+    op: str
+    operands: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expr):
+    """A call of a pure function. `in_library` tells libm's from the user's own."""
+
+    function: str
+    operands: tuple[Expr, ...]
+    in_library: bool
+
+
+class Stride(NamedTuple):
+    """A number of elements: `factor` times the product of some parameters."""
+
+    factor: int = 1
+    parameters: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Storage that is modelled on its own: distinct index tuples are distinct memory.
+
+    `steps` lead from `base` to an element. A string is a struct member. A tuple is one pair of
+    brackets, which takes an index for each of its strides: `c[i * n + j].x` is `((n, 1), "x")`.
+    A scalar variable is an array without indices.
+    """
+
+    name: str  # in isl
+    label: str  # a C identifier that the user would recognize
+    element: Scalar
+    base: Expr | None  # None for a temporary, whose storage the schedule decides
+    steps: tuple[str | tuple[Stride, ...], ...] = ()
+    pointer_rank: int = 0  # how many leading indices choose a row pointer
+    is_live_out: bool = True
+    private_depth: int = 0  # how many leading indices of a temporary are the outermost loop counters
+
+    @property
+    def rank(self) -> int:
+        return sum(len(step) for step in self.steps if not isinstance(step, str))
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.base is None
+
+    @classmethod
+    def temporary(cls, name: str, label: str, element: Scalar, rank: int, private_depth: int = 0) -> "Array":
+        return cls(name, label, element, None, ((Stride(),),) * rank, is_live_out=False, private_depth=private_depth)
+
+
+@dataclass(frozen=True, eq=False)
+class Access(Expr):
+    """An element of an array. An index that is not an `Index` may have any value."""
+
+    array: Array
+    indices: tuple[Expr, ...]
+
+    @property
+    def is_affine(self) -> bool:
+        return all(isinstance(index, Index) for index in self.indices)
+
+    @property
+    def values(self) -> list[isl.PwAff]:
+        return [index.value for index in self.indices if isinstance(index, Index)]
+
+
+def element(array: Array, indices: list[isl.PwAff]) -> Access:
+    return Access(array.element, array, tuple(Index(LONG, index) for index in indices))
+
+
+def number(value: int) -> Index:
+    return Index(LONG, constant(value))
+
+
+def assign(target: Expr, value: Expr) -> Op:
+    return Op(target.type, "=", (target, value))
+
+
+def block(*statements: Expr) -> Op:
+    parts = (part.operands if is_op(part, "block") and isinstance(part, Op) else (part,) for part in statements)
+    return Op(INT, "block", tuple(statement for part in parts for statement in part))
+
+
+def guarded(holds: isl.Set, statement: Expr) -> Op:
+    return Op(INT, "if", (Condition(INT, holds), statement))
+
+
+def is_op(expr: Expr, *ops: str) -> bool:
+    return isinstance(expr, Op) and expr.op in ops
+
+
+def children(expr: Expr) -> tuple[Expr, ...]:
+    return expr.operands if isinstance(expr, Op | Call) else expr.indices if isinstance(expr, Access) else ()
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    pending = [expr]
+    while pending:
+        expr = pending.pop()
+        yield expr
+        pending += reversed(children(expr))
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Apply `change` to every node, children first."""
+    if isinstance(expr, Op | Call):
+        expr = replace(expr, operands=tuple([rewrite(operand, change) for operand in expr.operands]))
+    elif isinstance(expr, Access):
+        expr = replace(expr, indices=tuple([rewrite(index, change) for index in expr.indices]))
+    return change(expr)
+
+
+def pulled_back(expr: Expr, arguments: isl.MultiPwAff) -> Expr:
+    """The same computation as a function of other coordinates, which `arguments` maps to the old ones."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Index) and not node.value.get_domain_space().is_params():
+            return Index(node.type, node.value.pullback_multi_pw_aff(arguments))
+        if isinstance(node, Condition) and not node.holds.is_params():
+            return Condition(node.type, node.holds.preimage_multi_pw_aff(arguments))
+        return node
+
+    return rewrite(expr, change)
+
+
+def key(expr: Expr) -> str:
+    """Text that is equal for expressions of the same structure."""
+    return " ".join([_key_of_node(node) for node in walk(expr)])
+
+
+def _key_of_node(node: Expr) -> str:
+    match node:
+        case Index(value=value):
+            return str(value.drop_unused_params())
+        case Condition(holds=holds):
+            return str(holds.drop_unused_params())
+        case Access(array=array):
+            return array.name
+        case Op(op=op) | Call(function=op):
+            return f"{op}:{len(node.operands)}:{node.type.name}"
+    return str(node)

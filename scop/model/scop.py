@@ -1,0 +1,131 @@
+"""A loop nest as statements over integer sets."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.common.diagnostics import Span
+from polygen.scop.model.checks import Checks, Parameter
+from polygen.scop.model.effects import Effect, effects_of, merged_relation
+from polygen.scop.model.expr import Array, Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Runs `body` once for each point of `domain`.
+
+    Every loop counts upward: a decreasing one is negated and a strided one counts its steps. So the
+    original order is lexicographic in (position[0], loop 0, position[1], loop 1, ...).
+    """
+
+    domain: isl.Set
+    body: Expr
+    loops: tuple[str, ...] = ()  # the user's name for each loop
+    position: tuple[int, ...] = ()
+    span: Span | None = None
+
+    @property
+    def name(self) -> str:
+        return sets.name_of(self.domain)
+
+    @property
+    def depth(self) -> int:
+        return self.domain.dim(sets.SET)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return effects_of(self.body, self.domain.reset_tuple_id())
+
+    @cached_property
+    def arrays(self) -> list[Array]:
+        return list(dict.fromkeys(effect.access.array for effect in self.effects))
+
+    @cached_property
+    def reads(self) -> dict[Array, isl.Map]:
+        """The elements that an instance may read before it writes them."""
+        return self._relations(lambda effect: effect.is_exposed, exact=False)
+
+    @cached_property
+    def writes(self) -> dict[Array, isl.Map]:
+        return self._relations(lambda effect: effect.is_write, exact=True)
+
+    @cached_property
+    def certain_writes(self) -> dict[Array, isl.Map]:
+        return self._relations(lambda effect: effect.is_write and effect.is_certain, exact=True)
+
+    def touches(self, array: Array) -> isl.Map:
+        """Everything that an instance may read or write of one of its arrays."""
+        parts = [relations[array] for relations in (self.reads, self.writes) if array in relations]
+        return parts[0].union(parts[-1]).coalesce()
+
+    def _relations(self, wanted: Callable[[Effect], bool], *, exact: bool) -> dict[Array, isl.Map]:
+        by_array: dict[Array, list[Effect]] = {}
+        for effect in filter(wanted, self.effects):
+            by_array.setdefault(effect.access.array, []).append(effect)
+        return {array: merged_relation(effects, self.name, exact=exact) for array, effects in by_array.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Scop:
+    """A nest, and what has to be true for the model of it to be right."""
+
+    statements: tuple[Statement, ...]
+    parameters: tuple[Parameter, ...]  # each may depend on those before it
+    context: isl.Set  # what is known of the parameters once the checks have passed
+    checks: Checks
+    epilogue: tuple[Expr, ...]  # gives loop counters their last values
+    taken_names: Callable[[str], bool]  # identifiers that generated code must not declare
+    span: Span
+
+    @cached_property
+    def by_name(self) -> dict[str, Statement]:
+        return {statement.name: statement for statement in self.statements}
+
+    @cached_property
+    def domain(self) -> isl.UnionSet:
+        return domain_of(self.statements)
+
+    @cached_property
+    def arrays(self) -> list[Array]:
+        return arrays_of(self.statements)
+
+    @cached_property
+    def original_schedule(self) -> isl.Schedule:
+        root = isl.Schedule.from_domain(self.domain).get_root()
+        return _nest_as_written(root.child(0), sorted(self.statements, key=lambda s: s.position), 0).get_schedule()
+
+
+def domain_of(statements: Iterable[Statement]) -> isl.UnionSet:
+    return sets.union_set(statement.domain for statement in statements)
+
+
+def arrays_of(statements: Iterable[Statement]) -> list[Array]:
+    return list(dict.fromkeys(array for statement in statements for array in statement.arrays))
+
+
+def filters(groups: Iterable[Iterable[Statement]]) -> isl.UnionSetList:
+    """A schedule-tree filter for each group of statements."""
+    result = isl.UnionSetList.alloc(sets.ALWAYS.get_ctx(), 0)
+    for group in groups:
+        result = result.add(domain_of(group).universe())
+    return result
+
+
+def _nest_as_written(leaf: isl.ScheduleNode, statements: list[Statement], depth: int) -> isl.ScheduleNode:
+    groups = [list(group) for _, group in groupby(statements, lambda statement: statement.position[depth])]
+    if len(groups) > 1:
+        node = leaf.insert_sequence(filters(groups))
+        for position, group in enumerate(groups):
+            node = _nest_as_written(node.child(position).child(0), group, depth).parent().parent()
+        return node
+    if statements[0].depth == depth:
+        return leaf
+    member = isl.UnionPwAff.empty(sets.ALWAYS.get_space())
+    for statement in statements:
+        member = member.add_pw_aff(sets.coordinate(statement.domain.get_space(), depth))
+    band = leaf.insert_partial_schedule(isl.MultiUnionPwAff.from_union_pw_aff(member))
+    return _nest_as_written(band.child(0), statements, depth + 1).parent()

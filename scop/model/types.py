@@ -1,0 +1,73 @@
+"""C's arithmetic types and their conversions, on the LP64 machines that polygen targets."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    kind: Literal["signed", "unsigned", "char", "bool", "real", "complex"]
+    size: int
+    rank: int
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind not in ("real", "complex")
+
+    @property
+    def lowest(self) -> int:
+        """The least value that converts to this type unchanged. Plain `char` may or may not be signed."""
+        return -(1 << (8 * self.size - 1)) if self.kind == "signed" else 0
+
+    @property
+    def highest(self) -> int:
+        return 1 if self.kind == "bool" else (1 << (8 * self.size - (self.kind != "unsigned"))) - 1
+
+    def holds(self, other: "Scalar") -> bool:
+        """Whether every value of the integer type `other` converts to this one unchanged."""
+        low, high = (-128, 255) if other.kind == "char" else (other.lowest, other.highest)
+        return self == other or (self.lowest <= low and high <= self.highest)
+
+
+_INTEGERS = (("short", 2), ("int", 4), ("long", 8), ("long long", 8))
+_REALS = (("float", 4), ("double", 8), ("long double", 16))
+SCALARS = {
+    scalar.name: scalar
+    for scalar in (
+        Scalar("_Bool", "bool", 1, 0),
+        Scalar("char", "char", 1, 1),
+        Scalar("signed char", "signed", 1, 1),
+        Scalar("unsigned char", "unsigned", 1, 1),
+        *(Scalar(name, "signed", size, rank) for rank, (name, size) in enumerate(_INTEGERS, 2)),
+        *(Scalar(f"unsigned {name}", "unsigned", size, rank) for rank, (name, size) in enumerate(_INTEGERS, 2)),
+        *(Scalar(name, "real", size, rank) for rank, (name, size) in enumerate(_REALS, 6)),
+        *(Scalar(f"{name} _Complex", "complex", 2 * size, rank) for rank, (name, size) in enumerate(_REALS, 6)),
+    )
+}
+INT = SCALARS["int"]
+LONG = SCALARS["long"]
+SIZE = SCALARS["unsigned long"]
+FLOAT = SCALARS["float"]
+DOUBLE = SCALARS["double"]
+LONG_DOUBLE = SCALARS["long double"]
+
+
+def complex_of(real: Scalar) -> Scalar:
+    return SCALARS[f"{real.name} _Complex"] if real.kind == "real" else real
+
+
+def unsigned_of(integer: Scalar) -> Scalar:
+    return SCALARS["unsigned " + integer.name.removeprefix("un").removeprefix("signed ")]
+
+
+def promoted(scalar: Scalar) -> Scalar:
+    return INT if scalar.rank < INT.rank else scalar
+
+
+def common_type(left: Scalar, right: Scalar) -> Scalar:
+    """The usual arithmetic conversions."""
+    low, high = sorted((promoted(left), promoted(right)), key=lambda scalar: scalar.rank)
+    if not high.is_integer:
+        return complex_of(high) if low.kind == "complex" else high
+    return unsigned_of(high) if low.kind == "unsigned" and not high.holds(low) else high
