@@ -1,5 +1,6 @@
 """Find the loop nests of a region: as large as they can be, around whatever is not understood."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,6 +15,7 @@ from polygen.scop.lower.nest import lower
 from polygen.scop.model.scop import Scop
 
 T = TypeVar("T")
+_log = logging.getLogger(__name__)
 
 LOWERING_BUDGET = 12_000_000
 # More nests than this in a row are modelled in groups: fusing them all would gain little, at quadratic cost.
@@ -125,4 +127,8 @@ class _Search(Generic[T]):
             return Unsupported("analysing these loops takes too long", span, "budget", advice)
         except RecursionError:
             return Unsupported("an expression is nested too deeply", span, "too-large", "split it into statements")
+        except Exception as fault:  # a bug of ours must not cost the user the rest of the file
+            _log.debug("internal error at %s", span, exc_info=True)
+            advice = "please report this; --dump shows where it happened"
+            return Unsupported(f"internal error: {fault!r}", span, "internal", advice)
         return None

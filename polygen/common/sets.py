@@ -58,7 +58,14 @@ def relation(space: isl.Space, values: Iterable[isl.PwAff], name: str | None = N
 
 def compose(function: isl.PwAff, space: isl.Space, arguments: Sequence[isl.PwAff]) -> isl.PwAff:
     """`function(*arguments)`, where the arguments are functions on `space`."""
+    if function.get_domain_space().is_params():
+        return on_space(function, space)
     return function.pullback_multi_pw_aff(tuple_of(space, arguments, function.get_domain_space()))
+
+
+def on_space(value: isl.PwAff, space: isl.Space) -> isl.PwAff:
+    """A function of the parameters alone as one on `space`. Any other function is returned as it is."""
+    return value.insert_domain(space) if value.get_domain_space().is_params() and not space.is_params() else value
 
 
 def tuple_of(space: isl.Space, values: Sequence[isl.PwAff], target: isl.Space) -> isl.MultiPwAff:
@@ -115,13 +122,13 @@ def parameters_in(value: isl.PwAff | isl.Set) -> list[str]:
 def sets_in(union: isl.UnionSet) -> list[isl.Set]:
     """The parts of a union, in an order that does not depend on addresses as isl's does."""
     parts = union.get_set_list()
-    return sorted((parts.get_at(k) for k in range(parts.size())), key=lambda part: _natural(part.get_tuple_name()))
+    return sorted((parts.get_at(k) for k in range(len(parts))), key=lambda part: _natural(part.get_tuple_name()))
 
 
 def maps_in(union: isl.UnionMap) -> list[isl.Map]:
     parts = union.get_map_list()
     return sorted(
-        (parts.get_at(k) for k in range(parts.size())),
+        (parts.get_at(k) for k in range(len(parts))),
         key=lambda part: (_natural(part.get_tuple_name(IN)), _natural(part.get_tuple_name(OUT))),
     )
 

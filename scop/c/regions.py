@@ -24,13 +24,13 @@ class Region:
 
     span: Span
     statements: Sequence[Outline] = ()
-    pragmas: Sequence[range] = ()  # offsets of the two directives
+    is_marked: bool = True
     refusal: Unsupported | None = None
 
 
 def marked_regions(unit: Unit) -> Iterator[Region]:
     opening: Pragma | None = None
-    for pragma in (pragma for pragmas in unit.tokens.pragmas.values() for pragma in pragmas if _is_mark(pragma)):
+    for pragma in _marks(unit):
         if pragma.words[0] == "scop" and opening is None:
             opening = pragma
         elif pragma.words[0] == "endscop" and opening:
@@ -45,10 +45,15 @@ def marked_regions(unit: Unit) -> Iterator[Region]:
 
 
 def function_bodies(unit: Unit) -> Iterator[Region]:
-    """A region for each function of the file itself that has a loop."""
+    """A region for each function of the file itself that has a loop, and no marked region."""
+    marked = {unit.outline.function_at(pragma.position) for pragma in _marks(unit)}
     for function in unit.outline.functions:
-        if unit.tokens.cuts_before(function.tokens.start + 1) and function.body.has_loop:
-            yield Region(unit.tokens.span(function.declaration.position), function.body.children)
+        if function not in marked and unit.tokens.cuts_before(function.tokens.start + 1) and function.body.has_loop:
+            yield Region(unit.tokens.span(function.declaration.position), function.body.children, is_marked=False)
+
+
+def _marks(unit: Unit) -> list[Pragma]:
+    return [pragma for pragmas in unit.tokens.pragmas.values() for pragma in pragmas if _is_mark(pragma)]
 
 
 def _is_mark(pragma: Pragma) -> bool:
@@ -62,12 +67,6 @@ def _pragma_span(unit: Unit, pragma: Pragma) -> Span:
 
 def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
     span = _pragma_span(unit, opening)
-    directives = [
-        range(token.start, token.end)
-        for pragma in (opening, closing)
-        for token in unit.source.tokens_between(pragma.segment.start, pragma.segment.end)
-        if token.words and token.words[0] == "pragma"
-    ]
     function = unit.outline.function_at(opening.position)
     try:
         if function is None:
@@ -75,7 +74,7 @@ def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
         if unit.tokens.segment_of(function.tokens.start) is opening.segment:
             advice = "run polygen on the file that holds the region"
             raise Unsupported("the region is in an included file or a macro", span, "region-shape", advice)
-        return Region(span, _statements_in(unit, function, range(opening.position, closing.position), span), directives)
+        return Region(span, _statements_in(unit, function, range(opening.position, closing.position), span))
     except Unsupported as refusal:
         return Region(span, refusal=refusal)
 

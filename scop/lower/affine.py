@@ -322,5 +322,6 @@ class Affine:
 
 def violations(need: RangeNeed) -> isl.Set:
     """The parameter values for which an affine need is not met."""
-    return without_counters(need.where.subtract(sets.between(need.value.terms[()], need.type.lowest, need.type.highest)))
-
+    return without_counters(
+        need.where.subtract(sets.between(need.value.terms[()], need.type.lowest, need.type.highest))
+    )

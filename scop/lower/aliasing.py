@@ -31,11 +31,18 @@ class Aliasing:
             self._check_layout(storage)
         stores = [storage for storage in self._arrays.all if not storage.array.is_temporary]
         avoided: dict[Extent, list[Extent]] = {}
-        scanned = {part: storage for storage in stores if storage.array.pointer_rank and storage.is_written for part in self._parts(storage)}
+        scanned = {
+            part: storage
+            for storage in stores
+            if storage.array.pointer_rank and storage.is_written
+            for part in self._parts(storage)
+        }
         for a, b in combinations(stores, 2):
             if (a.is_written or b.is_written) and self._may_overlap(a, b):
                 for pair in ((x, y) for x in self._parts(a) for y in self._parts(b)):
-                    loops = [(part, owner) for part, owner in zip(pair, (a, b), strict=True) if not part.when.is_params()]
+                    loops = [
+                        (part, owner) for part, owner in zip(pair, (a, b), strict=True) if not part.when.is_params()
+                    ]
                     scanned |= dict(loops)
                     if not loops:
                         self._checks.disjoint.append(pair)
@@ -91,7 +98,9 @@ class Aliasing:
                 return False  # different members of the structs at one address
         for own, other in ((x, y), (y, x)):
             root = own.place.root
-            if not own.follows_pointer and (not usage.escapes(root) or ("const" in root.words and own.type is not POINTER)):
+            if not own.follows_pointer and (
+                not usage.escapes(root) or ("const" in root.words and own.type is not POINTER)
+            ):
                 return False
             # Another pointer may legally be derived from a restrict one, unless it came from the caller.
             is_unrelated = other.pointer is None and usage.is_untouched_parameter(other.place.root)
@@ -99,7 +108,11 @@ class Aliasing:
                 return False
         # Where a test would be silly or impossible, rely on C's rule that types do not alias.
         untestable = any(r.type is POINTER or not r.indices or r.replayed is None for r in a.references + b.references)
-        return not untestable or _may_alias(x.type, y.type) or not all(isinstance(r.place.type, Scalar) or r.type is POINTER for r in (x, y))
+        return (
+            not untestable
+            or _may_alias(x.type, y.type)
+            or not all(isinstance(r.place.type, Scalar) or r.type is POINTER for r in (x, y))
+        )
 
     @staticmethod
     def _is_restrict(reference: Reference) -> bool:

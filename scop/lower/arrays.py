@@ -7,7 +7,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.scop.lower.delinearize import delinearize, varying_monomials
-from polygen.scop.lower.polynomial import Polynomial, counter, counters_in, in_loops, points_in_loops
+from polygen.scop.lower.polynomial import Polynomial, counters_in, in_loops, points_in_loops
 from polygen.scop.lower.references import Reference
 from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
@@ -81,7 +81,7 @@ class Arrays:
                 raise state.syntax.refuse(sample.node, f"cannot tell what '{label}' points to", "pointer", advice)
             depth = state.declared_depth[place.root]
             subscripts = tuple(step for step in layout if not isinstance(step, str))
-            array = replace(array, base=None, steps=((Stride(),),) * depth + subscripts, private_depth=depth)
+            array = replace(array, base=None, steps=subscripts, private_depth=depth)
         return Storage(array, group, fixed, indices)
 
     def _dimensions(
@@ -117,8 +117,8 @@ class Arrays:
     def access(self, reference: Reference, depths: list[int] | None) -> Access:
         storage = self._storage_of[reference.serial]
         array = storage.array
-        indices: list[Expr] = [Index(LONG, sets.parameter(counter(depth))) for depth in range(array.private_depth)]
-        brackets = [step for step in array.steps if not isinstance(step, str)][array.private_depth :]
+        indices: list[Expr] = []
+        brackets = [step for step in array.steps if not isinstance(step, str)]
         originals = reference.indices[storage.fixed_subscripts :]
         for strides, values, original in zip(brackets, storage.indices[reference.serial], originals, strict=True):
             if values is not None:

@@ -28,7 +28,9 @@ def last_value(variable: Declaration, assignments: list[Found]) -> list[Expr]:
                 for monomial, value in found.value.terms.items()
             }
             value = Values.integer(Polynomial(terms), variable.type)
-            statements.append(guarded(instance.params().coalesce(), assign(Invariant(variable.type, variable.name), value)))
+            statements.append(
+                guarded(instance.params().coalesce(), assign(Invariant(variable.type, variable.name), value))
+            )
     return statements
 
 

@@ -38,7 +38,9 @@ class _Header:
     def __init__(self, state: State, affine: Affine, loop: Node, starts: dict[Declaration, Polynomial]) -> None:
         self._state, self._affine, self._loop, self._starts = state, affine, loop, starts
         if not starts or loop.cond is None:
-            raise state.syntax.refuse(loop.cond or loop, "the loop has no counter or no bound", "nonaffine-loop", _ADVICE)
+            raise state.syntax.refuse(
+                loop.cond or loop, "the loop has no counter or no bound", "nonaffine-loop", _ADVICE
+            )
         # As in `for (i = n; i-- > 0;)`, the test itself may do the stepping.
         self._in_test = [node for node in descendants(loop.cond) if assigned_by(node)]
         updates = self._in_test + (loop.next.exprs if isinstance(loop.next, c_ast.ExprList) else [loop.next])
@@ -111,7 +113,9 @@ class _Header:
 
     def _values(self, count: isl.PwAff) -> dict[Declaration, Polynomial]:
         moved = {v: self._starts[v] + Polynomial.of(sets.scaled(count, step)) for v, step in self._steps.items()}
-        return {variable: Polynomial({k: p.coalesce() for k, p in value.terms.items()}) for variable, value in moved.items()}
+        return {
+            variable: Polynomial({k: p.coalesce() for k, p in value.terms.items()}) for variable, value in moved.items()
+        }
 
     def _need_ranges(self, values: dict[Declaration, Polynomial]) -> None:
         for variable, value in values.items():

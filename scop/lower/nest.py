@@ -42,7 +42,9 @@ def lower(unit: Unit, run: Sequence[Outline], offsets: range) -> Scop:
     if len(positions) > MAX_TOKENS:
         raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
     saved = unit.source.tokens_between(offsets.start, offsets.stop)
-    words = unit.macros.reachable(token.text for token in saved) | set(unit.tokens.texts[positions.start : positions.stop])
+    words = unit.macros.reachable(token.text for token in saved) | set(
+        unit.tokens.texts[positions.start : positions.stop]
+    )
     function = unit.outline.function_at(positions.start)
     assert function is not None
     syntax = Syntax(unit)
@@ -60,7 +62,9 @@ def lower(unit: Unit, run: Sequence[Outline], offsets: range) -> Scop:
     for callee in purity.known.values():
         if callee.definition and unit.tokens.cuts_before(callee.definition.tokens.start + 1):
             segments = unit.tokens.segments_of(callee.definition.tokens[1:])
-            guard_text(unit, callee.definition.tokens[1:], range(segments[0].start, segments[-1].end), epoch, nest.checks)
+            guard_text(
+                unit, callee.definition.tokens[1:], range(segments[0].start, segments[-1].end), epoch, nest.checks
+            )
     parameters = tuple(replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values())
     return Scop(
         nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue),
@@ -110,7 +114,9 @@ class _Nest:
         depths = list(range(len(found.loops)))
         domain = points_in_loops(found.where, depths).set_tuple_name(f"S{index}")
         body = self.arrays.resolve(found.value, depths)
-        return Statement(domain, body, found.loops, found.position, self.state.syntax.unit.tokens.span(found.node.coord.line))
+        return Statement(
+            domain, body, found.loops, found.position, self.state.syntax.unit.tokens.span(found.node.coord.line)
+        )
 
     def _named(self, statements: list[Statement]) -> tuple[Statement, ...]:
         """Rename loops whose counter would hide something that a statement uses."""
@@ -139,7 +145,9 @@ class _Nest:
         holds = bad.intersect(parameters.type_ranges).complement().gist(parameters.type_ranges).coalesce()
         parts: list[isl.Set | isl.PwAff] = [bad, *(statement.domain for statement in self.statements)]
         for body in (*(statement.body for statement in self.statements), *self.epilogue):
-            parts += [n.value if isinstance(n, Index) else n.holds for n in walk(body) if isinstance(n, Index | Condition)]
+            parts += [
+                n.value if isinstance(n, Index) else n.holds for n in walk(body) if isinstance(n, Index | Condition)
+            ]
         context = sets.ALWAYS
         for name in sorted({name for part in parts for name in sets.parameters_in(part)}):
             scalar, value = parameters.all[name].value.type, sets.parameter(name)

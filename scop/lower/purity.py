@@ -37,7 +37,9 @@ class Purity:
         except _Impure as why:
             name = f"'{call.name.name}'" if isinstance(call.name, c_ast.ID) else "this function"
             advice = "move the call out of the loops; libm, and functions from numbers to a number, can stay"
-            raise self._syntax.refuse(call.name, f"calls of {name} cannot be reordered: it {why}", "call", advice) from None
+            raise self._syntax.refuse(
+                call.name, f"calls of {name} cannot be reordered: it {why}", "call", advice
+            ) from None
 
     def _callee(self, call: Node) -> PureFunction:
         declaration = self._syntax.lookup(call.name) if isinstance(call.name, c_ast.ID) else None

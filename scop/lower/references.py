@@ -45,7 +45,9 @@ class Reference(Expr):
         indices = iter(self.indices)
         for step in self.place.steps:
             index = step if isinstance(step, str) else next(indices)
-            parts.append(f".{index}" if isinstance(step, str) else f"[{key(index) if isinstance(index, Expr) else index}]")
+            parts.append(
+                f".{index}" if isinstance(step, str) else f"[{key(index) if isinstance(index, Expr) else index}]"
+            )
         return parts
 
     @property

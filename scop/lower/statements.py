@@ -13,7 +13,7 @@ from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.loops import can_wrap, iterations
-from polygen.scop.lower.polynomial import Polynomial, counter
+from polygen.scop.lower.polynomial import Polynomial
 from polygen.scop.lower.references import Reference
 from polygen.scop.lower.state import NotAffine, State
 from polygen.scop.lower.syntax import Node, Subscript, assigned_by, descendants
@@ -67,6 +67,8 @@ class Statements:
             self._statement(node)
 
     def _statement(self, node: Node) -> None:
+        if isinstance(node, c_ast.DoWhile) and isinstance(node.cond, c_ast.Constant) and node.cond.value == "0":
+            node = node.stmt  # the wrapper of a statement macro
         if what := _CONTROL.get(type(node)):
             advice = "use counted 'for' loops and 'if'; loops inside this statement are still tried on their own"
             span = self._syntax.unit.tokens.span(node.coord.line)
@@ -210,7 +212,9 @@ class Statements:
         state = self._state
         test, holds = self._values.condition(node.cond)
         inner = [part for top in then + otherwise for part in descendants(top)]
-        is_one_statement = self._branch is not None or (holds is None and not any(isinstance(n, c_ast.For) for n in inner))
+        is_one_statement = self._branch is not None or (
+            holds is None and not any(isinstance(n, c_ast.For) for n in inner)
+        )
         flag = self._remember(node, test) if holds is None and not is_one_statement else None
         before = dict(state.values), dict(state.definitions)
         bodies: list[Expr] = []
@@ -244,9 +248,7 @@ class Statements:
 
     def _remember(self, node: Node, test: Expr) -> Expr:
         """Store a condition on data in a temporary, for the statements of the loops under it."""
-        depth = self._state.depth
-        array = Array.temporary(f"F{len(self.found)}", "taken", INT, depth, depth)
-        flag = element(array, [sets.parameter(counter(outer)) for outer in range(depth)])
+        flag = element(Array.temporary(f"F{len(self.found)}", "taken", INT, 0, self._state.depth), [])
         self._emit(node.cond, assign(flag, Op(INT, "!", (Op(INT, "!", (test,)),))))
         return flag
 

@@ -73,7 +73,9 @@ class _Walker:
         for branch, outcome in zip(branches, outcomes, strict=True):
             self.visit(branch, where, False, outcome)
         if len(outcomes) == 2:
-            both = {place: outcomes[0][place].intersect(outcomes[1][place]) for place in outcomes[0].keys() & outcomes[1]}
+            both = {
+                place: outcomes[0][place].intersect(outcomes[1][place]) for place in outcomes[0].keys() & outcomes[1]
+            }
             for position, effect in enumerate(self.effects[first:], first) if certain else ():
                 if effect.is_write and (stored := both.get(key(effect.access))) and effect.where.is_subset(stored):
                     self.effects[position] = replace(effect, is_certain=True)
@@ -96,7 +98,9 @@ def _boxes(effects: list[Effect], statement: str) -> list[isl.Map]:
     groups: dict[object, list[tuple[Effect, list[int]]]] = defaultdict(list)
     for effect in effects:
         affs = [aff for value in effect.access.values if (aff := sets.only_piece(value))]
-        if len(affs) == len(effect.access.indices) and all(v.domain().plain_is_universe() for v in effect.access.values):
+        if len(affs) == len(effect.access.indices) and all(
+            v.domain().plain_is_universe() for v in effect.access.values
+        ):
             shape = (id(effect.where), *(str(aff.set_constant_val(sets.val(0))) for aff in affs))
             groups[shape].append((effect, [aff.get_constant_val().to_python() for aff in affs]))
         else:

@@ -92,7 +92,7 @@ class Array:
     steps: tuple[str | tuple[Stride, ...], ...] = ()
     pointer_rank: int = 0  # how many leading indices choose a row pointer
     is_live_out: bool = True
-    private_depth: int = 0  # how many leading indices of a temporary are the outermost loop counters
+    private_depth: int = 0  # a temporary starts afresh in each iteration of this many outermost loops
 
     @property
     def rank(self) -> int:

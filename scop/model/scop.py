@@ -81,6 +81,15 @@ class Scop:
     taken_names: Callable[[str], bool]  # identifiers that generated code must not declare
     span: Span
 
+    def __str__(self) -> str:
+        lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]
+        lines += [f"{array.name} = {array.label}" for array in self.arrays]
+        for statement in self.statements:
+            lines.append(f"{statement.span}: {statement.domain}")
+            lines += [f"  reads {relation.gist_domain(statement.domain)}" for relation in statement.reads.values()]
+            lines += [f"  writes {relation.gist_domain(statement.domain)}" for relation in statement.writes.values()]
+        return "\n".join(lines)
+
     @cached_property
     def by_name(self) -> dict[str, Statement]:
         return {statement.name: statement for statement in self.statements}
@@ -107,6 +116,14 @@ def arrays_of(statements: Iterable[Statement]) -> list[Array]:
     return list(dict.fromkeys(array for statement in statements for array in statement.arrays))
 
 
+def source_loop(statements: Iterable[Statement], level: int) -> isl.UnionPwAff:
+    """The counter of each statement's loop at `level`."""
+    loop = isl.UnionPwAff.empty(sets.ALWAYS.get_space())
+    for statement in statements:
+        loop = loop.add_pw_aff(sets.coordinate(statement.domain.get_space(), level))
+    return loop
+
+
 def filters(groups: Iterable[Iterable[Statement]]) -> isl.UnionSetList:
     """A schedule-tree filter for each group of statements."""
     result = isl.UnionSetList.alloc(sets.ALWAYS.get_ctx(), 0)
@@ -124,8 +141,5 @@ def _nest_as_written(leaf: isl.ScheduleNode, statements: list[Statement], depth:
         return node
     if statements[0].depth == depth:
         return leaf
-    member = isl.UnionPwAff.empty(sets.ALWAYS.get_space())
-    for statement in statements:
-        member = member.add_pw_aff(sets.coordinate(statement.domain.get_space(), depth))
-    band = leaf.insert_partial_schedule(isl.MultiUnionPwAff.from_union_pw_aff(member))
+    band = leaf.insert_partial_schedule(isl.MultiUnionPwAff.from_union_pw_aff(source_loop(statements, depth)))
     return _nest_as_written(band.child(0), statements, depth + 1).parent()

@@ -1,0 +1,77 @@
+"""Print isl's integer expressions, simplified by what is known where they stand."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import islpy as isl
+
+from polygen.codegen import syntax
+from polygen.codegen.syntax import Text
+from polygen.common import sets
+
+_Op = isl.ast_expr_op_type
+_BINARY = {
+    _Op.and_: "&&", _Op.and_then: "&&", _Op.or_: "||", _Op.or_else: "||", _Op.add: "+", _Op.sub: "-", _Op.mul: "*",
+    _Op.div: "/", _Op.pdiv_q: "/", _Op.pdiv_r: "%", _Op.zdiv_r: "%",
+    _Op.eq: "==", _Op.le: "<=", _Op.lt: "<", _Op.ge: ">=", _Op.gt: ">",
+}  # fmt: skip
+_HELPERS = {_Op.min: "min", _Op.max: "max", _Op.fdiv_q: "floor_div"}
+
+
+class AffinePrinter:
+    def __init__(self, name_of: Callable[[str], Text], helper: Callable[[str], str]) -> None:
+        """`name_of` spells a parameter or a loop; `helper` names the macro for "min", "max" or "floor_div"."""
+        self._name_of, self._helper = name_of, helper
+
+    def text(self, expr: isl.AstExpr) -> Text:
+        kind = expr.get_type()
+        if kind == isl.ast_expr_type.int:
+            return syntax.integer(expr.int_get_val().to_python())
+        if kind == isl.ast_expr_type.id:
+            return self._name_of(expr.id_get_id().get_name())
+        op = expr.op_get_type()
+        operands = [self.text(expr.op_get_arg(position)) for position in range(expr.op_get_n_arg())]
+        if op in _BINARY:
+            return syntax.binary(_BINARY[op], *operands)
+        if op in _HELPERS:
+            return reduce(lambda left, right: syntax.call(self._helper(_HELPERS[op]), (left, right)), operands)
+        return syntax.prefix("-", operands[0]) if op == _Op.minus else syntax.choice(*operands)
+
+
+class Site:
+    """A place in the generated code, where functions of a statement's coordinates can be evaluated."""
+
+    def __init__(self, printer: AffinePrinter, build: isl.AstBuild, instance: isl.PwMultiAff | None = None) -> None:
+        self._printer, self._build, self._instance = printer, build, instance
+        self._known: dict[str, Text] = {}
+
+    @classmethod
+    def of_statement(cls, printer: AffinePrinter, build: isl.AstBuild) -> "Site":
+        """`build` is the one that isl had at a statement's call."""
+        loops = isl.Map.from_union_map(build.get_schedule()).reverse().reset_tuple_id(sets.OUT)
+        return cls(printer, build, isl.PwMultiAff.from_map(loops))
+
+    @classmethod
+    def at_entry(cls, printer: AffinePrinter, known: isl.Set) -> "Site":
+        """Outside all loops, where `known` holds of the parameters."""
+        return cls(printer, isl.AstBuild.from_context(known))
+
+    def value(self, value: isl.PwAff) -> Text:
+        if (number := sets.as_int(value)) is not None:
+            return syntax.integer(number)
+        text = str(value)
+        if text not in self._known:
+            if self._instance is not None:
+                value = sets.on_space(value, self._instance.get_space().range()).pullback_pw_multi_aff(self._instance)
+            value = value.coalesce()
+            # A function with no pieces here stands in a branch that cannot be taken here.
+            expr = None if value.is_empty() else self._build.expr_from_pw_aff(value)
+            self._known[text] = self._printer.text(expr) if expr else syntax.FALSE
+        return self._known[text]
+
+    def condition(self, holds: isl.Set) -> Text:
+        if self._instance is not None:
+            everywhere = isl.Set.universe(self._instance.get_space().range())
+            holds = everywhere.intersect_params(holds) if holds.is_params() else holds
+            holds = holds.preimage_pw_multi_aff(self._instance).gist(self._instance.domain())
+        return self._printer.text(self._build.expr_from_set(holds.coalesce()))

@@ -1,0 +1,169 @@
+"""Print the tests at a nest's entry. The cheap ones come first, and guard those that read memory."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import islpy as isl
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.expressions import ExpressionPrinter, headed
+from polygen.codegen.printer import Printer
+from polygen.codegen.rendering import render
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.scop.model.checks import AtMost, Extent, RowFits, Scan, StridedSum
+from polygen.scop.model.expr import Expr, Invariant, Op, number
+from polygen.scop.model.scop import Statement
+from polygen.scop.model.types import LONG
+
+
+class EntryTests:
+    def __init__(self, scope: Scope, least_work: int) -> None:
+        self._scope, self._scop, self._names = scope, scope.scop, scope.names
+        self._least_work = least_work
+        self._safe = scope.names.fixed("go")
+        self._extents: dict[Extent, tuple[str, str]] = {}
+        self._declarations: list[str] = []
+        # When nothing runs it does not matter which branch is taken, so later tests need not consider it.
+        self._runs = sets.united(statement.domain.params() for statement in self._scop.statements)
+        self._known = self._scop.context
+
+    def print(self) -> tuple[list[str], Text]:
+        """Statements, and the expression that holds after them if the optimized code may run."""
+        checks, scop = self._scop.checks, self._scop
+        first = [self._site(sets.ALWAYS).condition(checks.holds)]
+        if self._least_work or checks.conditions or checks.disjoint or checks.scans:
+            first.append(self._site(scop.context).condition(self._runs))
+            self._known = scop.context.intersect(self._runs).coalesce()
+        first += [self._enough_work(self._least_work)] if self._least_work else []
+        test = syntax.all_of([*first, *map(self._condition, checks.conditions)])
+        if not checks.disjoint and not checks.scans:
+            return [], test
+        apart = syntax.all_of(_apart(self._bounds(a), self._bounds(b)) for a, b in checks.disjoint)
+        lines = [f"{self._safe} = {apart};"] if checks.disjoint else []
+        lines += self._scans(checks.scans)
+        return [f"int {self._safe} = {test};", *headed(f"if ({self._safe})", self._declarations + lines)], Text(
+            self._safe
+        )
+
+    def _site(self, known: isl.Set) -> Site:
+        return Site.at_entry(self._scope.affine, known)
+
+    def _enough_work(self, least: int) -> Text:
+        """Counts the bounding boxes of the deepest statements, in floating point so that it cannot overflow."""
+        deepest = max(statement.depth for statement in self._scop.statements)
+        statements = [statement for statement in self._scop.statements if statement.depth == deepest]
+        volumes = [self._volume(statement.domain, "double") for statement in statements]
+        work = syntax.total(syntax.product([syntax.integer(volumes.count(v)), v]) for v in dict.fromkeys(volumes))
+        return syntax.binary(">=", work, syntax.integer(least))
+
+    def _volume(self, points: isl.Set, type_name: str) -> Text:
+        points = (
+            isl.Set.from_basic_set(points.simple_hull())
+            if points.n_basic_set() > 1 and points.simple_hull().is_bounded()
+            else points
+        )
+        when = points.params().coalesce()
+        site = self._site(self._known.intersect(when))
+        sides = [
+            site.value(sets.shifted(points.dim_max(k).sub(points.dim_min(k)), 1)) for k in range(points.dim(sets.SET))
+        ]
+        return self._when(
+            when, syntax.product([syntax.cast(type_name, (sides or [syntax.TRUE])[0]), *sides[1:]]), syntax.FALSE
+        )
+
+    def _when(self, when: isl.Set, value: Text, otherwise: Text) -> Text:
+        if self._known.is_subset(when):
+            return value
+        return syntax.choice(self._site(self._known).condition(when), value, otherwise)
+
+    def _condition(self, condition: Expr | AtMost | RowFits) -> Text:
+        if isinstance(condition, Expr):
+            return ExpressionPrinter(self._scope, self._site(self._known)).text(condition)
+        site = self._site(self._known.intersect(condition.when))
+        if isinstance(condition, AtMost):
+            left, right = self._sum(condition.left, site), self._sum(condition.right, site)
+        else:
+            row, item = (self._scope.size_of(condition.access.array, condition.step + k) for k in (0, 1))
+            left, right = self._sum(condition.needed, site), syntax.cast("long", syntax.binary("/", row, item))
+        return self._when(condition.when, syntax.binary("<=", left, right), syntax.TRUE)
+
+    def _sum(self, terms: StridedSum, site: Site) -> Text:
+        by_stride = dict(terms.terms)
+        for stride in by_stride:
+            by_stride[stride] = reduce(isl.PwAff.add, (value for other, value in terms.terms if other == stride))
+        return syntax.total(
+            syntax.product([site.value(value), self._scope.stride(s)]) for s, value in by_stride.items()
+        )
+
+    def _bounds(self, extent: Extent) -> tuple[str, str]:
+        """Variables that hold an extent's first address and the one after it. An empty one is at zero."""
+        if extent not in self._extents:
+            label = extent.first.array.label
+            names = self._extents[extent] = (
+                self._names.of((extent, 0), f"{label}_start"),
+                self._names.of((extent, 1), f"{label}_end"),
+            )
+            printer = ExpressionPrinter(self._scope, self._site(self._known.intersect(extent.when)))
+            for name, value in zip(names, _addresses(extent, printer), strict=True):
+                self._declarations.append(
+                    f"const unsigned long {name} = {self._when(extent.when, value, syntax.FALSE)};"
+                )
+        return self._extents[extent]
+
+    def _scans(self, scans: list[Scan]) -> list[str]:
+        sorts = any(scan.is_written for scan in scans)
+        lines = [line for scan in scans for line in self._scan(scan, sorts)]
+        if not sorts:
+            return headed(f"if ({self._safe})", lines) if lines else []
+        words = "rows count start end is_written gap next moved hole reach".split()
+        capacity = syntax.total(self._volume(scan.extent.when, "long") for scan in scans)
+        names = {word: self._names.fixed(f"row_{word}") for word in words}
+        return render("shared/rows", safe=self._safe, scans=lines, capacity=capacity.at(syntax.UNARY), **names)
+
+    def _scan(self, scan: Scan, records: bool) -> list[str]:
+        rows, count, *own = (self._names.fixed(f"row_{word}") for word in ("rows", "count", "start", "end"))
+        tests = syntax.all_of(_apart((own[0], own[1]), self._bounds(other)) for other in scan.avoids)
+
+        def body(printer: ExpressionPrinter) -> list[str]:
+            lines = [
+                f"const unsigned long {n} = {value};"
+                for n, value in zip(own, _addresses(scan.extent, printer), strict=True)
+            ]
+            lines += [f"{self._safe} &= {tests};"] if scan.avoids else []
+            entry = f"(__typeof__(*{rows})){{{own[0]}, {own[1]}, {int(scan.is_written)}}}"
+            return ["{", *(f"  {line}" for line in lines + [f"{rows}[{count}++] = {entry};"] * records), "}"]
+
+        return _ScanPrinter(self._scope, body).loops(scan.extent.when)
+
+
+class _ScanPrinter(Printer):
+    """Loops over a set, around a body of the caller's."""
+
+    def __init__(self, scope: Scope, body: Callable[[ExpressionPrinter], list[str]]) -> None:
+        super().__init__(scope)
+        self._body = body
+
+    def loops(self, points: isl.Set) -> list[str]:
+        scan = Statement(points.set_tuple_name("scan"), number(0), ("at",) * points.dim(sets.SET))
+        leaf = isl.Schedule.from_domain(isl.UnionSet.from_set(scan.domain)).get_root().child(0)
+        return self.print(tree.scan(leaf, scan, 0).get_schedule(), {scan.name: scan})
+
+    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
+        return self._body(printer)
+
+
+def _addresses(extent: Extent, printer: ExpressionPrinter) -> tuple[Text, Text]:
+    if extent.last is None:
+        assert isinstance(extent.first.array.base, Invariant)
+        first = last = syntax.prefix("&", Text(extent.first.array.base.text))
+    else:
+        first, last = (printer.text(Op(LONG, "address", (access,))) for access in (extent.first, extent.last))
+    return syntax.cast("unsigned long", first), syntax.cast("unsigned long", syntax.binary("+", last, syntax.TRUE))
+
+
+def _apart(a: tuple[str, str], b: tuple[str, str]) -> Text:
+    return syntax.binary("||", *(syntax.binary("<=", Text(x[1]), Text(y[0])) for x, y in ((a, b), (b, a))))

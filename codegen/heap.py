@@ -1,0 +1,84 @@
+"""Buffers that are too large for the stack. They share one allocation, made at the nest's entry."""
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.schedule.marks import Buffer
+
+_STACK_BYTES = 4096
+_ALIGNMENT = 64
+# Past this, expanding a temporary is more likely to swap than to help, and the original loops run.
+_MOST_BYTES = 1 << 31
+
+
+def pointer_to_rows(name: str, brackets: list[str]) -> str:
+    """A declarator for a pointer that is subscripted like an array with these brackets."""
+    return f"(*const {name}){''.join(brackets[1:])}" if len(brackets) > 1 else f"*const {name}"
+
+
+class Heap:
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._names = scope, scope.names
+        self._sizes: list[str] = []
+        self._parts: dict[tuple[Buffer, bool], Text] = {}  # the bytes of one copy
+
+    def declare(self, buffer: Buffer, thread: Text | None) -> list[str]:
+        """Declare a buffer, with a copy for each thread if given the number of the current one."""
+        name, element = self._scope.buffer_name(buffer.array), buffer.array.element.name
+        sizes = [self._size(buffer, position) for position in range(len(buffer.sizes))]
+        brackets = [f"[{size}]" for size in sizes]
+        if buffer.bytes is not None and buffer.bytes <= _STACK_BYTES:
+            zero = f" = {'{' * len(sizes)}0{'}' * len(sizes)}" if buffer.is_zeroed else ""
+            return [f"{element} {name}{''.join(brackets)}{zero};"]
+        part = buffer, thread is not None
+        if buffer.bytes is not None:
+            self._parts[part] = syntax.integer(-(-buffer.bytes // _ALIGNMENT) * _ALIGNMENT)
+        else:
+            self._parts[part] = syntax.product([Text(f"{buffer.array.element.size}.0"), *sizes])
+        start = Text(self._names.of(("start", part), f"{name.rstrip('_')}_offset"))
+        own = [syntax.product([thread, self._bytes(part)])] if thread else []
+        return [
+            f"{element} {pointer_to_rows(name, brackets)} = (void *)({syntax.total([Text(self._names.fixed('aligned')), start, *own])});"
+        ]
+
+    def _size(self, buffer: Buffer, position: int) -> Text:
+        size = buffer.sizes[position]
+        if isinstance(size, int):
+            return syntax.integer(size)
+        name = self._names.of((buffer, position), f"{buffer.array.label}_size{position}")
+        line = f"const long {name} = {Site.at_entry(self._scope.affine, self._scope.scop.context).value(size)};"
+        self._sizes += [] if line in self._sizes else [line]
+        return Text(name)
+
+    def _bytes(self, part: tuple[Buffer, bool]) -> Text:
+        return (
+            self._parts[part]
+            if part[0].bytes
+            else Text(self._names.of(("bytes", part), f"{part[0].array.label}_bytes"))
+        )
+
+    def allocate(self, test: Text, threads: Text) -> tuple[list[str], Text, list[str]]:
+        """Statements for before the nest, the test that now also covers allocation, and statements for after."""
+        if not self._parts:
+            return [], test, []
+        lines, end, estimates = list(self._sizes), syntax.FALSE, []
+        for part, size in self._parts.items():
+            if not part[0].bytes:
+                capped = syntax.cast("long", syntax.call(self._scope.helper("min"), [size, Text(f"{_MOST_BYTES}.0")]))
+                lines.append(
+                    f"const long {self._bytes(part)} = ({capped} + {_ALIGNMENT}) / {_ALIGNMENT} * {_ALIGNMENT};"
+                )
+                estimates.append(part)
+            start = Text(self._names.of(("start", part), ""))
+            lines.append(f"const long {start} = {end};")
+            end = syntax.total([start, syntax.product([threads if part[1] else syntax.TRUE, self._bytes(part)])])
+        fits = syntax.binary("<=", end, syntax.integer(_MOST_BYTES)) if estimates else syntax.TRUE
+        memory, aligned = self._names.fixed("memory"), self._names.fixed("aligned")
+        allocation = Text(f"__builtin_calloc({end} + {_ALIGNMENT}, 1)")
+        wanted = syntax.all_of([test, fits])
+        lines += [
+            f"char *const {memory} = {allocation if wanted == syntax.TRUE else syntax.choice(wanted, allocation, syntax.FALSE)};",
+            f"char *const {aligned} = {memory} ? {memory} + (-(unsigned long){memory} & {_ALIGNMENT - 1}) : 0;",
+        ]
+        return lines, Text(memory), [f"__builtin_free({memory});"]

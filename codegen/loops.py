@@ -1,0 +1,95 @@
+"""Have isl generate the loops of a schedule tree."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.common.context import CONTEXT
+from polygen.schedule import tree
+from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage
+from polygen.schedule.tree import Kind, Loop, Node
+from polygen.scop.model.scop import Statement
+
+_MAX_DEPTH = 128
+
+
+@dataclass(frozen=True)
+class LoopInfo:
+    """Marks each band. isl drops loops that run once and splits others, so loops are known by their depth."""
+
+    names: dict[str, str]  # for people, by isl's name for the loop
+    runs_as: Parallel | Simd | None
+
+
+@dataclass(frozen=True, eq=False)
+class MicroKernel(Action):
+    """Stands in for the subtree of a `RegisterTile`."""
+
+    tile: RegisterTile | None = None
+
+
+def loop_id(depth: int) -> str:
+    return f"c{depth}"
+
+
+def generate_loops(
+    schedule: isl.Schedule, statements: Mapping[str, Statement], context: isl.Set
+) -> tuple[isl.AstNode, list[isl.AstBuild]]:
+    """isl's syntax tree, and what it knew at each statement. A statement's annotation is its number in that list."""
+    builds: list[isl.AstBuild] = []
+    failures: list[BaseException] = []
+
+    def remember(node: isl.AstNode, build: isl.AstBuild) -> isl.AstNode:
+        try:
+            builds.append(build.copy())
+            return node.set_annotation(isl.Id(str(len(builds) - 1), context=CONTEXT))
+        except BaseException as failure:  # one that escapes into isl corrupts its heap
+            failures.append(failure)
+            return node
+
+    iterators = isl.IdList.alloc(CONTEXT, _MAX_DEPTH)
+    for depth in range(_MAX_DEPTH):
+        iterators = iterators.add(isl.Id(loop_id(depth), context=CONTEXT))
+    build, _keep_alive = isl.AstBuild.from_context(context).set_iterators(iterators).set_at_each_domain(remember)
+    prepared = _prepared(schedule.get_root().child(0), dict(statements), None)
+    result = build.node_from_schedule(prepared.get_schedule())
+    if failures:
+        raise failures[0]
+    return result, builds
+
+
+def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel | Simd | None) -> Node:
+    mark = tree.mark_of(node)
+    if isinstance(mark, RegisterTile):
+        kernel = MicroKernel(mark.active.set_tuple_name("micro_kernel"), "micro_kernel", tile=mark)
+        leaf = node.cut().insert_filter(sets.union_set([]))
+        return tree.up_to(tree.graft_scan(tree.insert_mark(leaf, Storage(added=(kernel,))).child(0), [kernel]), node)
+    if isinstance(mark, Storage):
+        statements = {**statements, **{added.name: added for added in mark.added if isinstance(added, Statement)}}
+    for position in range(node.n_children()):
+        node = _prepared(node.child(position), statements, mark if isinstance(mark, Parallel | Simd) else None).parent()
+    if node.get_type() != Kind.band:
+        return node
+    loops = enumerate(tree.loops_of(node), node.get_schedule_depth())
+    below = [
+        statements[name]
+        for part in sets.sets_in(node.get_universe_domain())
+        if (name := sets.name_of(part)) in statements
+    ]
+    info = LoopInfo({loop_id(depth): _name_of(loop, below) for depth, loop in loops}, runs_as)
+    return tree.insert_mark(node, info)
+
+
+def _name_of(loop: Loop, statements: list[Statement]) -> str:
+    """After the innermost source loop that it involves."""
+    for statement in sorted(statements, key=lambda statement: -statement.depth):
+        value = tree.loop_for(loop, statement)
+        levels = [level for level in range(statement.depth) if value.involves_dims(sets.IN, level, 1)]
+        if levels and statement.loops and statement.loops[levels[-1]]:
+            aff = value.get_pieces()[0][1]
+            name = statement.loops[levels[-1]]
+            tiles = sum(not aff.get_coefficient_val(sets.DIV, k).is_zero() for k in range(aff.dim(sets.DIV)))
+            return "wave" if tiles > 1 else f"{name}_tile" if tiles else name if len(levels) == 1 else f"{name}_skewed"
+    return "part"

@@ -1,0 +1,87 @@
+"""Print a register tile from its own expression, in any target's vector dialect."""
+
+from dataclasses import dataclass
+
+from polygen.codegen import syntax
+from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.names import Names
+from polygen.codegen.rendering import render
+from polygen.codegen.syntax import Text
+from polygen.schedule.contraction import ACCUMULATOR
+from polygen.schedule.marks import RegisterTile, Stream
+from polygen.scop.model.expr import Expr, Local, Op
+from polygen.scop.model.types import LONG
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """`template` has the macros `declare`, `load`, `store`, `gather` and `splat`."""
+
+    template: str
+    type: str
+
+
+def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinter, names: Names) -> list[str]:
+    step = Text(names.fixed("step"))
+    streams = {stream.name: stream for stream in (tile.accumulator, *tile.streams)}
+    pointers = {
+        name: names.fixed("out" if name == ACCUMULATOR else f"in{number}") for number, name in enumerate(streams)
+    }
+
+    def element(stream: Stream, row: int, lane: int) -> str:
+        moving = syntax.product([syntax.integer(stream.per_step), step])
+        offset = syntax.total([moving, syntax.integer(row * stream.per_row + lane * stream.per_lane)])
+        return f"{pointers[stream.name]}[{offset}]"
+
+    def scalar(value: Expr, row: int, lane: int) -> str:
+        printer.locals = {name: Text(element(stream, row, lane)) for name, stream in streams.items()}
+        return printer.text(value if value.type == tile.element else Op(tile.element, "cast", (value,))).code
+
+    def lanes_of(name: str, value: Expr, vector: int) -> dict[str, object]:
+        first = vector * tile.lanes
+        stream = streams[value.name] if isinstance(value, Local) and value.type == tile.element else None
+        if stream and stream.per_lane == 1:
+            return {"name": name, "first": element(stream, 0, first), "is_aligned": stream.is_aligned}
+        return {"name": name, "lanes": [scalar(value, 0, first + lane) for lane in range(tile.lanes)]}
+
+    def variable(kind: str, values: dict[str, Expr], value: str, position: int) -> str:
+        return names.fixed(f"{kind}{position}" + (f"_{list(values).index(value)}" if len(values) > 1 else ""))
+
+    def total(row: int, vector: int) -> str:
+        return names.fixed(f"sum{row}_{vector}")
+
+    def update(row: int, vector: int) -> str:
+        printer.locals = {name: Text(variable("row", tile.row_values, name, row)) for name in tile.row_values}
+        printer.locals |= {name: Text(variable("lanes", tile.lane_values, name, vector)) for name in tile.lane_values}
+        printer.locals[ACCUMULATOR] = Text(total(row, vector))
+        return printer.text(tile.update).code
+
+    rows, columns = range(tile.rows), range(tile.vectors)
+    return render(
+        "shared/micro_kernel",
+        vectors=vectors,
+        tile=tile,
+        step=step,
+        steps=printer.site.value(tile.steps),
+        last_step=names.fixed("steps"),
+        pointers=[
+            (stream.start.type.name, pointers[name], printer.text(Op(LONG, "address", (stream.start,))))
+            for name, stream in streams.items()
+        ],
+        sums=[(total(r, v), element(tile.accumulator, r, v * tile.lanes)) for r in rows for v in columns],
+        lane_values=[
+            lanes_of(variable("lanes", tile.lane_values, name, v), value, v)
+            for name, value in tile.lane_values.items()
+            for v in columns
+        ],
+        rows=[
+            {
+                "splats": [
+                    (variable("row", tile.row_values, n, r), scalar(value, r, 0))
+                    for n, value in tile.row_values.items()
+                ],
+                "updates": [update(r, v) for v in columns],
+            }
+            for r in rows
+        ],
+    )

@@ -1,0 +1,43 @@
+"""Identifiers for generated code that collide with nothing of the user's, nor with each other."""
+
+from collections.abc import Collection, Hashable, Iterator
+from itertools import count
+
+from polygen.scop.model.scop import Scop
+
+# Vendor headers define these as macros or types, and CPE code takes its loop names from the user.
+_CLAIMED_BY_HEADERS = frozenset({"scope", "round_up", "PAGE_SIZE", "MAX_CORES", "PRINT", "complex", "I"})
+
+
+class Names:
+    def __init__(self, scop: Scop) -> None:
+        self._is_taken = scop.taken_names
+        # No statement mentions the user's own counters, so a loop may hide them.
+        self._counters = {name for s in scop.statements for name in s.loops} - _CLAIMED_BY_HEADERS
+        self._given: dict[Hashable, str] = {}
+        self._variables: set[str] = set()
+        self._loops: set[str] = set(self._counters)
+
+    def of(self, thing: Hashable, stem: str) -> str:
+        """The same name for the same thing: `stem` if that is free, or else with a number."""
+        if thing not in self._given:
+            name = next(name for name in _numbered(stem) if name not in self._loops and self._is_free(name))
+            self._given[thing] = name
+            self._variables.add(name)
+        return self._given[thing]
+
+    def fixed(self, stem: str) -> str:
+        return self.of(("fixed", stem), stem)
+
+    def for_loop(self, stem: str, enclosing: Collection[str]) -> str:
+        """Loops that follow each other can share a name."""
+        name = next(n for n in _numbered(stem) if n not in enclosing and (n in self._counters or self._is_free(n)))
+        self._loops.add(name)
+        return name
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self._variables and name not in _CLAIMED_BY_HEADERS and not self._is_taken(name)
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    return (f"{stem}{number}" if number > 1 else stem for number in count(1))

@@ -1,0 +1,66 @@
+"""The block that replaces a nest: assertions, parameters, tests, the new loops, and the old ones to fall back on."""
+
+import re
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.checks import EntryTests
+from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.heap import Heap
+from polygen.codegen.rendering import indented, render, wrapped
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.common import sets
+from polygen.scop.c.source import Edit, Source
+
+# Stands for the nest's own text, which must be neither indented nor wrapped.
+_ORIGINAL = "\0"
+
+
+def nest_block(
+    scope: Scope, loops: list[str], heap: Heap, least_work: int, setup: list[str], threads: Text
+) -> list[str]:
+    """`setup` declares what `threads`, the most threads that will use the heap, needs."""
+    scop = scope.scop
+    at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
+    epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
+    tests, test = EntryTests(scope, least_work).print()
+    allocation, test, release = heap.allocate(test, threads)
+    parameters = _parameters(scope)
+    if scop.checks.same_text:
+        scope.helper("quote")
+    lines = render(
+        "shared/nest",
+        helpers=scope.helpers,
+        same=scope.names.fixed("polygen_same"),
+        checks=scop.checks,
+        entry=[*parameters, *tests, *setup, *allocation],
+        test=None if test == syntax.TRUE else test,
+        body=[*loops, *release, *epilogue],
+        original=_ORIGINAL,
+    )
+    return [part for line in lines for part in wrapped(line)]
+
+
+def spliced(source: Source, offsets: range, block: list[str]) -> Edit:
+    """Put a block in place of a nest's text, at that text's indentation."""
+    span = source.span(offsets.start, offsets.stop)
+    margin = span.source_line[: len(span.source_line) - len(span.source_line.lstrip(" \t"))]
+    original = source.text[offsets.start : offsets.stop]
+    if "\\" not in original:  # a spliced line may be in the middle of a token
+        original = re.sub(r"\n(?=[^\r\n])", "\n    ", original)
+    text = "\n".join([block[0], *indented(block[1:], margin)])
+    return Edit(offsets.start, offsets.stop, text.replace(_ORIGINAL, original))
+
+
+def _parameters(scope: Scope) -> list[str]:
+    """Copy the parameters that were used to `long` variables. Each may use earlier ones, hence backwards."""
+    lines = []
+    for parameter in reversed(scope.scop.parameters):
+        if parameter.name in scope.used_parameters:
+            when = sets.ALWAYS if parameter.when is None else parameter.when
+            value = ExpressionPrinter(scope, Site.at_entry(scope.affine, when)).plain(parameter.value)
+            if not sets.ALWAYS.is_subset(when):
+                value = syntax.choice(Site.at_entry(scope.affine, sets.ALWAYS).condition(when), value, syntax.FALSE)
+            lines.append(f"const long {scope.variable(parameter.name)} = {value.at(syntax.ASSIGNMENT)};")
+    return lines[::-1]

@@ -1,0 +1,140 @@
+"""Walk isl's syntax tree and print C. Targets say how to declare buffers, and what their own marks become."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import islpy as isl
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
+from polygen.codegen.loops import LoopInfo, MicroKernel, generate_loops
+from polygen.codegen.micro_kernel import Vectors, micro_kernel
+from polygen.codegen.rendering import braced, call_macro
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.common import sets
+from polygen.schedule.marks import Action, Buffer, RegisterTile, Storage
+from polygen.schedule.tree import loop_for
+from polygen.scop.model.expr import Access, Array
+from polygen.scop.model.scop import Statement
+
+_Node = isl.ast_node_type
+
+
+class Printer:
+    actions_template = ""  # has a macro for each kind of `Action`
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.storages: list[Storage] = []  # those around the current node, outermost first
+        self._bands: dict[str, LoopInfo] = {}
+        self._builds: list[isl.AstBuild] = []
+
+    def declare(self, buffer: Buffer) -> list[str]:
+        raise NotImplementedError
+
+    def vectors(self, tile: RegisterTile) -> Vectors:
+        raise NotImplementedError
+
+    def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
+        """A `for` node, which belongs to `band` unless isl made it up."""
+        return self.plain_loop(node)
+
+    def mark(self, mark: object, child: isl.AstNode) -> list[str]:
+        return self.node(child)
+
+    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
+        return printer.statement(statement.body)
+
+    def print(self, schedule: isl.Schedule, statements: Mapping[str, Statement] | None = None) -> list[str]:
+        self._statements = statements or self.scope.scop.by_name
+        root, self._builds = generate_loops(schedule, self._statements, self.scope.scop.context)
+        return self.node(root)
+
+    def node(self, node: isl.AstNode) -> list[str]:
+        kind = node.get_type()
+        if kind == _Node.block:
+            children = node.block_get_children()
+            return [line for position in range(len(children)) for line in self.node(children.get_at(position))]
+        if kind == _Node.for_:
+            return self.loop(node, self._bands.get(iterator_of(node)))
+        if kind == _Node.if_:
+            otherwise = self.node(node.if_get_else_node()) if node.if_has_else_node() else []
+            return if_statement(
+                self.scope.affine.text(node.if_get_cond()), self.node(node.if_get_then_node()), otherwise
+            )
+        if kind == _Node.user:
+            return self._call(node)
+        mark, child = node.mark_get_id().user, node.mark_get_node()
+        if isinstance(mark, Storage):
+            return self._storage(mark, child)
+        if isinstance(mark, LoopInfo):
+            outer, self._bands = self._bands, self._bands | dict.fromkeys(mark.names, mark)
+            lines = self.node(child)
+            self._bands = outer
+            return lines
+        return self.mark(mark, child)
+
+    def plain_loop(self, node: isl.AstNode) -> list[str]:
+        text = self.scope.affine.text
+        start = text(node.for_get_init())
+        with self._counter(iterator_of(node)) as name:
+            body = self.node(node.for_get_body())
+            if node.for_is_degenerate():
+                return braced("", [f"const long {name} = {start};", *body])
+            step = text(node.for_get_inc())
+            increment = f"{name}++" if step == syntax.TRUE else f"{name} += {step}"
+            return headed(f"for (long {name} = {start}; {text(node.for_get_cond())}; {increment})", body)
+
+    @contextmanager
+    def _counter(self, iterator: str) -> Iterator[str]:
+        scope, band = self.scope, self._bands.get(iterator)
+        stem = band.names[iterator] if band else "part"
+        name = scope.names.for_loop(stem, {text.code for text in scope.loops.values()})
+        scope.loops[iterator] = Text(name)
+        yield name
+        del scope.loops[iterator]
+
+    def _storage(self, storage: Storage, child: isl.AstNode) -> list[str]:
+        declarations = [line for buffer in storage.buffers for line in self.declare(buffer)]
+        self.storages.append(storage)
+        body = self.node(child)
+        self.storages.pop()
+        return braced("", declarations + body) if declarations else body
+
+    def _call(self, node: isl.AstNode) -> list[str]:
+        name = node.user_get_expr().op_get_arg(0).id_get_id().get_name()
+        owners = (
+            (added, depth)
+            for depth, storage in enumerate(self.storages)
+            for added in storage.added
+            if added.name == name
+        )
+        statement, visible = next(owners, None) or (self._statements[name], len(self.storages))
+        site = Site.of_statement(self.scope.affine, self._builds[int(node.get_annotation().get_name())])
+        printer = ExpressionPrinter(self.scope, site, lambda access: self._locate(access, statement, visible))
+        if isinstance(statement, MicroKernel) and statement.tile:
+            return micro_kernel(statement.tile, self.vectors(statement.tile), printer, self.scope.names)
+        if isinstance(statement, Action):
+            operands = {name: printer.plain(operand) for name, operand in statement.operands.items()}
+            return call_macro(self.actions_template, statement.kind, **operands)
+        return self.statement(statement, printer)
+
+    def holder(self, array: Array, visible: int | None = None) -> Buffer | None:
+        """The innermost buffer that stands in for an array, among the first `visible` storages."""
+        buffers = (buffer for storage in reversed(self.storages[:visible]) for buffer in storage.buffers)
+        return next((buffer for buffer in buffers if buffer.replaces is array), None)
+
+    def _locate(self, access: Access, statement: Statement | Action, visible: int) -> Access:
+        buffer = self.holder(access.array, visible)
+        if buffer is None:
+            return access
+        space = statement.domain.reset_tuple_id().get_space()
+        if isinstance(statement, Statement) and statement.name in self._statements:
+            return buffer.locate(access, space, [loop_for(loop, statement) for loop in buffer.loops])
+        return buffer.locate(access, space, sets.coordinates(space)[: len(buffer.loops)])
+
+
+def iterator_of(loop: isl.AstNode) -> str:
+    return loop.for_get_iterator().id_get_id().get_name()

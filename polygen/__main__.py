@@ -1,0 +1,5 @@
+import sys
+
+from polygen.cli import main
+
+sys.exit(main())

@@ -1,0 +1,31 @@
+"""Components of the small graphs whose nodes are statements."""
+
+from collections.abc import Iterable, Sequence
+from graphlib import TopologicalSorter
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def ordered_components(nodes: Sequence[T], edges: Iterable[tuple[T, T]]) -> list[list[T]]:
+    """Strongly connected components such that edges run forward, otherwise in the order of `nodes`."""
+    index = {node: position for position, node in enumerate(nodes)}
+    reaches = [1 << position for position in range(len(nodes))]  # bit sets
+    for source, sink in edges:
+        reaches[index[source]] |= 1 << index[sink]
+    for middle in range(len(nodes)):
+        reaches = [row | reaches[middle] if row >> middle & 1 else row for row in reaches]
+    components: dict[int, list[T]] = {}  # nodes are in one component exactly if they reach the same nodes
+    for node, row in zip(nodes, reaches, strict=True):
+        components.setdefault(row, []).append(node)
+    sorter = TopologicalSorter(
+        {row: [other for other in components if other != row == other & row] for row in components}
+    )
+    sorter.prepare()
+    ready: list[int] = []
+    result = []
+    while sorter.is_active():
+        ready = sorted([*ready, *sorter.get_ready()], key=lambda row: -index[components[row][0]])
+        result.append(components[ready[-1]])
+        sorter.done(ready.pop())
+    return result

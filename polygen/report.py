@@ -1,0 +1,53 @@
+"""The report: what happened to each region. docs/usage.md describes the format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from polygen.common import sets
+from polygen.common.diagnostics import Diagnostic, printable
+from polygen.schedule import tree
+from polygen.schedule.marks import Offload, Parallel, RegisterTile, Simd
+from polygen.schedule.problem import Plan, Problem
+
+REPORT_VERSION = 1
+
+_DONE = ("tiled", "parallel", "vectorized", "register_tiled", "offloaded")
+
+
+def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
+    scop = problem.scop
+    nodes = list(tree.descendants(plan.schedule.get_root())) if plan.schedule else []
+    marks = [tree.mark_of(node) for node in nodes]
+    reductions = [reduction for mark in marks if isinstance(mark, Parallel | Simd) for reduction in mark.reductions]
+    loops = [loop for node in nodes if node.get_type() == tree.Kind.band for loop in tree.loops_of(node)]
+    checks = scop.checks
+
+    def has(*kinds: type) -> bool:
+        return any(isinstance(mark, kinds) for mark in marks)
+
+    return {
+        "line": scop.span.line,
+        "statements": len(scop.statements),
+        "tiled": any(tree.counts_tiles(loop) for loop in loops),
+        "parallel": has(Parallel, Offload),
+        "vectorized": has(Simd, RegisterTile),
+        "register_tiled": has(RegisterTile),
+        "offloaded": has(Offload),
+        "reductions": sorted({printable(reduction.array.label) for reduction in reductions}),
+        "tests_overlap": bool(checks.disjoint or checks.scans),
+        "tests_ranges": bool(checks.conditions) or not sets.ALWAYS.is_subset(checks.holds),
+        "remarks": [printable(remark) for remark in plan.remarks],
+    }
+
+
+def describe_region(line: int, nests: Sequence[dict[str, Any]], refusals: Sequence[Diagnostic]) -> dict[str, Any]:
+    reasons = [
+        f"line {refusal.span.line}: {refusal.message}" if refusal.span else refusal.message for refusal in refusals
+    ]
+    return {
+        "line": line,
+        "status": "optimized" if nests else "unchanged",
+        "reason": printable("; ".join(reasons)),
+        **{key: any(nest[key] for nest in nests) for key in _DONE},
+        "nests": list(nests),
+    }

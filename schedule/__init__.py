@@ -1,0 +1,1 @@
+"""Schedule tree in, schedule tree out: transformations, and each target's strategy."""

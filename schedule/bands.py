@@ -1,0 +1,118 @@
+"""Find loops that may be reordered freely: the material that strategies tile and map to hardware."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.common.context import OverBudget, budget
+from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loops_of
+from polygen.scop.analysis.dependences import among, backward, carries, components, tied
+from polygen.scop.model.scop import Statement, domain_of, source_loop
+
+SCHEDULER_BUDGET = 25_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """Permutable loops around some statements, and the bands that follow each other inside them."""
+
+    statements: tuple[Statement, ...]
+    loops: tuple[Loop, ...]
+    inner: tuple["Band", ...] = ()
+
+    def only(self, statements: Collection[Statement]) -> "Band":
+        kept = tuple(statement for statement in self.statements if statement in statements)
+        domain = domain_of(kept).universe()
+        inner = (band.only(kept) for band in self.inner if set(band.statements) & set(kept))
+        return Band(kept, tuple(loop.intersect_domain_union_set(domain) for loop in self.loops), tuple(inner))
+
+    def among(self, dependences: isl.UnionMap) -> isl.UnionMap:
+        return among(dependences, domain_of(self.statements))
+
+    def parallel_loops(self, dependences: isl.UnionMap) -> list[int]:
+        own = self.among(dependences)
+        return [position for position, loop in enumerate(self.loops) if not carries(loop, own)]
+
+    def with_first(self, positions: Sequence[int]) -> "Band":
+        rest = [position for position in range(len(self.loops)) if position not in positions]
+        return replace(self, loops=tuple(self.loops[position] for position in [*positions, *rest]))
+
+    def distributed(self, dependences: isl.UnionMap) -> list["Band"]:
+        """One band for each cycle of dependences."""
+        if not self.loops and self.inner:
+            return list(self.inner)
+        return [self.only(cycle) for cycle in components(self.statements, dependences)]
+
+    def planted(self, leaf: Node) -> Node:
+        """These loops as they are, at a leaf of a schedule tree."""
+
+        def inside(node: Node) -> Node:
+            return in_sequence(node, self.inner, lambda band: band.statements, lambda at, band: band.planted(at))
+
+        return below_band(leaf, self.loops, inside)
+
+    @property
+    def has_inner_loops(self) -> bool:
+        return any(band.loops or band.has_inner_loops for band in self.inner)
+
+
+def left_by(loops: Sequence[Loop], dependences: isl.UnionMap) -> isl.UnionMap:
+    """The dependences that some loops leave for what is inside them."""
+    for loop in loops:
+        dependences = tied(dependences, loop)
+    return dependences
+
+
+def as_written(statements: Sequence[Statement], dependences: isl.UnionMap, level: int = 0) -> list[Band]:
+    """The source's own loops, distributed as far as dependences allow."""
+    bands = []
+    for cycle in components(statements, dependences):
+        own = among(dependences, domain_of(cycle))
+        loops: list[Loop] = []
+        for depth in range(level, min(statement.depth for statement in cycle)):
+            loop = source_loop(cycle, depth)
+            if len({statement.position[depth] for statement in cycle}) > 1 or not backward(own, loop).is_empty():
+                break
+            loops.append(loop)
+        end = level + len(loops)
+        is_whole = len(cycle) == 1 and cycle[0].depth == end
+        bands.append(
+            Band(tuple(cycle), tuple(loops), () if is_whole else tuple(as_written(cycle, left_by(loops, own), end)))
+        )
+    return bands
+
+
+def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band:
+    """A deeper band from isl's scheduler, which may skew, shift and interchange, if it finds one in time."""
+    if len(band.loops) == max(statement.depth for statement in band.statements):
+        return band
+    try:
+        with budget(SCHEDULER_BUDGET):
+            own = band.among(dependences)
+            constraints = isl.ScheduleConstraints.on_domain(domain_of(band.statements)).set_context(context)
+            root = constraints.set_validity(own).set_proximity(own).set_coincidence(own).compute_schedule().get_root()
+            proposed = _read(root.child(0), band.statements)
+    except (OverBudget, isl.Error):  # isl also reports "unable to carry dependences" as an error
+        return band
+    is_better = len(proposed) == 1 and len(proposed[0].loops) > len(band.loops)
+    return proposed[0] if is_better else band
+
+
+def _read(node: Node, statements: Sequence[Statement]) -> list[Band]:
+    if node.get_type() == Kind.band:
+        loops = loops_of(node)
+        inner = _read(node.child(0), statements) if node.child(0).get_type() != Kind.leaf or len(statements) > 1 else []
+        if node.band_get_permutable():
+            return [Band(tuple(statements), tuple(loops), tuple(inner))]
+        for loop in reversed(loops):
+            inner = [Band(tuple(statements), (loop,), tuple(inner))]
+        return inner
+    if node.get_type() == Kind.leaf:
+        return [Band((statement,), ()) for statement in statements]
+    bands = []
+    for child in (node.child(position) for position in range(node.n_children())):
+        names = {sets.name_of(part) for part in sets.sets_in(child.filter_get_filter())}
+        bands += _read(child.child(0), [statement for statement in statements if statement.name in names])
+    return bands

@@ -1,0 +1,78 @@
+"""Group bands that can share their parallel tile loops.
+
+Fusion here is by tiles, not by iterations: a tile of the producer runs, then the same tile of the
+consumer. That keeps the data in cache or local memory and temporaries tile-sized, while each band
+keeps its own loop order and micro-kernel.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import islpy as isl
+
+from polygen.schedule.bands import Band
+from polygen.schedule.tree import Loop
+from polygen.scop.analysis.dependences import carries
+from polygen.scop.model.scop import Statement, domain_of
+
+_MAX_PARTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Bands in execution order. The first `shared` loops of each correspond, and carry no dependence."""
+
+    parts: tuple[Band, ...]
+    shared: int
+    required: int = 0  # fewer shared loops than this would cost some part its reuse
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [statement for part in self.parts for statement in part.statements]
+
+    @property
+    def loops(self) -> list[Loop]:
+        return [reduce(Loop.union_add, (part.loops[k] for part in self.parts)) for k in range(self.shared)]
+
+
+def group_bands(bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool = True) -> list[Group]:
+    groups: list[Group] = []
+    for band in bands:
+        parallel = band.parallel_loops(dependences)
+        has_reuse = len(parallel) < len(band.loops) or band.has_inner_loops
+        new = Group((band.with_first(parallel),), len(parallel), len(parallel) if has_reuse else min(1, len(parallel)))
+        for position in reversed(range(len(groups))) if fuse else ():
+            earlier = groups[position]
+            passed = [statement for group in groups[position + 1 :] for statement in group.statements]
+            if _between(dependences, earlier.statements, passed).is_empty() and (
+                fused := _fuse(earlier, new, dependences)
+            ):
+                del groups[position]
+                new = fused
+        groups.append(new)
+    return groups
+
+
+def _between(dependences: isl.UnionMap, sources: Sequence[Statement], sinks: Sequence[Statement]) -> isl.UnionMap:
+    return dependences.intersect_domain(domain_of(sources).universe()).intersect_range(domain_of(sinks).universe())
+
+
+def _fuse(first: Group, second: Group, dependences: isl.UnionMap) -> Group | None:
+    if not first.shared or not second.shared or len(first.parts) + len(second.parts) > _MAX_PARTS:
+        return None
+    crossing = _between(dependences, first.statements, second.statements)
+    if crossing.is_empty():
+        return None
+    matches: dict[int, int] = {}
+    for ours, loop in enumerate(first.loops):
+        for theirs, other in enumerate(second.loops):
+            if ours not in matches and theirs not in matches.values() and not carries(loop.union_add(other), crossing):
+                matches[ours] = theirs
+    required = max(first.required, second.required)
+    keeps_outermost = 0 in matches and 0 in matches.values()
+    if len(matches) < required or not (keeps_outermost or len(matches) == first.shared == second.shared):
+        return None
+    parts = [part.with_first(list(matches)) for part in first.parts]
+    parts += [part.with_first(list(matches.values())) for part in second.parts]
+    return Group(tuple(parts), len(matches), required)

@@ -1,0 +1,1 @@
+"""One strategy for each kind of machine: a short composition of transformations."""

@@ -1,0 +1,199 @@
+"""The CPU strategy: cache tiles, threads over tiles, and vector lanes or a micro-kernel inside them.
+
+    parallel band [tiles of the parallel loops that a group of bands shares]
+      for each band of the group:
+        band [tiles of its other loops]
+          point loops, distributed and ordered so that the innermost is a SIMD loop along memory
+
+A band with no parallel loop is tiled whole, and its tiles run as a wavefront.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polygen.schedule import tree
+from polygen.schedule.bands import Band, left_by, rescheduled
+from polygen.schedule.contraction import Contraction, find_contraction, register_shape
+from polygen.schedule.fusion import Group, group_bands
+from polygen.schedule.machine import Cpu
+from polygen.schedule.marks import Parallel, Reduction, Simd
+from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.strides import innermost
+from polygen.schedule.transform.packing import Blocking, pack_and_block
+from polygen.schedule.transform.reduction import privatize_reductions, reductions_at
+from polygen.schedule.transform.temporaries import place_temporaries
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.dependences import carries
+from polygen.scop.model.scop import Statement
+
+# Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
+_LEAST_WORK = 30_000
+_TILE = 32
+
+
+def propose(problem: Problem, bands: list[Band]) -> list[Band]:
+    """The deepest bands that can be found. This has budgets of its own, and a fallback within them."""
+    return [rescheduled(band, problem.dependences.all, problem.scop.context) for band in bands]
+
+
+def plan(problem: Problem, bands: list[Band], cpu: Cpu) -> Plan:
+    leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
+    schedule = _Strategy(problem, cpu).bands(leaf, bands, _Around(problem.dependences.all)).get_schedule()
+    remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
+    return Plan(
+        place_temporaries(schedule, problem.scop, problem.dependences),
+        0 if problem.always_transform else _LEAST_WORK,
+        remarks,
+    )
+
+
+@dataclass(frozen=True)
+class _Around:
+    """What surrounds a node. Tile loops are left out: their point loops say more."""
+
+    dependences: isl.UnionMap  # those that the loops above leave
+    loops: tuple[Loop, ...] = ()
+    is_threaded: bool = False
+
+    def inside(self, loops: Sequence[Loop]) -> "_Around":
+        return _Around(left_by(loops, self.dependences), (*self.loops, *loops), self.is_threaded)
+
+
+class _Strategy:
+    def __init__(self, problem: Problem, cpu: Cpu) -> None:
+        self._problem, self._config, self._cpu = problem, problem.config, cpu
+
+    def bands(self, leaf: Node, bands: Sequence[Band], around: _Around) -> Node:
+        groups = group_bands(bands, around.dependences, fuse=self._config.fuse != 0)
+        return tree.in_sequence(leaf, groups, lambda group: group.statements, lambda at, g: self._group(at, g, around))
+
+    def _group(self, leaf: Node, group: Group, around: _Around) -> Node:
+        band = group.parts[0]
+        if not band.loops:
+            return self.bands(leaf, band.inner, around)
+        if group.shared:
+            return self._shared_tiles(leaf, group, around, ())
+        if not around.is_threaded and (reductions := self._reductions(leaf, band, around)):
+            return self._shared_tiles(leaf, replace(group, shared=1), around, reductions)
+        if len(band.loops) == 1:
+            return self._points(leaf, band, around)
+        sizes = self._tile_sizes(band, around)
+        tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)]
+        if around.is_threaded:
+            return tree.below_band(leaf, tiles, lambda at: self._points(at, band, around))
+        # Every dependence runs forward along both loops, so none joins two tiles of one anti-diagonal.
+        threaded = replace(around, is_threaded=True)
+
+        def rest(at: Node) -> Node:
+            return tree.below_band(at, tiles[2:], lambda below: self._points(below, band, threaded))
+
+        return tree.below_band(
+            leaf, [tiles[0].add(tiles[1])], lambda at: self._threads(at, tiles[1:2], Parallel(False), rest)
+        )
+
+    @staticmethod
+    def _threads(leaf: Node, loops: Sequence[Loop], mark: Parallel, build: Callable[[Node], Node]) -> Node:
+        return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)
+
+    def _shared_tiles(self, leaf: Node, group: Group, around: _Around, reductions: tuple[Reduction, ...]) -> Node:
+        found = {part: find_contraction(part, group.shared) for part in group.parts}
+        leader = next((contraction for contraction in found.values() if contraction), None)
+        deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
+        blocking = self._blocking(leader) if leader else None
+        if leader and blocking:
+            sizes = [1] * group.shared
+            sizes[leader.positions[0]], sizes[leader.positions[1]] = self._row_tile(blocking), blocking.columns
+        else:
+            sizes = self._tile_sizes(deepest, around)[: group.shared]
+        tiles = [tree.tiles_of(loop, size) for loop, size in zip(group.loops, sizes, strict=True)]
+        inside = replace(around, is_threaded=True)
+
+        def part_at(at: Node, part: Band) -> Node:
+            own = found[part]
+            if (
+                own
+                and leader
+                and blocking
+                and (own.positions[:2], own.target.type) == (leader.positions[:2], leader.target.type)
+            ):
+                return tree.below_band(
+                    at, part.loops[group.shared : -1], lambda below: pack_and_block(below, own, blocking)
+                )
+            own_sizes = self._tile_sizes(part, around)
+            rest = [tree.tiles_of(loop, size) for loop, size in zip(part.loops, own_sizes, strict=True)][group.shared :]
+            is_streaming = len(part.parallel_loops(around.dependences)) == len(part.loops) and len(rest) == 1
+            return tree.below_band(at, [] if is_streaming else rest, lambda below: self._points(below, part, inside))
+
+        def parts(at: Node) -> Node:
+            return tree.in_sequence(at, group.parts, lambda part: part.statements, part_at)
+
+        if around.is_threaded:
+            return tree.below_band(leaf, tiles, parts)
+        is_balanced = not leader and all(statement.domain.is_box() for statement in group.statements)
+        node = privatize_reductions(leaf, group.statements, reductions)
+        return tree.up_to(self._threads(node, tiles, Parallel(is_balanced, reductions), parts), leaf)
+
+    def _points(self, leaf: Node, band: Band, around: _Around) -> Node:
+        """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
+        if not band.loops:
+            return self.bands(leaf, band.inner, around)
+        around = replace(around, dependences=band.among(around.dependences))
+        parts = band.distributed(around.dependences)
+        if len(parts) > 1:
+            return tree.in_sequence(
+                leaf, parts, lambda part: part.statements, lambda at, p: self._points(at, p, around)
+            )
+        if not band.has_inner_loops:
+            fastest = innermost(band.statements, band.loops, around.loops, around.dependences)
+            band = band.with_first([position for position in range(len(band.loops)) if position != fastest])
+        loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
+        node = leaf
+        if not rest.loops and not band.has_inner_loops:
+            is_parallel = not carries(loop, around.dependences)
+            reductions = () if is_parallel else self._reductions(leaf, band, around)
+            if is_parallel or reductions:
+                node = privatize_reductions(leaf, band.statements, reductions)
+                node = tree.insert_mark(node, Simd(self._simd_length(band.statements), reductions)).child(0)
+        return tree.up_to(tree.below_band(node, [loop], lambda at: self._points(at, rest, around.inside([loop]))), leaf)
+
+    def _reductions(self, node: Node, band: Band, around: _Around) -> tuple[Reduction, ...]:
+        return reductions_at(node, band.statements, band.loops[0], around.loops, self._problem)
+
+    def _simd_length(self, statements: Sequence[Statement]) -> int:
+        return self._config.simdlen or max(2, self._cpu.vector_bits // 8 // _element_bytes(statements))
+
+    def _tile_sizes(self, band: Band, around: _Around) -> list[int]:
+        """A long loop along memory, and outer loops short enough for the tile's data to stay in the second-level cache."""
+        size = _element_bytes(band.statements)
+        if band.has_inner_loops:
+            return [self._config.tile or _TILE // 4] * len(band.loops)
+        line = self._cpu.l1_bytes // size // (1 if len(band.loops) == 1 else 8 if len(band.loops) == 2 else 16)
+        outer = _TILE
+        while outer > 4 and 2 * size * line * outer ** (len(band.loops) - 2) > self._cpu.l2_bytes:
+            outer //= 2
+        sizes = [self._config.tile or outer] * len(band.loops)
+        sizes[innermost(band.statements, band.loops, around.loops, around.dependences)] = (
+            self._config.tile_inner or line
+        )
+        return sizes
+
+    def _blocking(self, found: Contraction) -> Blocking:
+        """The row panels and a strip of lane panels share the first-level cache; the lane panels fill half the second."""
+        cpu, config, size = self._cpu, self._config, found.target.type.size
+        lanes = config.simdlen or cpu.vector_bits // 8 // size
+        rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
+        width = vectors * lanes
+        steps = config.tile_reduction or cpu.l1_bytes // 16 // size
+        columns = config.tile_inner or cpu.l2_bytes // 2 // (steps * size * len(found.lane_values))
+        return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
+
+    def _row_tile(self, blocking: Blocking) -> int:
+        """Tall enough to repay packing the lane panels, but shorter where many cores need tiles."""
+        rows = self._config.tile or max(64, 512 // self._cpu.cores)
+        return max(1, rows // blocking.rows) * blocking.rows
+
+
+def _element_bytes(statements: Sequence[Statement]) -> int:
+    return max((array.element.size for statement in statements for array in statement.arrays if array.rank), default=8)

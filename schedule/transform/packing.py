@@ -1,0 +1,165 @@
+"""Pack a contraction's values into dense panels, in the order in which its micro-kernel reads them.
+
+Panels hold *values*, not array elements: `alpha * A[i][k]` is multiplied once, on the way in. So
+any layout works, be it transposed, strided, behind row pointers or gathered through an index.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.contraction import ACCUMULATOR, Contraction
+from polygen.schedule.marks import Buffer, Simd, Storage, Stream
+from polygen.schedule.strides import locality_of, unit
+from polygen.schedule.transform.register_tile import computing_type, register_tile
+from polygen.schedule.tree import Node
+from polygen.scop.model.expr import Access, Array, Expr, Local, assign, element, pulled_back, walk
+from polygen.scop.model.scop import Statement, source_loop
+
+
+@dataclass(frozen=True)
+class Blocking:
+    rows: int  # of a register tile
+    vectors: int
+    lanes: int
+    steps: int  # in a panel
+    columns: int  # of the lane loop's tile, a multiple of the register tile's width
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One dimension of a panel: `size` values of a statement's counter, or `size` groups of `group` values."""
+
+    level: int
+    size: int
+    group: int = 1
+
+
+def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
+    """Build the loops inside one tile of rows and lanes.
+
+        band [step / steps]
+          pack the lane values           (a panel that stays in the second-level cache)
+          band [row / rows]
+            pack the row values          (in the first-level cache)
+            band [lane / width]
+              load the tile; micro-kernel; store the tile
+
+    Legal because the statement writes none of the arrays that the values read.
+    """
+    row, lane, step = found.levels
+    statement, width = found.statement, blocking.vectors * blocking.lanes
+    panels: dict[str, tuple[Buffer, list[_Axis]]] = {}
+
+    def tile_loop(node: Node, level: int, size: int) -> Node:
+        return tree.insert_band(node, [tree.tiles_of(source_loop([statement], level), size)]).child(0)
+
+    def pack(node: Node, name: str, value: Expr, axes: list[_Axis], order: Sequence[int]) -> Node:
+        node, buffer = _pack(node, found, value, axes, order, blocking.lanes, store=name == ACCUMULATOR)
+        panels[name] = buffer, axes
+        return node
+
+    def runs_along(value: Expr, level: int, other: int) -> bool:
+        accesses = [node for node in walk(value) if isinstance(node, Access)]
+        return locality_of(accesses, unit(statement, level)) >= locality_of(accesses, unit(statement, other))
+
+    node = tile_loop(leaf, step, blocking.steps)
+    steps, rows, columns = _Axis(step, blocking.steps), _Axis(row, blocking.rows), _Axis(lane, width)
+    for name, value in found.lane_values.items():
+        axes = [_Axis(lane, blocking.columns // width, width), steps, columns]
+        node = pack(node, name, value, axes, (1, 0, 2) if runs_along(value, lane, step) else (0, 1, 2))
+    node = tile_loop(node, row, blocking.rows)
+    for name, value in found.row_values.items():
+        node = pack(node, name, value, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
+    node = tile_loop(node, lane, width)
+    node = pack(node, ACCUMULATOR, found.target, [rows, columns], (0, 1))
+
+    def operands(first: list[isl.PwAff]) -> tuple[list[Stream], dict[str, Expr]]:
+        streams = [_stream(name, buffer, axes, first, found) for name, (buffer, axes) in panels.items()]
+        return streams, {name: Local(computing_type(found), name, "") for name in panels}
+
+    placement = tree.placement(tree.loops_above(node), statement)
+    node = register_tile(node, found, placement, (blocking.rows, blocking.vectors, blocking.lanes), operands)
+    return tree.up_to(node, leaf)
+
+
+def _offset(axis: _Axis, counter: isl.PwAff) -> isl.PwAff:
+    """Tiles start at multiples of their size, so a position within one is a remainder."""
+    return sets.floor_div(counter, axis.group).mod_val(sets.val(axis.size))
+
+
+def _stream(name: str, buffer: Buffer, axes: list[_Axis], first: list[isl.PwAff], found: Contraction) -> Stream:
+    pitch, per = 1, dict.fromkeys(found.levels, 0)
+    for axis in reversed(axes):
+        per[axis.level] += pitch if axis.group == 1 else 0
+        pitch *= axis.size
+    start = element(buffer.array, [_offset(axis, first[axis.level]) for axis in axes])
+    return Stream(name, start, *(per[level] for level in found.levels))
+
+
+def _pack(
+    node: Node, found: Contraction, value: Expr, axes: list[_Axis], order: Sequence[int], lanes: int, *, store: bool
+) -> tuple[Node, Buffer]:
+    """Fill a panel before the subtree at `node`; with `store`, copy it back afterwards. Returns the subtree."""
+    statement, loops = found.statement, tree.loops_above(node)
+    label = next((part.array.label for part in walk(value) if isinstance(part, Access)), "value")
+    array = Array.temporary(
+        tree.fresh_name(node, "P"), f"{label}_{'tile' if store else 'panel'}", computing_type(found), len(axes)
+    )
+
+    # A copy's coordinates: the loops above, the counters that those determine, and the axes in `order`.
+    counters = sets.coordinates(sets.set_space(statement.depth))
+    outer = [level for level in range(statement.depth) if level not in found.levels]
+    scanned = [counters[level] for level in outer] + [
+        sets.floor_div(counters[axes[k].level], axes[k].group) for k in order
+    ]
+    own = sets.relation(sets.set_space(statement.depth), scanned).set_tuple_name(sets.IN, statement.name)
+    points = tree.placement(loops, statement).flat_range_product(own).range().coalesce()
+    space = points.get_space()
+    coordinates = sets.coordinates(space)[len(loops) :]
+    by_axis = {axes[k]: coordinates[len(outer) + position] for position, k in enumerate(order)}
+    by_level = dict(zip(outer, coordinates, strict=False)) | {a.level: c for a, c in by_axis.items() if a.group == 1}
+    arguments = [by_level.get(level) or sets.constant(0, space) for level in range(statement.depth)]
+    source = pulled_back(value, sets.tuple_of(space, arguments, sets.set_space(statement.depth)))
+    slot = element(array, [by_axis[axis].mod_val(sets.val(axis.size)).gist(points) for axis in axes])
+
+    names = (
+        *[""] * (len(loops) + len(outer)),
+        *(statement.loops[axes[k].level] + "_tile" * (axes[k].group > 1) for k in order),
+    )
+    cases = _whole_and_ragged(points, axes[order[-1]].size)
+    copies = [
+        [
+            Statement(case.set_tuple_name(f"{stem}{k}_{array.name}"), assign(*sides), names)
+            for k, case in enumerate(cases)
+        ]
+        for stem, sides in [("pack", (slot, source)), ("unpack", (source, slot))][: 1 + store]
+    ]
+    buffer = Buffer(array, tuple(axis.size for axis in axes), is_zeroed=True)
+    node = tree.insert_mark(node, Storage((buffer,), tuple(copy for part in copies for copy in part))).child(0)
+    for is_after, part in enumerate(copies):
+        for copy in part:
+            extension = tree.extension_to(copy, len(loops))
+            node = tree.graft(
+                node, extension, lambda leaf, c=copy: _copy_loops(leaf, c, len(loops), lanes), after=bool(is_after)
+            )
+    return node, buffer
+
+
+def _whole_and_ragged(points: isl.Set, size: int) -> list[isl.Set]:
+    """Set apart the copies whose innermost loop is whole, if it is short: a constant count unrolls."""
+    if size > 64:
+        return [points]
+    last = points.dim(sets.SET) - 1
+    lines = isl.Map.from_range(points).move_dims(sets.IN, 0, sets.OUT, 0, last)
+    is_whole = lines.dim_max(0).sub(lines.dim_min(0)).eq_set(sets.constant(size - 1, lines.get_space().domain()))
+    whole = points.intersect(is_whole.add_dims(sets.SET, 1)).coalesce()
+    return [case for case in (whole, points.subtract(whole).coalesce()) if not case.is_empty()]
+
+
+def _copy_loops(leaf: Node, copy: Statement, first: int, lanes: int) -> Node:
+    band = tree.scan(leaf, copy, first)
+    return tree.insert_mark(band.band_split(band.band_n_member() - 1).child(0), Simd(lanes)).parent()

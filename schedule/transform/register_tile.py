@@ -1,0 +1,58 @@
+"""Hand the innermost tile of a contraction to a micro-kernel."""
+
+from collections.abc import Callable
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.contraction import ACCUMULATOR, Contraction
+from polygen.schedule.marks import RegisterTile, Stream
+from polygen.schedule.tree import Node
+from polygen.scop.model.expr import Expr
+from polygen.scop.model.scop import source_loop
+from polygen.scop.model.types import Scalar, unsigned_of
+
+
+def computing_type(found: Contraction) -> Scalar:
+    """Padding may overflow where the original does not, so integers are computed unsigned."""
+    scalar = found.target.type
+    return unsigned_of(scalar) if scalar.is_integer else scalar
+
+
+def register_tile(
+    leaf: Node,
+    found: Contraction,
+    placement: isl.Map,
+    shape: tuple[int, int, int],
+    operands: Callable[[list[isl.PwAff]], tuple[list[Stream], dict[str, Expr]]],
+) -> Node:
+    """Mark the point loops of one tile, below the two loops that count tiles of rows and of lanes.
+
+        mark RegisterTile
+          band [step, row, lane]
+
+    `placement` maps the statement's instances to the loops above. `operands` gets the first
+    instance of the padded tile, and returns the streams and each value in terms of them.
+    Each element still sees its steps in order, so no rounding changes.
+    """
+    rows, vectors, lanes = shape
+    row, lane, step = found.levels
+    instances = placement.reverse()
+    active = instances.domain().coalesce()
+    *_, row_tile, lane_tile = sets.coordinates(active.get_space())
+    known = {row: sets.scaled(row_tile, rows), lane: sets.scaled(lane_tile, vectors * lanes)}
+    first = [
+        known.get(level) or instances.dim_min(level).gist(active).coalesce() for level in range(found.statement.depth)
+    ]
+    steps = sets.shifted(instances.dim_max(step).sub(first[step]), 1).gist(active).coalesce()
+    streams, values = operands(first)
+    accumulator = next(stream for stream in streams if stream.name == ACCUMULATOR)
+    mark = RegisterTile(
+        active, steps, computing_type(found), rows, vectors, lanes, accumulator,
+        tuple(stream for stream in streams if stream is not accumulator),
+        {name: values[name] for name in found.row_values}, {name: values[name] for name in found.lane_values},
+        found.update,
+    )  # fmt: skip
+    points = tree.insert_band(leaf, [source_loop([found.statement], level) for level in (step, row, lane)])
+    return tree.insert_mark(points, mark)

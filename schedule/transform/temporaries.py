@@ -1,0 +1,81 @@
+"""Give each temporary storage, as deep in the tree as its values allow and so as small as it can be."""
+
+from collections.abc import Collection
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.marks import Buffer, Parallel, Simd, Storage
+from polygen.schedule.transform.promotion import footprint, span_of, united
+from polygen.schedule.tree import Kind, Node
+from polygen.scop.analysis.dependences import Dependences, carries
+from polygen.scop.model.expr import Array
+from polygen.scop.model.scop import Scop, Statement, domain_of
+
+
+def place_temporaries(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> isl.Schedule:
+    for array in scop.arrays:
+        if array.is_temporary:
+            users = [statement for statement in scop.statements if array in statement.arrays]
+            flow = dependences.flow.get(array, sets.union_map([]))
+            schedule = allocate(_deepest_home(schedule.get_root().child(0), users, flow), users, array).get_schedule()
+    return schedule
+
+
+def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Node:
+    """The lowest node that all users are under, such that no value lives from one visit of it to the next."""
+    home, instances = node, domain_of(users)
+    while node.has_children():
+        kind = node.get_type()
+        if kind in (Kind.sequence, Kind.set):
+            children = (node.child(position) for position in range(node.n_children()))
+            holder = next((child for child in children if instances.is_subset(child.filter_get_filter())), None)
+            if holder is None:
+                break
+            home = node = holder.child(0)
+        elif kind == Kind.band and not any(carries(loop, flow) for loop in tree.loops_of(node)):
+            home = node = node.child(0)
+        elif isinstance(tree.mark_of(node), Parallel | Simd) or _only_allocates(tree.mark_of(node)):
+            node = node.child(0)
+        else:
+            break
+    return home
+
+
+def _only_allocates(mark: object) -> bool:
+    """Statements that a mark adds may read the temporary too, which then has to exist above them."""
+    return isinstance(mark, Storage) and not mark.added
+
+
+def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
+    """Declare a temporary at `node`. Dimensions that the loops above do not bound get their whole range."""
+    loops = tree.loops_above(node)
+    elements = footprint(loops, users, array)
+    if not all(effect.access.is_affine for user in users for effect in user.effects if effect.access.array is array):
+        stores = [tree.placement(loops, s).reverse().apply_range(s.writes[array]) for s in users if array in s.writes]
+        elements = united(stores) if stores else elements.intersect_range(_origin_of(elements))
+    sizes: list[int | isl.PwAff] = []
+    origin = []
+    for dimension in range(array.rank):
+        if span := span_of(elements, dimension):
+            sizes.append(span.size)
+            origin.append(span.origin)
+        else:
+            low, high = elements.range().dim_min(dimension).coalesce(), elements.range().dim_max(dimension)
+            sizes.append(sets.shifted(high.sub(low), 1).union_max(sets.constant(1)).coalesce())
+            origin.append(low.union_add(sets.constant(0).subtract_domain(low.domain())).coalesce())
+    sizes = (
+        []
+        if all(size == 1 for size in sizes if isinstance(size, int)) and all(isinstance(s, int) for s in sizes)
+        else sizes
+    )
+    local = Array.temporary(f"{array.name}_kept", array.label, array.element, len(sizes))
+    return tree.insert_mark(node, Storage((Buffer(local, tuple(sizes), array, (), tuple(origin), tuple(loops)),)))
+
+
+def _origin_of(elements: isl.Map) -> isl.Set:
+    origin = isl.Set.universe(elements.get_space().range())
+    for coordinate in sets.coordinates(origin.get_space()):
+        origin = origin.intersect(coordinate.zero_set())
+    return origin

@@ -1,0 +1,94 @@
+"""Exact dependences: each access depends on the nearest ones that it conflicts with, not on all of them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.common.graphs import ordered_components
+from polygen.scop.model.expr import Array
+from polygen.scop.model.scop import Scop, Statement, domain_of
+
+
+@dataclass(frozen=True)
+class Dependences:
+    """Relations from the instance that must run first to the one that must run later."""
+
+    flow: dict[Array, isl.UnionMap]  # a write, and a read of its value
+    by_array: dict[Array, isl.UnionMap]  # flow, anti and output
+
+    @cached_property
+    def all(self) -> isl.UnionMap:
+        return self.without(())
+
+    def without(self, arrays: Collection[Array]) -> isl.UnionMap:
+        return sets.union_map(part for array, part in self.by_array.items() if array not in arrays).coalesce()
+
+
+@dataclass(frozen=True)
+class Accesses:
+    reads: isl.UnionMap
+    writes: isl.UnionMap
+    certain_writes: isl.UnionMap
+
+    @classmethod
+    def of(cls, scop: Scop, array: Array) -> "Accesses":
+        return cls(
+            sets.union_map(s.reads[array] for s in scop.statements if array in s.reads),
+            sets.union_map(s.writes[array] for s in scop.statements if array in s.writes),
+            sets.union_map(s.certain_writes[array] for s in scop.statements if array in s.certain_writes),
+        )
+
+
+def dependences_of(scop: Scop) -> Dependences:
+    flow, by_array = {}, {}
+    for array in scop.arrays:
+        accesses = Accesses.of(scop, array)
+        if accesses.writes.is_empty():
+            continue
+        true = nearest(scop, accesses.reads, accesses.writes, accesses.certain_writes)
+        false = nearest(scop, accesses.writes, accesses.writes.union(accesses.reads), accesses.certain_writes)
+        flow[array] = true.get_may_dependence().coalesce()
+        by_array[array] = flow[array].union(false.get_may_dependence()).coalesce()
+    return Dependences(flow, by_array)
+
+
+def nearest(scop: Scop, sinks: isl.UnionMap, sources: isl.UnionMap, kills: isl.UnionMap) -> isl.UnionFlow:
+    """Match each sink with the earlier sources of the same element, back to the last of the `kills`."""
+    info = isl.UnionAccessInfo.from_sink(sinks).set_may_source(sources).set_must_source(kills)
+    return info.set_schedule(scop.original_schedule).compute_flow()
+
+
+def among(relation: isl.UnionMap, domain: isl.UnionSet) -> isl.UnionMap:
+    """The part of a relation that starts and ends at the statements in `domain`."""
+    statements = domain.universe()
+    return relation.intersect_domain(statements).intersect_range(statements)
+
+
+def components(statements: Sequence[Statement], relation: isl.UnionMap) -> list[list[Statement]]:
+    """Split statements into the cycles of a relation, in an order that respects it."""
+    if len(statements) == 1:
+        return [list(statements)]
+    by_name = {statement.name: statement for statement in statements}
+    parts = [part for part in sets.maps_in(among(relation, domain_of(statements))) if not part.is_empty()]
+    ends = [(part.get_tuple_name(sets.IN) or "", part.get_tuple_name(sets.OUT) or "") for part in parts]
+    return ordered_components(statements, [(by_name[source], by_name[sink]) for source, sink in ends])
+
+
+def tied(relation: isl.UnionMap, loop: isl.UnionPwAff) -> isl.UnionMap:
+    """The pairs that run in the same iteration of a loop."""
+    return relation.eq_at_multi_union_pw_aff(isl.MultiUnionPwAff.from_union_pw_aff(loop))
+
+
+def forward(relation: isl.UnionMap, loop: isl.UnionPwAff) -> isl.UnionMap:
+    return relation.lex_lt_at_multi_union_pw_aff(isl.MultiUnionPwAff.from_union_pw_aff(loop))
+
+
+def backward(relation: isl.UnionMap, loop: isl.UnionPwAff) -> isl.UnionMap:
+    return relation.lex_gt_at_multi_union_pw_aff(isl.MultiUnionPwAff.from_union_pw_aff(loop))
+
+
+def carries(loop: isl.UnionPwAff, relation: isl.UnionMap) -> bool:
+    return not (forward(relation, loop).is_empty() and backward(relation, loop).is_empty())

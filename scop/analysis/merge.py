@@ -1,0 +1,47 @@
+"""Join neighbouring statements that the scheduler should not take apart.
+
+Statements that pass a value through a scalar belong together: apart, the scalar would have to
+become an array. In a long loop body everything is joined, since scheduling time grows steeply
+with the number of statements while tiling and vectorizing need none of that freedom.
+"""
+
+from dataclasses import replace
+from itertools import groupby
+
+from polygen.common import sets
+from polygen.scop.model.expr import Array, block, guarded
+from polygen.scop.model.scop import Scop, Statement
+
+_MANY_STATEMENTS = 24
+
+
+def merge_statements(scop: Scop) -> Scop:
+    runs = [list(run) for _, run in groupby(scop.statements, lambda statement: statement.position[:-1])]
+    groups = [group for run in runs for group in _linked_by_scalars(run)]
+    return replace(scop, statements=tuple(map(_joined, groups if len(groups) <= _MANY_STATEMENTS else runs)))
+
+
+def _linked_by_scalars(run: list[Statement]) -> list[list[Statement]]:
+    starts: list[int] = []  # where each group begins
+    last_write: dict[Array, int] = {}
+    for index, statement in enumerate(run):
+        reach = min((last_write.get(array, index) for array in statement.reads), default=index)
+        starts = [start for start in [*starts, index] if start <= reach]
+        for array in statement.writes:
+            if array.rank == 0 or (array.is_temporary and array.private_depth == statement.depth):
+                last_write[array] = index
+    return [run[start:end] for start, end in zip(starts, [*starts[1:], len(run)], strict=True)]
+
+
+def _joined(group: list[Statement]) -> Statement:
+    if len(group) == 1:
+        return group[0]
+    domains = [statement.domain.reset_tuple_id() for statement in group]
+    whole = domains[0]
+    for domain in domains[1:]:
+        whole = whole if domain.is_subset(whole) else whole.union(domain).coalesce()
+    parts = [
+        statement.body if whole.is_subset(domain) else guarded(domain.gist(whole), statement.body)
+        for statement, domain in zip(group, domains, strict=True)
+    ]
+    return replace(group[0], domain=whole.set_tuple_name(group[0].name), body=block(*parts))

@@ -1,0 +1,95 @@
+"""Recognize statements that fold values into an element in a way whose order does not matter."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from polygen.scop.model.expr import INCREMENTS, Access, Array, Call, Expr, Op, is_op, key, walk
+from polygen.scop.model.scop import Statement
+
+_COMBINERS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
+
+
+class _Update(NamedTuple):
+    operator: str
+    values: list[Expr]  # what is folded in
+    uses: int  # of the element
+
+
+def reduction_operator(statement: Statement, array: Array, *, fast_math: bool) -> str | None:
+    """The operator, as OpenMP spells it, if all that a statement does with an array is reduce into one element.
+
+    Floating-point sums round differently in another order, and min and max meet NaNs and signed
+    zeros differently, so those need `fast_math`.
+    """
+    uses = [node for node in walk(statement.body) if isinstance(node, Access) and node.array is array]
+    scalar = array.element
+    if scalar.kind == "bool" or not (scalar.is_integer or fast_math) or len({key(use) for use in uses}) != 1:
+        return None
+    updates = list(_updates(statement.body, key(uses[0])))
+    operators = {update.operator for update in updates}
+    if len(operators) != 1 or sum(update.uses for update in updates) != len(uses):
+        return None
+    (operator,) = operators
+    types = [value.type for update in updates for value in update.values]
+    if scalar.is_integer and not all(
+        t.is_integer and (operator not in ("min", "max") or scalar.holds(t)) for t in types
+    ):
+        return None  # converting each partial result would lose something
+    return operator if scalar.kind == "complex" or all(t.kind != "complex" for t in types) else None
+
+
+def _updates(statement: Expr, target: str) -> Iterator[_Update]:
+    """Only statements count: an update whose value is used exposes the order."""
+    if not isinstance(statement, Op):
+        return
+    if statement.op == "block":
+        for part in statement.operands:
+            yield from _updates(part, target)
+    elif statement.op == "if":
+        test, *branches = statement.operands
+        only = branches[0].operands[0] if isinstance(branches[0], Op) and len(branches[0].operands) == 1 else None
+        if len(branches) == 1 and isinstance(only, Op) and only.op == "=" and key(only.operands[0]) == target:
+            if extremum := _extremum(test, only.operands[1], only.operands[0], target):
+                yield extremum
+                return
+        for branch in branches:
+            yield from _updates(branch, target)
+    elif key(statement.operands[0]) == target:
+        if statement.op in INCREMENTS:
+            yield _Update("+", [], 1)
+        elif statement.op.endswith("=") and statement.op[:-1] in _COMBINERS:
+            yield _Update(_COMBINERS[statement.op[:-1]], [statement.operands[1]], 1)
+        elif statement.op == "=" and (update := _folded(statement.operands[1], target)):
+            yield update._replace(uses=update.uses + 1)
+
+
+def _folded(value: Expr, target: str) -> _Update | None:
+    if isinstance(value, Call) and value.in_library and value.function[:4] in ("fmin", "fmax"):
+        others = [operand for operand in value.operands if key(operand) != target]
+        return _Update(value.function[1:4], others, 1) if len(others) == 1 else None
+    if not isinstance(value, Op) or value.op not in (*_COMBINERS, "?:"):
+        return None
+    if value.op == "?:":
+        return _extremum(*value.operands, target)
+    operator, others, pending = _COMBINERS[value.op], [], [(value, True)]
+    found = 0
+    while pending:
+        term, is_positive = pending.pop()
+        if isinstance(term, Op) and _COMBINERS.get(term.op) == operator and len(term.operands) == 2:
+            pending += [(term.operands[0], is_positive), (term.operands[1], is_positive != is_op(term, "-"))]
+        elif is_positive and isinstance(term, Access) and key(term) == target:
+            found += 1
+        else:
+            others.append(term)
+    return _Update(operator, others, 1) if found == 1 else None
+
+
+def _extremum(test: Expr, chosen: Expr, otherwise: Expr, target: str) -> _Update | None:
+    """Match `a < b ? a : b` and its mirror images, with the element on one side."""
+    if not isinstance(test, Op) or test.op not in ("<", "<=", ">", ">="):
+        return None
+    sides, results = [key(side) for side in test.operands], [key(chosen), key(otherwise)]
+    if sorted(sides) != sorted(results) or sides.count(target) != 1:
+        return None
+    value = otherwise if results[0] == target else chosen
+    return _Update("min" if test.op.startswith("<") == (sides == results) else "max", [value], 2)

@@ -1,0 +1,158 @@
+"""Remove the dependences that come only from reusing a temporary.
+
+A scalar whose every value is read in the instance that wrote it becomes a local variable. Other
+temporaries are *expanded*: they get an index for each loop that is parallel without them. The
+schedule later shrinks that storage to what is alive at once. Either way, if the original is used
+after the nest, the instance that would have written an element last also stores it there.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.scop.analysis.dependences import Accesses, Dependences, among, carries, components, nearest, tied
+from polygen.scop.analysis.reductions import reduction_operator
+from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, guarded, key, rewrite
+from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
+from polygen.scop.model.types import LONG
+
+
+def localize_scalars(scop: Scop) -> Scop:
+    effects = [effect for statement in scop.statements for effect in statement.effects]
+    shared = {
+        effect.access.array
+        for effect in effects
+        if effect.is_exposed
+        or not effect.access.is_affine
+        or any(sets.as_int(value) is None for value in effect.access.values)
+        or (effect.is_write and not effect.is_certain and effect.access.array.is_live_out)
+    }
+    local = {
+        array
+        for array in scop.arrays
+        if array not in shared and (array.rank == 0 or not array.is_live_out)
+        if any(statement.depth for statement in scop.statements if array in statement.writes)
+    }
+    last = {array: _last_writes(scop, array) for array in local if array.is_live_out}
+
+    def to_local(access: Access) -> Expr:
+        return Local(access.type, key(access), access.array.label) if access.array in local else access
+
+    return replace(scop, statements=tuple(_redirected(statement, to_local, last) for statement in scop.statements))
+
+
+@dataclass(frozen=True)
+class _Web:
+    """Statements that pass values through an array, all within one iteration of their `depth` outer loops."""
+
+    array: Array
+    statements: list[Statement]
+    depth: int
+
+
+def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
+    """Returns `scop` itself if nothing is worth expanding."""
+    webs = [web for array in dependences.by_array for web in _webs(scop, array, dependences)]
+    statements = dict(scop.by_name)
+    expanded = 0
+    for web in webs:
+        levels = [
+            level for level in range(web.depth) if _would_be_parallel(scop, dependences, webs, web, level, fast_math)
+        ]
+        own = among(dependences.by_array[web.array], domain_of(web.statements))
+        if not any(carries(source_loop(web.statements, level), own) for level in levels):
+            continue
+        old = web.array
+        new = Array.temporary(f"T{expanded}", old.label, old.element, len(levels) + old.rank)
+        expanded += 1
+        last = {old: _last_writes(scop, old)} if old.is_live_out else {}
+        for statement in web.statements:
+            space = sets.set_space(statement.depth)
+            counters = tuple(Index(LONG, sets.coordinate(space, level)) for level in levels)
+
+            def to_new(
+                access: Access, old: Array = old, new: Array = new, counters: tuple[Expr, ...] = counters
+            ) -> Expr:
+                return Access(access.type, new, counters + access.indices) if access.array is old else access
+
+            statements[statement.name] = _redirected(statements[statement.name], to_new, last)
+    return replace(scop, statements=tuple(statements.values())) if expanded else scop
+
+
+def _webs(scop: Scop, array: Array, dependences: Dependences) -> Iterator[_Web]:
+    users = [statement for statement in scop.statements if array in statement.arrays]
+    accesses = Accesses.of(scop, array)
+    is_reused = not accesses.writes.is_injective()
+    if not is_reused or not all(e.access.is_affine for s in users for e in s.effects if e.access.array is array):
+        return
+    if not array.is_temporary and not _has_write_without_read(accesses):
+        return
+    # A store that data may skip keeps the old value, which is to say that it reads it.
+    reads = accesses.reads.union(accesses.writes.subtract(accesses.certain_writes))
+    found = nearest(scop, reads, accesses.writes, accesses.writes)
+    flow = found.get_may_dependence()
+    for level in range(array.private_depth):
+        flow = tied(flow, source_loop(users, level))
+    live_in = sets.union_set([]) if array.is_temporary else found.get_may_no_source().domain()
+    for members in components(users, flow.union(flow.reverse())):
+        if live_in.intersect(domain_of(members)).is_empty():
+            own, depth = among(flow, domain_of(members)), 0
+            while _share_loop(members, depth) and not carries(source_loop(members, depth), own):
+                depth += 1
+            yield _Web(array, members, depth)
+
+
+def _has_write_without_read(accesses: Accesses) -> bool:
+    """A value chain has to start somewhere; this spares the analysis of arrays that are only updated."""
+    return not accesses.certain_writes.is_subset(accesses.reads)
+
+
+def _share_loop(statements: list[Statement], level: int) -> bool:
+    return all(s.depth > level and s.position[: level + 1] == statements[0].position[: level + 1] for s in statements)
+
+
+def _would_be_parallel(
+    scop: Scop, dependences: Dependences, webs: list[_Web], web: _Web, level: int, fast_math: bool
+) -> bool:
+    """Whether the web's loop at `level` carries nothing but reductions and the reuse of temporaries."""
+    inside = [statement for statement in scop.statements if _share_loop([web.statements[0], statement], level)]
+    for array, relation in dependences.by_array.items():
+        private = {s for other in webs if other.array is array and other.depth > level for s in other.statements}
+        users = [statement for statement in inside if array in statement.arrays and statement not in private]
+        if all(reduction_operator(statement, array, fast_math=fast_math) for statement in users) and (
+            not users or array.rank == 0
+        ):
+            continue
+        relation = among(relation, domain_of(users))
+        for outer in range(level):
+            relation = tied(relation, source_loop(users, outer))
+        if carries(source_loop(users, level), relation):
+            return False
+    return True
+
+
+def _last_writes(scop: Scop, array: Array) -> isl.UnionMap:
+    """Each element's last write, from the instance to the element."""
+    times = scop.original_schedule.get_map().intersect_domain(scop.domain)
+    return Accesses.of(scop, array).writes.reverse().apply_range(times).lexmax().apply_range(times.reverse()).reverse()
+
+
+def _redirected(statement: Statement, redirect: Callable[[Access], Expr], last: dict[Array, isl.UnionMap]) -> Statement:
+    if all(redirect(effect.access) is effect.access for effect in statement.effects):
+        return statement
+    stores: dict[str, tuple[Access, isl.Set]] = {}
+    for effect in statement.effects:
+        if effect.is_write and effect.access.array in last:
+            relation = effect.relation(statement.name)
+            where = last[effect.access.array].extract_map(relation.get_space()).intersect(relation).domain()
+            known = stores.get(key(effect.access))
+            stores[key(effect.access)] = effect.access, where.union(known[1]) if known else where
+    write_backs = [
+        guarded(where.coalesce().gist(statement.domain).reset_tuple_id(), assign(access, redirect(access)))
+        for access, where in stores.values()
+        if not where.is_empty()
+    ]
+    body = rewrite(statement.body, lambda node: redirect(node) if isinstance(node, Access) else node)
+    return replace(statement, body=block(body, *write_backs) if write_backs else body)
