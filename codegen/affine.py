@@ -1,5 +1,6 @@
 """Print isl's integer expressions, simplified by what is known where they stand."""
 
+import re
 from collections.abc import Callable
 from functools import reduce
 
@@ -8,14 +9,13 @@ import islpy as isl
 from polygen.codegen import syntax
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.common.sets import kind_of, operator_of
 
-_Op = isl.ast_expr_op_type
 _BINARY = {
-    _Op.and_: "&&", _Op.and_then: "&&", _Op.or_: "||", _Op.or_else: "||", _Op.add: "+", _Op.sub: "-", _Op.mul: "*",
-    _Op.div: "/", _Op.pdiv_q: "/", _Op.pdiv_r: "%", _Op.zdiv_r: "%",
-    _Op.eq: "==", _Op.le: "<=", _Op.lt: "<", _Op.ge: ">=", _Op.gt: ">",
+    "and_": "&&", "and_then": "&&", "or_": "||", "or_else": "||", "mul": "*", "div": "/", "pdiv_q": "/",
+    "pdiv_r": "%", "zdiv_r": "%", "eq": "==", "le": "<=", "lt": "<", "ge": ">=", "gt": ">",
 }  # fmt: skip
-_HELPERS = {_Op.min: "min", _Op.max: "max", _Op.fdiv_q: "floor_div"}
+_HELPERS = {"min": "min", "max": "max", "fdiv_q": "floor_div"}
 
 
 class AffinePrinter:
@@ -24,18 +24,42 @@ class AffinePrinter:
         self._name_of, self._helper = name_of, helper
 
     def text(self, expr: isl.AstExpr) -> Text:
-        kind = expr.get_type()
+        kind = kind_of(expr)
         if kind == isl.ast_expr_type.int:
             return syntax.integer(expr.int_get_val().to_python())
         if kind == isl.ast_expr_type.id:
             return self._name_of(expr.id_get_id().get_name())
-        op = expr.op_get_type()
+        op = operator_of(expr).name
+        if op in ("add", "sub"):
+            return self._sum(expr)
         operands = [self.text(expr.op_get_arg(position)) for position in range(expr.op_get_n_arg())]
         if op in _BINARY:
             return syntax.binary(_BINARY[op], *operands)
         if op in _HELPERS:
             return reduce(lambda left, right: syntax.call(self._helper(_HELPERS[op]), (left, right)), operands)
-        return syntax.prefix("-", operands[0]) if op == _Op.minus else syntax.choice(*operands)
+        return syntax.prefix("-", operands[0]) if op == "minus" else syntax.choice(*operands)
+
+    def _sum(self, expr: isl.AstExpr) -> Text:
+        """isl starts with the outermost loop even if it is subtracted. `j - 8 * t` reads better than `-8 * t + j`."""
+        terms = self._terms(expr, True)
+        first = next((k for k, (is_added, term) in enumerate(terms) if is_added and not term.code.isdigit()), 0)
+        is_added, total = terms.pop(first)
+        total = total if is_added else syntax.prefix("-", total)
+        for is_added, term in terms:
+            total = syntax.binary("+" if is_added else "-", total, term)
+        return total
+
+    def _terms(self, expr: isl.AstExpr, is_added: bool) -> list[tuple[bool, Text]]:
+        op = operator_of(expr).name if kind_of(expr) == isl.ast_expr_type.op else None
+        if op in ("add", "sub"):
+            return self._terms(expr.op_get_arg(0), is_added) + self._terms(
+                expr.op_get_arg(1), is_added == (op == "add")
+            )
+        if op == "minus":
+            return self._terms(expr.op_get_arg(0), not is_added)
+        text = self.text(expr)
+        is_negative = op == "mul" and re.match(r"-\d", text.code)
+        return [(not is_added, Text(text.code[1:], text.binds)) if is_negative else (is_added, text)]
 
 
 class Site:

@@ -27,17 +27,12 @@ class EntryTests:
         self._safe = scope.names.fixed("go")
         self._extents: dict[Extent, tuple[str, str]] = {}
         self._declarations: list[str] = []
-        # When nothing runs it does not matter which branch is taken, so later tests need not consider it.
-        self._runs = sets.united(statement.domain.params() for statement in self._scop.statements)
         self._known = self._scop.context
 
     def print(self) -> tuple[list[str], Text]:
         """Statements, and the expression that holds after them if the optimized code may run."""
-        checks, scop = self._scop.checks, self._scop
+        checks = self._scop.checks
         first = [self._site(sets.ALWAYS).condition(checks.holds)]
-        if self._least_work or checks.conditions or checks.disjoint or checks.scans:
-            first.append(self._site(scop.context).condition(self._runs))
-            self._known = scop.context.intersect(self._runs).coalesce()
         first += [self._enough_work(self._least_work)] if self._least_work else []
         test = syntax.all_of([*first, *map(self._condition, checks.conditions)])
         if not checks.disjoint and not checks.scans:
@@ -85,6 +80,11 @@ class EntryTests:
             return ExpressionPrinter(self._scope, self._site(self._known)).text(condition)
         site = self._site(self._known.intersect(condition.when))
         if isinstance(condition, AtMost):
+            sides = [_as_affine(side) for side in (condition.left, condition.right)]
+            if sides[0] is not None and sides[1] is not None:
+                return self._site(self._known).condition(
+                    sides[0].gt_set(sides[1]).intersect(condition.when).complement().gist(self._known)
+                )
             left, right = self._sum(condition.left, site), self._sum(condition.right, site)
         else:
             row, item = (self._scope.size_of(condition.access.array, condition.step + k) for k in (0, 1))
@@ -154,6 +154,16 @@ class _ScanPrinter(Printer):
 
     def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
         return self._body(printer)
+
+
+def _as_affine(total: StridedSum) -> isl.PwAff | None:
+    result = sets.constant(0)
+    for stride, value in total.terms:
+        if len(stride.parameters) > 1 or (stride.parameters and not value.is_cst()):
+            return None
+        term = value.mul(sets.parameter(stride.parameters[0])) if stride.parameters else value
+        result = result.add(sets.scaled(term, stride.factor))
+    return result
 
 
 def _addresses(extent: Extent, printer: ExpressionPrinter) -> tuple[Text, Text]:

@@ -1,5 +1,6 @@
 """Print the computation inside statements."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from polygen.codegen import syntax
@@ -96,6 +97,8 @@ class ExpressionPrinter:
 def if_statement(test: Text, then: Sequence[str], otherwise: Sequence[str] = ()) -> list[str]:
     if not otherwise:
         return headed(f"if ({test})", then)
+    if re.fullmatch(r"if \(.*\{(\n(?: |\} else).*)*\n\}", "\n".join(otherwise)):
+        return [f"if ({test}) {{", *indented(_unbraced(then)), f"}} else {otherwise[0]}", *otherwise[1:]]
     return [f"if ({test}) {{", *indented(_unbraced(then)), "} else {", *indented(_unbraced(otherwise)), "}"]
 
 

@@ -38,9 +38,8 @@ class Heap:
             self._parts[part] = syntax.product([Text(f"{buffer.array.element.size}.0"), *sizes])
         start = Text(self._names.of(("start", part), f"{name.rstrip('_')}_offset"))
         own = [syntax.product([thread, self._bytes(part)])] if thread else []
-        return [
-            f"{element} {pointer_to_rows(name, brackets)} = (void *)({syntax.total([Text(self._names.fixed('aligned')), start, *own])});"
-        ]
+        address = syntax.total([Text(self._names.fixed("aligned")), start, *own])
+        return [f"{element} {pointer_to_rows(name, brackets)} = (void *)({address});"]
 
     def _size(self, buffer: Buffer, position: int) -> Text:
         size = buffer.sizes[position]
@@ -77,8 +76,9 @@ class Heap:
         memory, aligned = self._names.fixed("memory"), self._names.fixed("aligned")
         allocation = Text(f"__builtin_calloc({end} + {_ALIGNMENT}, 1)")
         wanted = syntax.all_of([test, fits])
+        allocation = allocation if wanted == syntax.TRUE else syntax.choice(wanted, allocation, syntax.FALSE)
         lines += [
-            f"char *const {memory} = {allocation if wanted == syntax.TRUE else syntax.choice(wanted, allocation, syntax.FALSE)};",
+            f"char *const {memory} = {allocation};",
             f"char *const {aligned} = {memory} ? {memory} + (-(unsigned long){memory} & {_ALIGNMENT - 1}) : 0;",
         ]
         return lines, Text(memory), [f"__builtin_free({memory});"]

@@ -7,6 +7,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import CONTEXT
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.tree import Kind, Loop, Node
@@ -70,7 +71,7 @@ def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel
         statements = {**statements, **{added.name: added for added in mark.added if isinstance(added, Statement)}}
     for position in range(node.n_children()):
         node = _prepared(node.child(position), statements, mark if isinstance(mark, Parallel | Simd) else None).parent()
-    if node.get_type() != Kind.band:
+    if kind_of(node) != Kind.band:
         return node
     loops = enumerate(tree.loops_of(node), node.get_schedule_depth())
     below = [

@@ -14,6 +14,7 @@ from polygen.codegen.rendering import braced, call_macro
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.common.sets import kind_of
 from polygen.schedule.marks import Action, Buffer, RegisterTile, Storage
 from polygen.schedule.tree import loop_for
 from polygen.scop.model.expr import Access, Array
@@ -53,13 +54,13 @@ class Printer:
         return self.node(root)
 
     def node(self, node: isl.AstNode) -> list[str]:
-        kind = node.get_type()
+        kind = kind_of(node)
         if kind == _Node.block:
             children = node.block_get_children()
             return [line for position in range(len(children)) for line in self.node(children.get_at(position))]
-        if kind == _Node.for_:
+        if kind == _Node.__members__["for_"]:
             return self.loop(node, self._bands.get(iterator_of(node)))
-        if kind == _Node.if_:
+        if kind == _Node.__members__["if_"]:
             otherwise = self.node(node.if_get_else_node()) if node.if_has_else_node() else []
             return if_statement(
                 self.scope.affine.text(node.if_get_cond()), self.node(node.if_get_then_node()), otherwise

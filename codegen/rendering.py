@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 _ENVIRONMENT = Environment(
     loader=PackageLoader("polygen.templates", ""), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_WIDTH = 116
+_WIDTH = 120
 
 
 def render(template: str, **values: object) -> list[str]:
@@ -35,7 +35,7 @@ def wrapped(line: str) -> list[str]:
     indent = line[: len(line) - len(line.lstrip())]
     lines: list[str] = []
     while len(line) > _WIDTH:
-        gaps = [gap.start() for gap in re.finditer(r"(?<=[,;]) | (?=(?:[-+*/?:]|&&|\|\|) )", line[: 2 * _WIDTH])]
+        gaps = [gap.start() for gap in re.finditer(r"(?<=[,;]) | (?=(?:[-+?:]|&&|\|\|) )", line[: 2 * _WIDTH])]
         gaps = [gap for gap in gaps if gap > _WIDTH // 2 and not re.search("['\"]", line[:gap])]
         if not gaps:
             break

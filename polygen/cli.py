@@ -3,7 +3,6 @@
 import argparse
 import json
 import logging
-import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -16,7 +15,7 @@ from polygen.options import Options
 from polygen.pipeline import Translation, translate
 from polygen.schedule.machine import VECTOR_BITS
 from polygen.targets import TARGETS
-from polygen.toolchain import build, build_commands
+from polygen.toolchain import build, build_commands, operand
 
 _OTHER_COMMANDS = """other commands:
   polygen build OUT.c -o PROGRAM   compile generated code, for the real machine or the simulator
@@ -139,7 +138,7 @@ def _summary(translation: Translation, source: Path, output: Path, options: Opti
         simulate = [
             "polygen",
             "build",
-            os.path.join(".", output),
+            operand(output),
             "-o",
             str(program),
             "--target",

@@ -5,6 +5,7 @@ from typing import Any
 
 from polygen.common import sets
 from polygen.common.diagnostics import Diagnostic, printable
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Offload, Parallel, RegisterTile, Simd
 from polygen.schedule.problem import Plan, Problem
@@ -19,7 +20,7 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     nodes = list(tree.descendants(plan.schedule.get_root())) if plan.schedule else []
     marks = [tree.mark_of(node) for node in nodes]
     reductions = [reduction for mark in marks if isinstance(mark, Parallel | Simd) for reduction in mark.reductions]
-    loops = [loop for node in nodes if node.get_type() == tree.Kind.band for loop in tree.loops_of(node)]
+    loops = [loop for node in nodes if kind_of(node) == tree.Kind.band for loop in tree.loops_of(node)]
     checks = scop.checks
 
     def has(*kinds: type) -> bool:

@@ -25,23 +25,23 @@ def build_commands(source: Path, program: Path, target: str, extra: Sequence[str
                 "-O3",
                 "-march=native",
                 "-fopenmp",
-                _operand(source),
+                operand(source),
                 *extra,
                 "-o",
-                _operand(program),
+                operand(program),
                 "-lm",
             ]
         ]
     others, flags, linked = _sorted_arguments(extra)
     sides = [(path, ["-mhost"]) for path in (source, *others)]
     sides.append((companion_path(source, SLAVE_SUFFIX), ["-mslave", "-msimd"]))
-    made = [_operand(objects / f"{path.stem}.o") for path, _ in sides]
+    made = [operand(objects / f"{path.stem}.o") for path, _ in sides]
     # Register tiles compute on padding, so floating-point exceptions must not trap: hence -mieee.
     commands = [
-        ["swgcc", *side, "-mieee", "-O2", "-std=gnu11", *flags, "-c", _operand(path), "-o", output]
+        ["swgcc", *side, "-mieee", "-O2", "-std=gnu11", *flags, "-c", operand(path), "-o", output]
         for (path, side), output in zip(sides, made, strict=True)
     ]
-    return [*commands, ["swgcc", "-mhybrid", *made, *linked, "-o", _operand(program), "-lm", "-lm_slave"]]
+    return [*commands, ["swgcc", "-mhybrid", *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
 def build(source: Path, program: Path, target: str, *, simulate: bool = False, extra: Sequence[str] = ()) -> None:
@@ -88,6 +88,6 @@ def _sorted_arguments(extra: Sequence[str]) -> tuple[list[Path], list[str], list
     return sources, flags, linked
 
 
-def _operand(path: Path) -> str:
+def operand(path: Path) -> str:
     """A path that no compiler takes for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)

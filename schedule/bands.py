@@ -7,6 +7,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.sets import kind_of
 from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loops_of
 from polygen.scop.analysis.dependences import among, backward, carries, components, tied
 from polygen.scop.model.scop import Statement, domain_of, source_loop
@@ -101,15 +102,15 @@ def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band
 
 
 def _read(node: Node, statements: Sequence[Statement]) -> list[Band]:
-    if node.get_type() == Kind.band:
+    if kind_of(node) == Kind.band:
         loops = loops_of(node)
-        inner = _read(node.child(0), statements) if node.child(0).get_type() != Kind.leaf or len(statements) > 1 else []
+        inner = _read(node.child(0), statements) if kind_of(node.child(0)) != Kind.leaf or len(statements) > 1 else []
         if node.band_get_permutable():
             return [Band(tuple(statements), tuple(loops), tuple(inner))]
         for loop in reversed(loops):
             inner = [Band(tuple(statements), (loop,), tuple(inner))]
         return inner
-    if node.get_type() == Kind.leaf:
+    if kind_of(node) == Kind.leaf:
         return [Band((statement,), ()) for statement in statements]
     bands = []
     for child in (node.child(position) for position in range(node.n_children())):

@@ -1,12 +1,14 @@
 """Reading and building isl schedule trees."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import CONTEXT
+from polygen.common.sets import kind_of
 from polygen.schedule.marks import Action, Mark
 from polygen.scop.model.scop import Statement, filters
 
@@ -47,7 +49,7 @@ def ancestors(node: Node) -> list[Node]:
 
 
 def loops_above(node: Node) -> list[Loop]:
-    return [loop for ancestor in ancestors(node) if ancestor.get_type() == Kind.band for loop in loops_of(ancestor)]
+    return [loop for ancestor in ancestors(node) if kind_of(ancestor) == Kind.band for loop in loops_of(ancestor)]
 
 
 def placement(loops: Sequence[Loop], statement: Statement) -> isl.Map:
@@ -64,7 +66,7 @@ def descendants(node: Node) -> Iterator[Node]:
 
 
 def mark_of(node: Node) -> object:
-    return node.mark_get_id().user if node.get_type() == Kind.mark else None
+    return node.mark_get_id().user if kind_of(node) == Kind.mark else None
 
 
 def marks_in(schedule: isl.Schedule, kind: type[T]) -> list[T]:
@@ -125,7 +127,7 @@ def graft_scan(node: Node, added: Sequence[Statement | Action], *, after: bool =
     """Graft statements whose coordinates are the loops above, then their own loops from the outside in."""
     depth = node.get_schedule_depth()
     for statement in reversed(added) if after else added:
-        node = graft(node, extension_to(statement, depth), lambda leaf, s=statement: scan(leaf, s, depth), after=after)
+        node = graft(node, extension_to(statement, depth), partial(scan, statement=statement, first=depth), after=after)
     return node
 
 

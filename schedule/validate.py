@@ -4,6 +4,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import IllegalTransform
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Parallel, Simd
 from polygen.schedule.tree import Kind, Node
@@ -24,7 +25,7 @@ class _Validator:
     def visit(self, node: Node, pending: dict[Array, isl.UnionMap], parallel: Parallel | Simd | None) -> None:
         """`pending` are the dependences that nothing above has ordered yet."""
         pending = {array: relation for array, relation in pending.items() if not relation.is_empty()}
-        kind = node.get_type()
+        kind = kind_of(node)
         if not pending:
             return
         if kind == Kind.leaf:

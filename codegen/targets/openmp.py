@@ -14,6 +14,7 @@ from polygen.codegen.printer import Printer, iterator_of
 from polygen.codegen.rendering import render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.common.sets import kind_of, operator_of
 from polygen.schedule.marks import Buffer, Parallel, Reduction, RegisterTile, Simd
 from polygen.schedule.problem import Plan, Problem
 
@@ -67,7 +68,7 @@ class _OpenMpPrinter(Printer):
         test, text = loop.for_get_cond(), self.scope.affine.text
         second = syntax.binary("+", text(loop.for_get_init()), text(loop.for_get_inc()))
         return syntax.binary(
-            "<=" if test.op_get_type() == isl.ast_expr_op_type.le else "<", second, text(test.op_get_arg(1))
+            "<=" if operator_of(test) == isl.ast_expr_op_type.le else "<", second, text(test.op_get_arg(1))
         )
 
     def _clauses(self, reductions: tuple[Reduction, ...]) -> str:
@@ -78,7 +79,9 @@ class _OpenMpPrinter(Printer):
 def _rectangular_nest(loop: isl.AstNode, band: LoopInfo) -> list[str]:
     """The loops of a band, from `loop` inward, that `collapse` accepts."""
     nest = [iterator_of(loop)]
-    while (loop := loop.for_get_body()).get_type() == isl.ast_node_type.for_ and not loop.for_is_degenerate():
+    while (
+        kind_of(loop := loop.for_get_body()) == isl.ast_node_type.__members__["for_"] and not loop.for_is_degenerate()
+    ):
         if iterator_of(loop) not in band.names or set(nest) & _variables(loop.for_get_init(), loop.for_get_cond()):
             break
         nest.append(iterator_of(loop))

@@ -21,8 +21,8 @@ from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
 from polygen.schedule.marks import COLUMN, ROW, Buffer, Offload, RegisterTile
-from polygen.scop.model.expr import Array, Call, Invariant, element
 from polygen.schedule.problem import Plan, Problem
+from polygen.scop.model.expr import Array, Call, Invariant, element
 
 
 @dataclass(frozen=True)

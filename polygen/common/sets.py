@@ -1,7 +1,9 @@
 """Small constructors and queries that isl's own interface spells at length."""
 
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import reduce
+from typing import cast
 
 import islpy as isl
 
@@ -15,6 +17,15 @@ DIV = isl.dim_type.div
 
 ALWAYS = isl.Set("{ : }", CONTEXT)
 NEVER = isl.Set.empty(ALWAYS.get_space())
+
+
+def kind_of(thing: isl.ScheduleNode | isl.AstNode | isl.AstExpr) -> Enum:
+    """islpy's stubs call these enumerators plain integers."""
+    return cast(Enum, thing.get_type())
+
+
+def operator_of(expr: isl.AstExpr) -> Enum:
+    return cast(Enum, expr.op_get_type())
 
 
 def val(number: int) -> isl.Val:
@@ -70,8 +81,8 @@ def on_space(value: isl.PwAff, space: isl.Space) -> isl.PwAff:
 
 def tuple_of(space: isl.Space, values: Sequence[isl.PwAff], target: isl.Space) -> isl.MultiPwAff:
     """The function from `space` to `target` whose coordinates are `values`."""
-    space, target = space.align_params(target), target.align_params(space)
-    result = isl.MultiPwAff.zero(space.align_params(target).map_from_domain_and_range(target.align_params(space)))
+    space = space.align_params(target)
+    result = isl.MultiPwAff.zero(space.map_from_domain_and_range(target.align_params(space)))
     for position, value in enumerate(values):
         result = result.set_pw_aff(position, value)
     return result

@@ -22,7 +22,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
-from polygen.schedule.contraction import Contraction, find_contraction, register_shape
+from polygen.schedule.contraction import find_contraction, register_shape
 from polygen.schedule.fusion import Group
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import COLUMN, ROW, Action, Buffer, Offload, Storage
@@ -298,7 +298,7 @@ class _Kernel:
                 )
         if staged:
             buffers = [replace(buffer, replaces=None) for buffer in staged.values()]
-            wait = {"channel": Index(LONG, sets.shifted(slot_of(space, copies), 1))}
+            wait: dict[str, Expr] = {"channel": Index(LONG, sets.shifted(slot_of(space, copies), 1))}
             node = self._pipelined(node, statements, buffers, gets, [("wait_dma", wait)])
 
         node = tree.insert_band(node, [slices]).child(0)
@@ -341,8 +341,7 @@ class _Kernel:
     ) -> Node:
         active = self._active(tree.loops_above(node), statements)
         ends = [Action(active.set_tuple_name(tree.fresh_name(node, kind)), kind, operands) for kind, operands in waits]
-        node = tree.insert_mark(node, Storage(tuple(buffers), (*starts, *ends))).child(0)
-        return multibuffer(node, active, self._buffers, starts, ends)
+        return multibuffer(node, active, buffers, self._buffers, starts, ends)
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class _Strategy:
         return self._config.simdlen or max(2, self._cpu.vector_bits // 8 // _element_bytes(statements))
 
     def _tile_sizes(self, band: Band, around: _Around) -> list[int]:
-        """A long loop along memory, and outer loops short enough for the tile's data to stay in the second-level cache."""
+        """A long loop along memory, and outer loops so short that a tile's data stays in the second-level cache."""
         size = _element_bytes(band.statements)
         if band.has_inner_loops:
             return [self._config.tile or _TILE // 4] * len(band.loops)
@@ -180,7 +180,7 @@ class _Strategy:
         return sizes
 
     def _blocking(self, found: Contraction) -> Blocking:
-        """The row panels and a strip of lane panels share the first-level cache; the lane panels fill half the second."""
+        """Row panels and a strip of the lane panels share the first-level cache; lane panels fill half the second."""
         cpu, config, size = self._cpu, self._config, found.target.type.size
         lanes = config.simdlen or cpu.vector_bits // 8 // size
         rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))

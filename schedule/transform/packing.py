@@ -6,6 +6,7 @@ any layout works, be it transposed, strided, behind row pointers or gathered thr
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import islpy as isl
 
@@ -97,7 +98,8 @@ def _stream(name: str, buffer: Buffer, axes: list[_Axis], first: list[isl.PwAff]
         per[axis.level] += pitch if axis.group == 1 else 0
         pitch *= axis.size
     start = element(buffer.array, [_offset(axis, first[axis.level]) for axis in axes])
-    return Stream(name, start, *(per[level] for level in found.levels))
+    row, lane, step = found.levels
+    return Stream(name, start, per[row], per[lane], per[step])
 
 
 def _pack(
@@ -144,7 +146,7 @@ def _pack(
         for copy in part:
             extension = tree.extension_to(copy, len(loops))
             node = tree.graft(
-                node, extension, lambda leaf, c=copy: _copy_loops(leaf, c, len(loops), lanes), after=bool(is_after)
+                node, extension, partial(_copy_loops, copy=copy, first=len(loops), lanes=lanes), after=bool(is_after)
             )
     return node, buffer
 

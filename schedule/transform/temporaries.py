@@ -5,6 +5,7 @@ from collections.abc import Collection
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Parallel, Simd, Storage
 from polygen.schedule.transform.promotion import footprint, span_of, united
@@ -27,7 +28,7 @@ def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Nod
     """The lowest node that all users are under, such that no value lives from one visit of it to the next."""
     home, instances = node, domain_of(users)
     while node.has_children():
-        kind = node.get_type()
+        kind = kind_of(node)
         if kind in (Kind.sequence, Kind.set):
             children = (node.child(position) for position in range(node.n_children()))
             holder = next((child for child in children if instances.is_subset(child.filter_get_filter())), None)

@@ -8,7 +8,6 @@ with the number of statements while tiling and vectorizing need none of that fre
 from dataclasses import replace
 from itertools import groupby
 
-from polygen.common import sets
 from polygen.scop.model.expr import Array, block, guarded
 from polygen.scop.model.scop import Scop, Statement
 

@@ -1,5 +1,10 @@
 """Get a model ready for scheduling."""
 
+from dataclasses import replace
+
+import islpy as isl
+
+from polygen.common import sets
 from polygen.scop.analysis.dependences import Dependences, dependences_of
 from polygen.scop.analysis.merge import merge_statements
 from polygen.scop.analysis.temporaries import expand_temporaries, localize_scalars
@@ -8,7 +13,15 @@ from polygen.scop.model.scop import Scop
 
 def analyse(scop: Scop, *, fast_math: bool) -> tuple[Scop, Dependences]:
     """An equivalent model with fewer false dependences, and those that remain."""
-    scop = localize_scalars(merge_statements(scop))
+    scop = localize_scalars(merge_statements(_assume_it_runs(scop)))
     dependences = dependences_of(scop)
     expanded = expand_temporaries(scop, dependences, fast_math=fast_math)
     return expanded, dependences if expanded is scop else dependences_of(expanded)
+
+
+def _assume_it_runs(scop: Scop) -> Scop:
+    """Leave sizes at which nothing runs to the original loops, so that bounds and tests need not allow for them."""
+    runs = sets.united(statement.domain.params() for statement in scop.statements)
+    runs = isl.Set.from_basic_set(runs.remove_divs().simple_hull())
+    checks = replace(scop.checks, holds=scop.checks.holds.intersect(runs).coalesce())
+    return replace(scop, checks=checks, context=scop.context.intersect(runs))

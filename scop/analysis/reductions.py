@@ -48,10 +48,14 @@ def _updates(statement: Expr, target: str) -> Iterator[_Update]:
     elif statement.op == "if":
         test, *branches = statement.operands
         only = branches[0].operands[0] if isinstance(branches[0], Op) and len(branches[0].operands) == 1 else None
-        if len(branches) == 1 and isinstance(only, Op) and only.op == "=" and key(only.operands[0]) == target:
-            if extremum := _extremum(test, only.operands[1], only.operands[0], target):
-                yield extremum
-                return
+        stores = len(branches) == 1 and isinstance(only, Op) and only.op == "=" and key(only.operands[0]) == target
+        if (
+            stores
+            and isinstance(only, Op)
+            and (extremum := _extremum(test, only.operands[1], only.operands[0], target))
+        ):
+            yield extremum
+            return
         for branch in branches:
             yield from _updates(branch, target)
     elif key(statement.operands[0]) == target:
@@ -70,9 +74,10 @@ def _folded(value: Expr, target: str) -> _Update | None:
     if not isinstance(value, Op) or value.op not in (*_COMBINERS, "?:"):
         return None
     if value.op == "?:":
-        return _extremum(*value.operands, target)
-    operator, others, pending = _COMBINERS[value.op], [], [(value, True)]
-    found = 0
+        test, chosen, otherwise = value.operands
+        return _extremum(test, chosen, otherwise, target)
+    operator, others, found = _COMBINERS[value.op], [], 0
+    pending: list[tuple[Expr, bool]] = [(value, True)]
     while pending:
         term, is_positive = pending.pop()
         if isinstance(term, Op) and _COMBINERS.get(term.op) == operator and len(term.operands) == 2:

@@ -34,9 +34,9 @@ def hide_constants(source: Source, unit: Preprocessed) -> dict[str, HiddenMacro]
     plain: list[Segment] = []
     words: set[str] = set()
     for segment in unit.segments:
-        tokens = source.tokens_between(segment.start, segment.end)
-        texts = {token.text for token in tokens}
-        if segment.tokens and all(token.words is None for token in tokens) and any(text in macros for text in texts):
+        saved = source.tokens_between(segment.start, segment.end)
+        texts = {token.text for token in saved}
+        if segment.tokens and all(token.words is None for token in saved) and any(text in macros for text in texts):
             plain.append(segment)
             words |= texts
     used = {name for name in macros.reachable(words) if name in macros}

@@ -283,9 +283,8 @@ class Affine:
                 return False
             elif is_sizeof(part) or (variable and isinstance(variable.type, FunctionOf)):
                 continue
-            elif variable or is_element(part):
-                if syntax.place(part).signature in state.usage.written:
-                    return False
+            elif (variable or is_element(part)) and syntax.place(part).signature in state.usage.written:
+                return False
         return True
 
     def fail(self, failure: NotAffine, what: str, code: str, help: str) -> Exception:

@@ -15,7 +15,7 @@ from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
 from polygen.scop.lower.values import Values
 from polygen.scop.model.checks import AtMost, Checks, Extent, RowFits, Scan, StridedSum
-from polygen.scop.model.expr import Access, Stride, element, number
+from polygen.scop.model.expr import Access, Stride, affine_parts, element, number
 from polygen.scop.model.types import Scalar
 
 
@@ -93,9 +93,9 @@ class Aliasing:
         x, y = a.sample, b.sample
         if not x.follows_pointer and not y.follows_pointer:
             return False  # different variables, or different members of one
-        if x.place.root is y.place.root and str(x.pointer) == str(y.pointer) and x.follows_pointer == y.follows_pointer:
-            if not a.array.pointer_rank and not b.array.pointer_rank:
-                return False  # different members of the structs at one address
+        bases = {(r.place.root, str(r.pointer), r.follows_pointer) for r in (x, y)}
+        if len(bases) == 1 and not a.array.pointer_rank and not b.array.pointer_rank:
+            return False  # different members of the structs at one address
         for own, other in ((x, y), (y, x)):
             root = own.place.root
             if not own.follows_pointer and (
@@ -147,7 +147,7 @@ class Aliasing:
         computed = [index for index in ahead.indices if not isinstance(index, Polynomial)]
         if reference.is_speculative and (reference.pointer or not all(map(self._values.is_safe_ahead, computed))):
             self._refuse_unbounded(storage)
-        depths = self._arrays.counters_in(self._arrays.access(ahead, None)) or [0]
+        depths = counters_in(*affine_parts(self._arrays.access(ahead, None))) or [0]
         when = without_counters(reference.where, frozenset(depths))
         if depths[0] not in counters_in(when):  # the subscript is invariant: evaluate it once
             when = when.intersect(sets.parameter("i0").zero_set())

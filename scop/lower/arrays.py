@@ -11,7 +11,7 @@ from polygen.scop.lower.polynomial import Polynomial, counters_in, in_loops, poi
 from polygen.scop.lower.references import Reference
 from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
-from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Invariant, Literal, Stride, rewrite, walk
+from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Invariant, Literal, Stride, rewrite
 from polygen.scop.model.types import INT, LONG
 
 
@@ -64,7 +64,7 @@ class Arrays:
             row_subscripts = len(pointer.indices)
         indices: dict[int, list[list[isl.PwAff] | None]] = {reference.serial: [] for reference in group}
         layout: list[str | tuple[Stride, ...]] = []
-        widths = []
+        widths: list[int] = []
         for step in steps:
             if isinstance(step, Subscript):
                 layout.append(self._dimensions(group, fixed + len(widths), indices))
@@ -128,19 +128,13 @@ class Arrays:
                 indices += [*[Literal(INT, "0")] * (len(strides) - 1), original]
         return Access(array.element, array, tuple([self.resolve(index, depths) for index in indices]))
 
-    @staticmethod
-    def counters_in(expr: Expr) -> list[int]:
-        parts = [n.value if isinstance(n, Index) else n.holds for n in walk(expr) if isinstance(n, Index | Condition)]
-        return sorted({depth for part in parts for depth in counters_in(part)})
-
     def footprint(self, storage: Storage) -> isl.Set | None:
         """The elements that references with affine indices reach, or None if there are no such references."""
         parts: dict[tuple[int, str], isl.Set] = {}
         for reference in storage.references:
             if reference.is_affine and (name := (id(reference.where), str(reference))) not in parts:
                 values = self.access(reference, None).values
-                used = {depth for value in (reference.where, *values) for depth in counters_in(value)}
-                depths = sorted(used)
+                depths = counters_in(reference.where, *values)
                 points = points_in_loops(reference.where, depths)
                 parts[name] = points.apply(sets.relation(points.get_space(), [in_loops(v, depths) for v in values]))
         total = None

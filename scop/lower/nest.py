@@ -26,7 +26,17 @@ from polygen.scop.lower.syntax import Node, Syntax
 from polygen.scop.lower.usage import Usage
 from polygen.scop.lower.values import Values
 from polygen.scop.model.checks import AtMost, Checks, StridedSum
-from polygen.scop.model.expr import Access, Call, Condition, Expr, Index, Invariant, Literal, Op, Stride, walk
+from polygen.scop.model.expr import (
+    Access,
+    Call,
+    Expr,
+    Invariant,
+    Literal,
+    Op,
+    Stride,
+    affine_parts,
+    walk,
+)
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import INT, LONG, Scalar
 
@@ -145,9 +155,7 @@ class _Nest:
         holds = bad.intersect(parameters.type_ranges).complement().gist(parameters.type_ranges).coalesce()
         parts: list[isl.Set | isl.PwAff] = [bad, *(statement.domain for statement in self.statements)]
         for body in (*(statement.body for statement in self.statements), *self.epilogue):
-            parts += [
-                n.value if isinstance(n, Index) else n.holds for n in walk(body) if isinstance(n, Index | Condition)
-            ]
+            parts += affine_parts(body)
         context = sets.ALWAYS
         for name in sorted({name for part in parts for name in sets.parameters_in(part)}):
             scalar, value = parameters.all[name].value.type, sets.parameter(name)
@@ -159,7 +167,7 @@ class _Nest:
         return context
 
     def _assume_product_fits(self, need: RangeNeed) -> None:
-        depths = sorted({depth for part in (need.where, *need.value.terms.values()) for depth in counters_in(part)})
+        depths = counters_in(need.where, *need.value.terms.values())
         points = points_in_loops(need.where, depths)
         when, one = points.params().coalesce(), sets.constant(1)
         if when.is_empty():

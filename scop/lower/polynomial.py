@@ -17,8 +17,8 @@ def counter(depth: int) -> str:
     return f"i{depth}"
 
 
-def counters_in(value: isl.PwAff | isl.Set) -> list[int]:
-    return sorted(int(name[1:]) for name in sets.parameters_in(value) if name.startswith("i"))
+def counters_in(*values: isl.PwAff | isl.Set) -> list[int]:
+    return sorted({int(name[1:]) for value in values for name in sets.parameters_in(value) if name.startswith("i")})
 
 
 def without_counters(points: isl.Set, keep: frozenset[int] = frozenset()) -> isl.Set:

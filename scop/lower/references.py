@@ -57,5 +57,5 @@ class Reference(Expr):
         while parts[-1].startswith("."):
             parts.pop()
         values = [value for index in self.indices if isinstance(index, Polynomial) for value in index.terms.values()]
-        used = frozenset(depth for value in values for depth in counters_in(value))
+        used = frozenset(counters_in(*values))
         return "".join(parts), without_counters(self.where, used)

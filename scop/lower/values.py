@@ -15,8 +15,20 @@ from polygen.scop.lower.polynomial import Polynomial, without_counters
 from polygen.scop.lower.references import POINTER, Reference
 from polygen.scop.lower.state import NotAffine, State
 from polygen.scop.lower.syntax import Node, Place, Subscript, assigned_by, descendants, is_element, is_sizeof, text_of
-from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS, Call, Condition, Expr, Index, Invariant, Literal, Op
-from polygen.scop.model.expr import is_op, rewrite, walk  # fmt: skip
+from polygen.scop.model.expr import (  # fmt: skip
+    ASSIGNMENTS,
+    INCREMENTS,
+    Call,
+    Condition,
+    Expr,
+    Index,
+    Invariant,
+    Literal,
+    Op,
+    is_op,
+    rewrite,
+    walk,
+)
 from polygen.scop.model.types import INT, LONG, SIZE, Scalar
 
 

@@ -160,6 +160,10 @@ def walk(expr: Expr) -> Iterator[Expr]:
         pending += reversed(children(expr))
 
 
+def affine_parts(expr: Expr) -> list[isl.PwAff | isl.Set]:
+    return [n.value if isinstance(n, Index) else n.holds for n in walk(expr) if isinstance(n, Index | Condition)]
+
+
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Apply `change` to every node, children first."""
     if isinstance(expr, Op | Call):
