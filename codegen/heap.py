@@ -1,4 +1,4 @@
-"""Buffers that are too large for the stack. They share one allocation, made at the nest's entry."""
+"""Buffers that are large, or must start as zeros. They share one allocation, made at the nest's entry."""
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
@@ -28,9 +28,8 @@ class Heap:
         name, element = self._scope.buffer_name(buffer.array), buffer.array.element.name
         sizes = [self._size(buffer, position) for position in range(len(buffer.sizes))]
         brackets = [f"[{size}]" for size in sizes]
-        if buffer.bytes is not None and buffer.bytes <= _STACK_BYTES:
-            zero = f" = {'{' * len(sizes)}0{'}' * len(sizes)}" if buffer.is_zeroed else ""
-            return [f"{element} {name}{''.join(brackets)}{zero};"]
+        if buffer.bytes is not None and buffer.bytes <= _STACK_BYTES and not buffer.is_zeroed:
+            return [f"{element} {name}{''.join(brackets)};"]
         part = buffer, thread is not None
         if buffer.bytes is not None:
             self._parts[part] = syntax.integer(-(-buffer.bytes // _ALIGNMENT) * _ALIGNMENT)

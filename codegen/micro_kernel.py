@@ -23,10 +23,20 @@ class Vectors:
 
 def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinter, names: Names) -> list[str]:
     step = Text(names.fixed("step"))
-    streams = {stream.name: stream for stream in (tile.accumulator, *tile.streams)}
-    pointers = {
-        name: names.fixed("out" if name == ACCUMULATOR else f"in{number}") for number, name in enumerate(streams)
-    }
+    streams = {stream.name: stream for stream in tile.streams}
+    pointers = {name: names.fixed(f"in{number}") for number, name in enumerate(streams)}
+    outputs = [names.fixed(f"out{row}") for row in range(tile.rows)]
+
+    def address(access: Expr) -> Text:
+        return printer.text(Op(LONG, "address", (access,)))
+
+    def output(row: int) -> Text:
+        buffered = syntax.total([address(tile.accumulator.start), syntax.integer(row * tile.accumulator.per_row)])
+        if tile.whole is None:
+            return buffered
+        in_place = address(tile.row_starts[row])
+        in_place = in_place if tile.row_starts[row].type == tile.element else syntax.cast("void *", in_place)
+        return syntax.choice(Text(names.fixed("is_whole")), in_place, buffered)
 
     def element(stream: Stream, row: int, lane: int) -> str:
         moving = syntax.product([syntax.integer(stream.per_step), step])
@@ -64,11 +74,10 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
         step=step,
         steps=printer.site.value(tile.steps),
         last_step=names.fixed("steps"),
-        pointers=[
-            (stream.start.type.name, pointers[name], printer.text(Op(LONG, "address", (stream.start,))))
-            for name, stream in streams.items()
-        ],
-        sums=[(total(r, v), element(tile.accumulator, r, v * tile.lanes)) for r in rows for v in columns],
+        is_whole=None if tile.whole is None else (names.fixed("is_whole"), printer.site.condition(tile.whole)),
+        inputs=[(stream.start.type.name, pointers[name], address(stream.start)) for name, stream in streams.items()],
+        outputs=[(outputs[row], output(row)) for row in rows],
+        sums=[(total(row, vector), f"{outputs[row]}[{vector * tile.lanes}]") for row in rows for vector in columns],
         lane_values=[
             lanes_of(variable("lanes", tile.lane_values, name, v), value, v)
             for name, value in tile.lane_values.items()

@@ -123,6 +123,8 @@ class RegisterTile:
     row_values: dict[str, Expr]  # scalar expressions over the streams, by the name of their `Local`
     lane_values: dict[str, Expr]
     update: Expr  # assigns to the accumulator, from the values
+    whole: isl.Set | None  # the tiles that are updated in place, not in the accumulator's buffer
+    row_starts: tuple[Expr, ...]  # the first element of each row of such a tile
 
 
 @dataclass(frozen=True)

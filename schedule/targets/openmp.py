@@ -8,6 +8,7 @@
 A band with no parallel loop is tiled whole, and its tiles run as a wavefront.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -180,19 +181,28 @@ class _Strategy:
         return sizes
 
     def _blocking(self, found: Contraction) -> Blocking:
-        """Row panels and a strip of the lane panels share the first-level cache; lane panels fill half the second."""
+        """Row panels take about half of the first-level cache. Lane panels are read in order, which prefetchers
+        follow, so they may overflow the second: a wider tile saves more, by packing the rows less often.
+        """
         cpu, config, size = self._cpu, self._config, found.target.type.size
         lanes = config.simdlen or cpu.vector_bits // 8 // size
         rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
         width = vectors * lanes
-        steps = config.tile_reduction or cpu.l1_bytes // 16 // size
-        columns = config.tile_inner or cpu.l2_bytes // 2 // (steps * size * len(found.lane_values))
+        steps = (
+            config.tile_reduction or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
+        )
+        columns = config.tile_inner or min(
+            self._tile_for_cores(384), 2 * cpu.l2_bytes // (steps * size * len(found.lane_values))
+        )
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
     def _row_tile(self, blocking: Blocking) -> int:
-        """Tall enough to repay packing the lane panels, but shorter where many cores need tiles."""
-        rows = self._config.tile or max(64, 512 // self._cpu.cores)
+        rows = self._config.tile or self._tile_for_cores(256)
         return max(1, rows // blocking.rows) * blocking.rows
+
+    def _tile_for_cores(self, ample: int) -> int:
+        """Each side of a tile repays packing the other's panel; but every core should get several tiles."""
+        return max(64, min(ample, ample * 2 // math.isqrt(self._cpu.cores)))
 
 
 def _element_bytes(statements: Sequence[Statement]) -> int:

@@ -11,7 +11,7 @@ from polygen.schedule.contraction import ACCUMULATOR, Contraction
 from polygen.schedule.marks import Buffer, Stream
 from polygen.schedule.strides import index_steps, unit
 from polygen.schedule.transform.mesh import MeshMap
-from polygen.schedule.transform.register_tile import register_tile
+from polygen.schedule.transform.register_tile import has_vector_target, register_tile
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Local, key, pulled_back, rewrite, walk
 from polygen.scop.model.scop import source_loop
@@ -19,8 +19,7 @@ from polygen.scop.model.scop import source_loop
 
 def fits_local_tile(found: Contraction) -> bool:
     """Whether lanes are neighbours in the target, and padding is harmless: floating-point operations do not trap."""
-    *outer, last = index_steps(found.target, unit(found.statement, found.levels[1]))
-    if last != 1 or any(step != 0 for step in outer) or found.target.type.kind != "real":
+    if not has_vector_target(found) or found.target.type.kind != "real":
         return False
     pending = [found.target, *found.row_values.values(), *found.lane_values.values()]
     indices = {

@@ -5,7 +5,7 @@ any layout works, be it transposed, strided, behind row pointers or gathered thr
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import islpy as isl
@@ -15,7 +15,7 @@ from polygen.schedule import tree
 from polygen.schedule.contraction import ACCUMULATOR, Contraction
 from polygen.schedule.marks import Buffer, Simd, Storage, Stream
 from polygen.schedule.strides import locality_of, unit
-from polygen.schedule.transform.register_tile import computing_type, register_tile
+from polygen.schedule.transform.register_tile import computing_type, has_vector_target, register_tile
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Access, Array, Expr, Local, assign, element, pulled_back, walk
 from polygen.scop.model.scop import Statement, source_loop
@@ -47,7 +47,7 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
           band [row / rows]
             pack the row values          (in the first-level cache)
             band [lane / width]
-              load the tile; micro-kernel; store the tile
+              micro-kernel               (on a padded copy of the target, unless the tile is whole)
 
     Legal because the statement writes none of the arrays that the values read.
     """
@@ -58,8 +58,10 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
     def tile_loop(node: Node, level: int, size: int) -> Node:
         return tree.insert_band(node, [tree.tiles_of(source_loop([statement], level), size)]).child(0)
 
-    def pack(node: Node, name: str, value: Expr, axes: list[_Axis], order: Sequence[int]) -> Node:
-        node, buffer = _pack(node, found, value, axes, order, blocking.lanes, store=name == ACCUMULATOR)
+    def pack(
+        node: Node, name: str, value: Expr, axes: list[_Axis], order: Sequence[int], skip: isl.Set | None = None
+    ) -> Node:
+        node, buffer = _pack(node, found, value, axes, order, blocking.lanes, skip)
         panels[name] = buffer, axes
         return node
 
@@ -76,15 +78,21 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
     for name, value in found.row_values.items():
         node = pack(node, name, value, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
     node = tile_loop(node, lane, width)
-    node = pack(node, ACCUMULATOR, found.target, [rows, columns], (0, 1))
+    placement = tree.placement(tree.loops_above(node), statement)
+    whole = _whole_tiles(node, found, placement.range()) if has_vector_target(found) else None
+    node = pack(node, ACCUMULATOR, found.target, [rows, columns], (0, 1), skip=whole)
 
     def operands(first: list[isl.PwAff]) -> tuple[list[Stream], dict[str, Expr]]:
         streams = [_stream(name, buffer, axes, first, found) for name, (buffer, axes) in panels.items()]
         return streams, {name: Local(computing_type(found), name, "") for name in panels}
 
-    placement = tree.placement(tree.loops_above(node), statement)
-    node = register_tile(node, found, placement, (blocking.rows, blocking.vectors, blocking.lanes), operands)
+    node = register_tile(node, found, placement, (blocking.rows, blocking.vectors, blocking.lanes), operands, whole)
     return tree.up_to(node, leaf)
+
+
+def _whole_tiles(node: Node, found: Contraction, active: isl.Set) -> isl.Set:
+    padding = replace(found.statement, domain=found.padded_domain.subtract(found.statement.domain))
+    return active.subtract(tree.placement(tree.loops_above(node), padding).range()).coalesce()
 
 
 def _offset(axis: _Axis, counter: isl.PwAff) -> isl.PwAff:
@@ -103,10 +111,19 @@ def _stream(name: str, buffer: Buffer, axes: list[_Axis], first: list[isl.PwAff]
 
 
 def _pack(
-    node: Node, found: Contraction, value: Expr, axes: list[_Axis], order: Sequence[int], lanes: int, *, store: bool
+    node: Node,
+    found: Contraction,
+    value: Expr,
+    axes: list[_Axis],
+    order: Sequence[int],
+    lanes: int,
+    skip: isl.Set | None,
 ) -> tuple[Node, Buffer]:
-    """Fill a panel before the subtree at `node`; with `store`, copy it back afterwards. Returns the subtree."""
-    statement, loops = found.statement, tree.loops_above(node)
+    """Fill a panel before the subtree at `node`, except where the loops above are in `skip`. Returns the subtree.
+
+    The target's panel is also copied back afterwards.
+    """
+    statement, loops, store = found.statement, tree.loops_above(node), value is found.target
     label = next((part.array.label for part in walk(value) if isinstance(part, Access)), "value")
     array = Array.temporary(
         tree.fresh_name(node, "P"), f"{label}_{'tile' if store else 'panel'}", computing_type(found), len(axes)
@@ -119,7 +136,9 @@ def _pack(
         sets.floor_div(counters[axes[k].level], axes[k].group) for k in order
     ]
     own = sets.relation(sets.set_space(statement.depth), scanned).set_tuple_name(sets.IN, statement.name)
-    points = tree.placement(loops, statement).flat_range_product(own).range().coalesce()
+    placement = tree.placement(loops, statement)
+    placement = placement if skip is None else placement.subtract_range(skip)
+    points = placement.flat_range_product(own).range().coalesce()
     space = points.get_space()
     coordinates = sets.coordinates(space)[len(loops) :]
     by_axis = {axes[k]: coordinates[len(outer) + position] for position, k in enumerate(order)}
@@ -132,7 +151,7 @@ def _pack(
         *[""] * (len(loops) + len(outer)),
         *(statement.loops[axes[k].level] + "_tile" * (axes[k].group > 1) for k in order),
     )
-    cases = _whole_and_ragged(points, axes[order[-1]].size)
+    cases = [points] if store else _whole_and_ragged(points, axes[order[-1]].size)
     copies = [
         [
             Statement(case.set_tuple_name(f"{stem}{k}_{array.name}"), assign(*sides), names)

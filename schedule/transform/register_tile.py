@@ -8,8 +8,9 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.contraction import ACCUMULATOR, Contraction
 from polygen.schedule.marks import RegisterTile, Stream
+from polygen.schedule.strides import index_steps, unit
 from polygen.schedule.tree import Node
-from polygen.scop.model.expr import Expr
+from polygen.scop.model.expr import Expr, pulled_back
 from polygen.scop.model.scop import source_loop
 from polygen.scop.model.types import Scalar, unsigned_of
 
@@ -20,12 +21,19 @@ def computing_type(found: Contraction) -> Scalar:
     return unsigned_of(scalar) if scalar.is_integer else scalar
 
 
+def has_vector_target(found: Contraction) -> bool:
+    """Whether the lanes of the target are neighbours in memory."""
+    *outer, last = index_steps(found.target, unit(found.statement, found.levels[1]))
+    return last == 1 and all(step == 0 for step in outer) and not isinstance(found.target.array.steps[-1], str)
+
+
 def register_tile(
     leaf: Node,
     found: Contraction,
     placement: isl.Map,
     shape: tuple[int, int, int],
     operands: Callable[[list[isl.PwAff]], tuple[list[Stream], dict[str, Expr]]],
+    whole: isl.Set | None = None,
 ) -> Node:
     """Mark the point loops of one tile, below the two loops that count tiles of rows and of lanes.
 
@@ -34,6 +42,7 @@ def register_tile(
 
     `placement` maps the statement's instances to the loops above. `operands` gets the first
     instance of the padded tile, and returns the streams and each value in terms of them.
+    Tiles in `whole` update the target where it is, not through the accumulator's stream.
     Each element still sees its steps in order, so no rounding changes.
     """
     rows, vectors, lanes = shape
@@ -48,11 +57,17 @@ def register_tile(
     steps = sets.shifted(instances.dim_max(step).sub(first[step]), 1).gist(active).coalesce()
     streams, values = operands(first)
     accumulator = next(stream for stream in streams if stream.name == ACCUMULATOR)
+    row_starts = []
+    for offset in range(rows) if whole is not None else ():
+        instance = [sets.shifted(value, offset if level == row else 0) for level, value in enumerate(first)]
+        row_starts.append(
+            pulled_back(found.target, sets.tuple_of(active.get_space(), instance, sets.set_space(len(first))))
+        )
     mark = RegisterTile(
         active, steps, computing_type(found), rows, vectors, lanes, accumulator,
         tuple(stream for stream in streams if stream is not accumulator),
         {name: values[name] for name in found.row_values}, {name: values[name] for name in found.lane_values},
-        found.update,
+        found.update, whole, tuple(row_starts),
     )  # fmt: skip
     points = tree.insert_band(leaf, [source_loop([found.statement], level) for level in (step, row, lane)])
     return tree.insert_mark(points, mark)
