@@ -9,7 +9,7 @@ from polygen.common import sets
 from polygen.common.context import CONTEXT
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage
+from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage, Tile
 from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.model.scop import Statement
 
@@ -55,7 +55,7 @@ def generate_loops(
         iterators = iterators.add(isl.Id(loop_id(depth), context=CONTEXT))
     build, _keep_alive = isl.AstBuild.from_context(context).set_iterators(iterators).set_at_each_domain(remember)
     prepared = _prepared(schedule.get_root().child(0), dict(statements), None)
-    result = build.node_from_schedule(prepared.get_schedule())
+    result = build.node_from_schedule(_with_tiles_grouped(prepared.get_schedule()))
     if failures:
         raise failures[0]
     return result, builds
@@ -81,6 +81,13 @@ def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel
     ]
     info = LoopInfo({loop_id(depth): _name_of(loop, below) for depth, loop in loops}, runs_as)
     return tree.insert_mark(node, info)
+
+
+def _with_tiles_grouped(schedule: isl.Schedule) -> isl.Schedule:
+    for number in range(len(tree.marks_in(schedule, Tile))):
+        node = next(node for node in tree.descendants(schedule.get_root()) if isinstance(tree.mark_of(node), Tile))
+        schedule = node.delete().group(sets.identifier(f"tile{number}")).get_schedule()
+    return schedule
 
 
 def _name_of(loop: Loop, statements: list[Statement]) -> str:

@@ -11,6 +11,12 @@ _ENVIRONMENT = Environment(
 _WIDTH = 120
 
 
+def preload(folder: str) -> None:
+    """Compile a target's templates now, so that the child processes that generate code need not each do it."""
+    for name in _ENVIRONMENT.list_templates(filter_func=lambda name: name.startswith((f"{folder}/", "shared/"))):
+        _ENVIRONMENT.get_template(name)
+
+
 def render(template: str, **values: object) -> list[str]:
     return _ENVIRONMENT.get_template(f"{template}.j2").render(values).split("\n")
 

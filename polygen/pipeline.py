@@ -4,6 +4,7 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 """
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -11,12 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from polygen.codegen.nest import spliced
-from polygen.common.context import OverBudget, budget, exclusive
+from polygen.common.context import OverBudget, exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.common.isolation import within
 from polygen.files import read_bytes, write_all
 from polygen.options import Options
 from polygen.report import REPORT_VERSION, describe_nest, describe_region
-from polygen.schedule.bands import Band, as_written
+from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
 from polygen.schedule.config import Config
 from polygen.schedule.problem import Problem
 from polygen.schedule.validate import validate
@@ -30,9 +32,8 @@ from polygen.targets import TARGETS, Target, companion_path
 
 _log = logging.getLogger(__name__)
 
-# In isl operations, for one nest.
-_ANALYSIS_BUDGET = 20_000_000
-_GENERATION_BUDGET = 30_000_000
+# Processor time for one nest; as much again may go into an attempt with isl's scheduler.
+NEST_SECONDS = 8
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Translation:
 
 class _Nest(NamedTuple):
     lines: list[str] | None  # None if it stays as written
+    kernels: Sequence[Any]  # the target's own
     facts: dict[str, Any]
 
 
@@ -65,13 +67,18 @@ def translate(path: str | PathLike[str], options: Options | None = None) -> Tran
     config = Config.from_mapping(options.config)
     source = Source(str(path), decode(read_bytes(Path(path))))
     target = TARGETS[options.target](source, options)
-    edits, entries, diagnostics = [], [], []
+    edits, kernels, entries, diagnostics = [], [], [], []
+
+    def optimize(scop: Scop) -> _Nest:
+        return within(NEST_SECONDS, lambda: _optimize(scop, target, options, config))
+
     with exclusive():
         unit = Unit(source, [Path(folder) for folder in options.include_dirs], [*target.defines, *options.defines])
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.line):
-            nests = extract(unit, region, lambda scop: _optimize(scop, target, options, config))
+            nests = extract(unit, region, optimize)
             edits += [spliced(source, offsets, nest.lines) for offsets, nest in nests.accepted if nest.lines]
+            kernels += [kernel for _, nest in nests.accepted for kernel in nest.kernels]
             messages = _refusals(region, nests, options)
             entries += _entries(region, nests, messages)
             diagnostics += [
@@ -83,35 +90,38 @@ def translate(path: str | PathLike[str], options: Options | None = None) -> Tran
             "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or use --autodetect"
         )
         diagnostics.append(Diagnostic("warning", f"{source.path} has no region to optimize", None, "no-region", advice))
-    text = source.edited([*edits, Edit(len(source.text), len(source.text), target.ending())])
-    companions = {suffix: encode(companion) for suffix, companion in target.companions().items()}
+    text = source.edited([*edits, Edit(len(source.text), len(source.text), target.ending(kernels))])
+    companions = {suffix: encode(companion) for suffix, companion in target.companions(kernels).items()}
     report = {"version": REPORT_VERSION, "target": options.target, "regions": entries}
     return Translation(encode(text), companions, report, diagnostics)
 
 
 def _optimize(scop: Scop, target: Target, options: Options, config: Config) -> _Nest:
     _log.debug("model of %s:\n%s", scop.span, scop)
-    with budget(_ANALYSIS_BUDGET):
-        scop, dependences = analyse(scop, fast_math=options.fast_math)
-        problem = Problem(scop, dependences, config, options.fast_math, options.always_transform)
-        plain = as_written(scop.statements, dependences.all)
+    scop, dependences = analyse(scop, fast_math=options.fast_math)
     _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
-    proposed = target.propose(problem, plain)
-    if proposed != plain:
+    problem = Problem(scop, dependences, config, options.fast_math, options.always_transform)
+    bands = as_written(scop.statements, dependences.all)
+    if target.skews and any(map(could_be_deeper, bands)):
+
+        def with_deeper_bands() -> _Nest:
+            return _schedule_and_generate(
+                problem, [rescheduled(b, dependences.all, scop.context) for b in bands], target
+            )
+
         with suppress(OverBudget):
-            return _schedule_and_generate(problem, proposed, target)
-    return _schedule_and_generate(problem, plain, target)
+            return within(NEST_SECONDS, with_deeper_bands)
+    return _schedule_and_generate(problem, bands, target)
 
 
 def _schedule_and_generate(problem: Problem, bands: list[Band], target: Target) -> _Nest:
-    with budget(_GENERATION_BUDGET):
-        plan = target.plan(problem, bands)
-        facts = describe_nest(problem, plan)
-        if plan.schedule is None:
-            return _Nest(None, facts)
-        _log.debug("schedule:\n%s", plan.schedule)
-        validate(plan.schedule, problem.scop, problem.dependences)
-        return _Nest(target.generate(problem, plan), facts)
+    plan = target.plan(problem, bands)
+    facts = describe_nest(problem, plan)
+    if plan.schedule is None:
+        return _Nest(None, (), facts)
+    _log.debug("schedule:\n%s", plan.schedule)
+    validate(plan.schedule, problem.scop, problem.dependences)
+    return _Nest(*target.generate(problem, plan), facts)
 
 
 def _refusals(region: Region, nests: Nests[_Nest], options: Options) -> list[Diagnostic]:

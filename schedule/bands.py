@@ -12,7 +12,7 @@ from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loo
 from polygen.scop.analysis.dependences import among, backward, carries, components, tied
 from polygen.scop.model.scop import Statement, domain_of, source_loop
 
-SCHEDULER_BUDGET = 25_000_000
+SCHEDULER_BUDGET = 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +85,15 @@ def as_written(statements: Sequence[Statement], dependences: isl.UnionMap, level
     return bands
 
 
+def could_be_deeper(band: Band) -> bool:
+    # Skewed tiles of a domain with holes or separate pieces take isl minutes to scan, for code that is all guards.
+    is_plain = all(s.domain.n_basic_set() == 1 and not s.domain.involves_locals() for s in band.statements)
+    return is_plain and len(band.loops) < max(statement.depth for statement in band.statements)
+
+
 def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band:
-    """A deeper band from isl's scheduler, which may skew, shift and interchange, if it finds one in time."""
-    if len(band.loops) == max(statement.depth for statement in band.statements):
+    """A deeper band from isl's scheduler, which may skew, shift and interchange, if it finds one within its budget."""
+    if not could_be_deeper(band):
         return band
     try:
         with budget(SCHEDULER_BUDGET):

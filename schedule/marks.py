@@ -135,6 +135,11 @@ class Offload:
     copies: int  # of each rotating buffer
 
 
+@dataclass(frozen=True)
+class Tile:
+    """One execution of the subtree is a tile. isl scans skewed tiles far faster if it can take each as a point."""
+
+
 ROW, COLUMN = "row", "column"
 
-Mark = Storage | Parallel | Simd | RegisterTile | Offload
+Mark = Storage | Parallel | Simd | RegisterTile | Offload | Tile

@@ -17,7 +17,7 @@ from polygen.scop.model.scop import Scop
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
-LOWERING_BUDGET = 12_000_000
+LOWERING_BUDGET = 15_000_000
 # More nests than this in a row are modelled in groups: fusing them all would gain little, at quadratic cost.
 MAX_LOOPS_IN_A_ROW = 16
 # Nests that run out of budget are the slow ones to refuse, so a region only gets this many.

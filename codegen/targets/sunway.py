@@ -49,11 +49,11 @@ def kernel_prefix(source_text: bytes, file_name: bytes) -> str:
     return f"polygen_{hashlib.sha256(file_name + source_text).hexdigest()[:6]}"
 
 
-def generate(problem: Problem, plan: Plan, prefix: str, first: int) -> tuple[list[str], list[Kernel]]:
-    """The nest's block, and its kernels, which are numbered from `first`."""
+def generate(problem: Problem, plan: Plan, prefix: str) -> tuple[list[str], list[Kernel]]:
+    """The nest's block, and its kernels."""
     assert plan.schedule is not None
-    scope = Scope(problem.scop, Names(problem.scop))
-    printer = _SunwayPrinter(scope, (f"{prefix}_{number}" for number in count(first)))
+    scope, span = Scope(problem.scop, Names(problem.scop)), problem.scop.span
+    printer = _SunwayPrinter(scope, (f"{prefix}_{span.line}_{span.column}_{number}" for number in count()))
     return nest_block(
         scope, printer.print(plan.schedule), printer.heap, plan.least_work, [], syntax.TRUE
     ), printer.kernels

@@ -15,11 +15,11 @@ from dataclasses import dataclass, replace
 import islpy as isl
 
 from polygen.schedule import tree
-from polygen.schedule.bands import Band, left_by, rescheduled
+from polygen.schedule.bands import Band, left_by
 from polygen.schedule.contraction import Contraction, find_contraction, register_shape
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
-from polygen.schedule.marks import Parallel, Reduction, Simd
+from polygen.schedule.marks import Parallel, Reduction, Simd, Tile
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.strides import innermost
 from polygen.schedule.transform.packing import Blocking, pack_and_block
@@ -32,11 +32,6 @@ from polygen.scop.model.scop import Statement
 # Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
 _LEAST_WORK = 30_000
 _TILE = 32
-
-
-def propose(problem: Problem, bands: list[Band]) -> list[Band]:
-    """The deepest bands that can be found. This has budgets of its own, and a fallback within them."""
-    return [rescheduled(band, problem.dependences.all, problem.scop.context) for band in bands]
 
 
 def plan(problem: Problem, bands: list[Band], cpu: Cpu) -> Plan:
@@ -88,7 +83,9 @@ class _Strategy:
         threaded = replace(around, is_threaded=True)
 
         def rest(at: Node) -> Node:
-            return tree.below_band(at, tiles[2:], lambda below: self._points(below, band, threaded))
+            return tree.insert_mark(
+                tree.below_band(at, tiles[2:], lambda below: self._points(below, band, threaded)), Tile()
+            )
 
         return tree.below_band(
             leaf, [tiles[0].add(tiles[1])], lambda at: self._threads(at, tiles[1:2], Parallel(False), rest)
@@ -189,7 +186,8 @@ class _Strategy:
         rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
         width = vectors * lanes
         steps = (
-            config.tile_reduction or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
+            config.tile_reduction
+            or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
         )
         columns = config.tile_inner or min(
             self._tile_for_cores(384), 2 * cpu.l2_bytes // (steps * size * len(found.lane_values))

@@ -7,7 +7,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Buffer, Parallel, Simd, Storage
+from polygen.schedule.marks import Buffer, Parallel, Simd, Storage, Tile
 from polygen.schedule.transform.promotion import footprint, span_of, united
 from polygen.schedule.tree import Kind, Node
 from polygen.scop.analysis.dependences import Dependences, carries
@@ -37,7 +37,7 @@ def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Nod
             home = node = holder.child(0)
         elif kind == Kind.band and not any(carries(loop, flow) for loop in tree.loops_of(node)):
             home = node = node.child(0)
-        elif isinstance(tree.mark_of(node), Parallel | Simd) or _only_allocates(tree.mark_of(node)):
+        elif isinstance(tree.mark_of(node), Parallel | Simd | Tile) or _only_allocates(tree.mark_of(node)):
             node = node.child(0)
         else:
             break

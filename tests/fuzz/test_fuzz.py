@@ -1,0 +1,72 @@
+"""Random nests under random configs must compute what the original does.
+
+A few cases run by default. For a long run, set POLYGEN_FUZZ_CASES, and POLYGEN_FUZZ_SEED for new ones.
+"""
+
+import os
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, Phase, event, given, seed, settings
+from hypothesis import strategies as st
+
+from polygen.scop.c.preprocess import c_compiler
+from polygen.toolchain import build
+from tests.fuzz.nests import Case, cases, configs
+from tests.support import EXACT, SANITIZED, run, translate_text
+
+CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "30"))
+# Most builds are unoptimized, because they are several times quicker.
+BUILDS = st.sampled_from([["-O0"]] * 6 + [["-O2", "-march=native"], SANITIZED])
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    @cache
+    def compiled(element):
+        path = tmp_path_factory.mktemp("driver") / "driver.o"
+        run([*c_compiler(), "-O2", f"-DT={element}", "-c", Path(__file__).with_name("driver.c"), "-o", path])
+        return path
+
+    return compiled
+
+
+def compare(folder, case, driver, target, config, flags=("-O0",)):
+    translated = translate_text(folder, case.source, target=target, config=config)
+    executable = Path(folder, "fuzz")
+    build(translated.output, executable, target, simulate=True, extra=[*EXACT, *flags, str(driver(case.element))])
+    assert run([executable]) == "equal\n"
+    return translated
+
+
+@pytest.mark.parametrize("target", ["openmp", "sw26010pro"])
+def test_random_nests_compute_the_same(target, driver):
+    done = []
+
+    @seed(int(os.environ.get("POLYGEN_FUZZ_SEED", "0")))
+    @settings(
+        max_examples=CASES, deadline=None, database=None, suppress_health_check=list(HealthCheck),
+        phases=[Phase.generate, Phase.shrink],
+    )  # fmt: skip
+    @given(cases(), configs, BUILDS if target == "openmp" else st.just(["-O0"]))
+    def check(case, config, flags):
+        with tempfile.TemporaryDirectory() as folder:
+            region = compare(folder, case, driver, target, config, flags).region
+        done.append(region)
+        for fact in ("tiled", "parallel", "register_tiled", "offloaded", "reason"):
+            event(f"{fact}: {bool(region[fact])}")
+
+    check()
+    assert sum(region["status"] == "optimized" for region in done) > len(done) // 2
+    assert any(region["parallel"] for region in done)
+
+
+def test_the_comparison_notices_a_wrong_result(tmp_path, driver):
+    case = Case("double", "for (i = 0; i < n; i++) x[i + 96] += y[i + 96];")
+    translated = translate_text(tmp_path, case.source)
+    translated.output.write_text(translated.code.replace("i < n_", "i < n_ - 1").replace("n_ - 1,", "n_ - 2,"))
+    build(translated.output, tmp_path / "fuzz", "openmp", extra=[str(driver("double"))])
+    with pytest.raises(AssertionError, match=r"x\[96\] is"):
+        run([tmp_path / "fuzz"])
