@@ -3,9 +3,11 @@
 import argparse
 import json
 import logging
+import math
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
@@ -24,7 +26,7 @@ _OTHER_COMMANDS = """other commands:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    commands: dict[str, Callable[[list[str]], int]] = {"build": _build}
+    commands: dict[str, Callable[[list[str]], int]] = {"build": _build, "verify": _verify}
     try:
         return commands[words[0]](words[1:]) if words and words[0] in commands else _translate(words)
     except PolygenError as error:
@@ -158,3 +160,35 @@ def _build(words: list[str]) -> int:
     _refuse_overwriting(parser, [parsed.input, *map(Path, extra)], [parsed.output])
     build(parsed.input, parsed.output, parsed.target, simulate=parsed.simulate, extra=extra)
     return 0
+
+
+def _verify(words: list[str]) -> int:
+    from polygen.verify.check import Settings, verify  # not at the top, where every translation would pay for it
+
+    description = "Run the original and the translation, and compare what they compute."
+    parser = _parser("polygen verify", description, "Arguments after -- go to the compiler.")
+    _add_translation_options(parser)
+    add = parser.add_argument
+    add("--args", type=shlex.split, default=[], metavar='"A B"', help="the program's arguments")
+    add("--timeout", type=_amount, default=Settings.timeout, metavar="SECONDS", help="for each run; default: 300")
+    add("--tolerance", type=_amount, metavar="T", help="allow errors of T times an array's largest value")
+    add("--ignore-output", action="store_true", help="do not compare what the programs print")
+    own, extra = _split_compiler_arguments(words)
+    parsed = parser.parse_args(own)
+    settings = Settings(
+        arguments=parsed.args,
+        compiler_arguments=extra,
+        timeout=parsed.timeout,
+        tolerance=parsed.tolerance,
+        ignore_output=parsed.ignore_output,
+    )
+    verdict = verify(parsed.input, _options(parsed), settings, lambda diagnostic: print(diagnostic, file=sys.stderr))
+    print(printable(str(verdict)))
+    return 0
+
+
+def _amount(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")

@@ -1,0 +1,209 @@
+"""Translate a file, probe both versions, run them, and say what that showed."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from polygen.common.context import exclusive
+from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
+from polygen.files import read_bytes
+from polygen.options import Options
+from polygen.pipeline import translate
+from polygen.scop.c.source import Source, decode
+from polygen.scop.c.unit import Unit
+from polygen.targets import TARGETS
+from polygen.verify.calls import Call, Planner, fitted
+from polygen.verify.instrument import Versions, instrumented, runtime
+from polygen.verify.judge import Judge, spelled
+from polygen.verify.kernels import WRITE_A_MAIN, Kernel, driver, kernel_of
+from polygen.verify.nests import Nest, replaced_nests
+from polygen.verify.outcome import Outcome, Tally
+from polygen.verify.probes import Probe, probe
+from polygen.verify.programs import Programs
+from polygen.verify.verdict import Coverage, Driven, Verdict
+
+# Relative to the largest magnitude that the nest leaves in the same array.
+_FAST_MATH_TOLERANCES = {"float": 1e-3, "double": 1e-9, "long double": 1e-9}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to build and run. docs/verify.md describes the flags that these come from."""
+
+    arguments: Sequence[str] = ()  # the program's
+    compiler_arguments: Sequence[str] = ()
+    timeout: float = 300.0  # seconds, for each run
+    tolerance: float | None = None
+    ignore_output: bool = False
+
+
+def verify(
+    path: str | PathLike[str],
+    options: Options | None = None,
+    settings: Settings | None = None,
+    on_diagnostic: Callable[[Diagnostic], None] = lambda _: None,
+) -> Verdict:
+    """Raises `PolygenError` if the versions differ, or if no new code was put to the test.
+
+    `on_diagnostic` gets the translation's own messages, and the warnings, as they come up.
+    """
+    options, settings = replace(options or Options(), always_transform=True), settings or Settings()
+    translation = translate(path, options)
+    for diagnostic in translation.diagnostics:
+        on_diagnostic(diagnostic)
+    warnings = [diagnostic for diagnostic in translation.diagnostics if diagnostic.severity == "warning"]
+
+    def warn(diagnostic: Diagnostic) -> None:
+        warnings.append(replace(diagnostic, severity="warning"))
+        on_diagnostic(warnings[-1])
+
+    source = Source(str(path), decode(read_bytes(Path(path))))
+    translated = Source(str(path), decode(translation.source))
+    with exclusive():
+        defines = [*TARGETS[options.target](source, options).defines, *options.defines]
+        unit = Unit(source, [Path(folder) for folder in options.include_dirs], defines)
+        nests = replaced_nests(unit, translated, autodetect=options.autodetect)
+        if not nests:
+            raise PolygenError(f"nothing to verify: no loop of {path} was optimized", code="nothing-verified")
+        probes = [probe(nest.scop) for nest in nests]
+        kernels = [] if _has_main(unit, settings.compiler_arguments) else _kernels(unit, nests, warn)
+        planners = [Planner(k, [nest.scop for nest in nests if nest.function is k.function]) for k in kernels]
+    if kernels and settings.arguments:
+        raise PolygenError(f"{path} has no main to pass arguments to", code="no-driver", help="leave out --args")
+    for remark in _left_as_written(translation.report["regions"], nests, source):
+        warn(remark)
+
+    tolerances = _tolerances(options, settings)
+    ending = driver(kernels) + "\n" if kernels else ""
+    versions = Versions(*(f"{text}\n{ending}" for text in instrumented(source, translated, nests, probes)))
+    with tempfile.TemporaryDirectory(prefix="polygen-verify-") as scratch:
+        programs = Programs(Path(scratch).absolute(), Path(path), len(nests), settings.timeout)
+        support = runtime(tolerances, has_driver=bool(kernels))
+        extra = settings.compiler_arguments
+        programs.build(versions, translation.companions, support, options, extra, has_driver=bool(kernels))
+        runs = _Runs(programs, Judge(nests, probes, not settings.ignore_output, not tolerances))
+        driven = [runs.drive(number, *pair) for number, pair in enumerate(zip(kernels, planners, strict=True))]
+        if not kernels:
+            original = runs.compare(settings.arguments)
+            if original.status:
+                warn(Diagnostic("warning", f"both versions {original.ending}{original.last_words}"))
+
+    sees_more = bool(kernels) or bool(runs.output_bytes and not settings.ignore_output)
+    coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]
+    for nest, probed, tally in zip(nests, probes, runs.tallies, strict=True):
+        for message, advice in _gaps(probed, tally, has_driver=bool(kernels)):
+            warn(Diagnostic("warning", message, nest.scop.span, "not-verified", advice))
+    if not any(
+        tally.runs and (tally.values > tally.not_finite or (sees_more and bool(probed.missed)))
+        for probed, tally in zip(probes, runs.tallies, strict=True)
+    ):
+        raise PolygenError("nothing was verified: no optimized loop computed a number", code="nothing-verified")
+    output_bytes = None if settings.ignore_output else runs.output_bytes
+    return Verdict(str(path), options.target, tolerances, coverage, driven, output_bytes, programs.totals, warnings)
+
+
+class _Runs:
+    """Runs that agreed, added up."""
+
+    def __init__(self, programs: Programs, judge: Judge) -> None:
+        self._programs, self._judge = programs, judge
+        self.tallies = [Tally() for _ in judge.nests]
+        self.output_bytes = 0
+
+    def compare(self, arguments: Sequence[str], kernel: Kernel | None = None, call: str = "") -> Outcome:
+        original, translation = self._programs.compare(arguments)
+        replace(self._judge, kernel=kernel, call=call).check(original, translation)
+        self.tallies = [known.plus(new) for known, new in zip(self.tallies, translation.state.nests, strict=True)]
+        self.output_bytes += original.output.stat().st_size
+        return original
+
+    def drive(self, number: int, kernel: Kernel, planner: Planner) -> Driven:
+        """Calls on which the original itself fails are made smaller, or left out."""
+        driven, failure = Driven(kernel.name), ""
+        known: Call | None = None  # the first call that works and has something to do
+
+        def words(call: Call) -> list[str]:
+            return [str(number), *planner.words(call, seed=len(driven.calls) + 1)]
+
+        def works(call: Call) -> bool:
+            nonlocal failure
+            outcome = self._programs.measure(words(call))
+            failure = f"with {spelled(planner.values(call).items()) or 'made-up data'} it {outcome.ending}"
+            failure += outcome.last_words
+            return outcome.status == 0
+
+        for call in planner.calls():
+            if not works(call):
+                smaller = fitted(call, known, works) if known and all(call.sizes.values()) else None
+                if smaller is None or planner.values(smaller) in driven.calls or not works(smaller):
+                    driven.left_out += 1
+                    continue
+                call = smaller
+            values = planner.values(call)
+            self.compare(words(call), kernel, f"{kernel.name}({spelled(values.items())})")
+            driven.calls.append(values)
+            known = known or (call if all(call.sizes.values()) else None)
+        if known is None:
+            declaration = kernel.function.declaration
+            message = f"the original '{kernel.name}' fails on made-up data: {failure}"
+            raise PolygenError(message, declaration.scope.tokens.span(declaration.position), "no-driver", WRITE_A_MAIN)
+        return driven
+
+
+def _has_main(unit: Unit, compiler_arguments: Sequence[str]) -> bool:
+    others = [Path(word) for word in compiler_arguments if word.endswith(".c") and not word.startswith("-")]
+    tokens = [token.text for other in others for token in Source(str(other), decode(read_bytes(other))).tokens]
+    return "main" in unit.outline.by_name or ("main", "(") in pairwise(tokens)
+
+
+def _kernels(unit: Unit, nests: Sequence[Nest], warn: Callable[[Diagnostic], None]) -> list[Kernel]:
+    kernels, refusals = [], []
+    for function in dict.fromkeys(nest.function for nest in nests):
+        try:
+            kernels.append(kernel_of(unit, function))
+        except Unsupported as refusal:
+            refusals.append(refusal)
+    last = None if kernels else refusals.pop()
+    for earlier in refusals:
+        warn(earlier.diagnostic)
+    if last:
+        raise last
+    return kernels
+
+
+def _left_as_written(regions: Sequence[dict[str, Any]], nests: Sequence[Nest], source: Source) -> Iterator[Diagnostic]:
+    """Nests that were modelled, but that the target had no use for."""
+    replaced = [range(nest.scop.span.line, source.span(*[nest.original.stop] * 2).line + 1) for nest in nests]
+    for line in (nest["line"] for region in regions for nest in region["nests"]):
+        if not any(line in lines for lines in replaced):
+            yield Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified")
+
+
+def _tolerances(options: Options, settings: Settings) -> dict[str, float]:
+    if settings.tolerance is not None:
+        return dict.fromkeys(_FAST_MATH_TOLERANCES if settings.tolerance else (), settings.tolerance)
+    return _FAST_MATH_TOLERANCES if options.fast_math else {}
+
+
+def _coverage(nest: Nest, probed: Probe, tally: Tally) -> Coverage:
+    variables = dict.fromkeys(series.label for series in probed.series)
+    return Coverage(nest.scop.span, tally, list(variables), [label for label, _ in probed.sizes])
+
+
+def _gaps(probed: Probe, tally: Tally, *, has_driver: bool) -> Iterator[tuple[str, str]]:
+    """Why agreement says little about a nest, and the way out."""
+    advice = WRITE_A_MAIN if has_driver else "give the program --args or -D options that make it use them"
+    if not tally.runs:
+        yield "these loops never ran", advice
+    elif not tally.new_runs:
+        yield "a safety test failed on every run, so only the original loops ran", "do arrays or rows overlap?"
+    elif not tally.values and not probed.missed:
+        yield "these loops stored nothing that outlives them", advice
+    elif 2 * tally.not_finite > tally.values:
+        yield f"{tally.not_finite:,} of the {tally.values:,} values are NaN or infinite", WRITE_A_MAIN * has_driver
+    for label in () if has_driver or not tally.runs else probed.missed:
+        yield f"data decides where '{label}' is stored to, so those stores were not compared", "print it in full"

@@ -1,0 +1,75 @@
+"""Put the same probes around each nest in the user's file and in its translation, and write their runtime."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from polygen.codegen.rendering import call_macro, render
+from polygen.scop.c.source import Edit, Source
+from polygen.scop.model.types import SCALARS, Scalar
+from polygen.verify.nests import Nest
+from polygen.verify.probes import MAX_SIZES, Probe
+
+# The runtime knows a type by its place in this list. A complex number is two of its real type.
+_TYPES = [scalar for scalar in SCALARS.values() if scalar.kind != "complex"]
+_CLOCKS = ("clock", "clock_gettime", "gettimeofday", "omp_get_wtime", "time", "timespec_get")
+WRAP_CLOCKS = "-Wl," + ",".join(f"--wrap={name}" for name in _CLOCKS)
+
+
+class Versions(NamedTuple):
+    original: str
+    translated: str
+
+
+def type_arguments(scalar: Scalar) -> str:
+    """What tells the runtime a type: its number, and the parts that a value has."""
+    return f"{_TYPES.index(SCALARS[scalar.name.removesuffix(' _Complex')])}, {1 + (scalar.kind == 'complex')}"
+
+
+def c_string(text: str) -> str:
+    plain = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ./_-"
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
+
+
+def instrumented(source: Source, translated: Source, nests: Sequence[Nest], probes: Sequence[Probe]) -> Versions:
+    """Both versions keep the user's line numbers outside the nests, and lose the user's own OpenMP directives."""
+    in_original = _without_openmp(source, range(len(source.text)))
+    in_translation: list[Edit] = []
+    done = 0
+    for number, (nest, probe) in enumerate(zip(nests, probes, strict=True)):
+        before, after = (
+            call_macro("verify/probe", part, nest=number, probe=probe, type_arguments=type_arguments)
+            for part in ("before", "after")
+        )
+        first, last = (source.span(offset, offset).line for offset in (nest.original.start, nest.original.stop))
+        for edits, offsets in ((in_original, nest.original), (in_translation, nest.translated)):
+            edits += [_inserted(offsets.start, before, first), _inserted(offsets.stop, after, last)]
+        in_translation += _without_openmp(translated, range(done, nest.translated.start))
+        if nest.fallback:
+            in_translation.append(_inserted(nest.fallback.start, [f"polygen_verify_fall_back({number});"], first))
+            in_translation += _without_openmp(translated, nest.fallback)
+        done = nest.translated.stop
+    in_translation += _without_openmp(translated, range(done, done + len(source.text) - nests[-1].original.stop))
+    prelude = "\n".join([*render("verify/interface"), f"#line 1 {c_string(source.path)}", ""])
+    return Versions(
+        prelude + source.edited(in_original).removeprefix("\ufeff"),
+        prelude + translated.edited(in_translation).removeprefix("\ufeff"),
+    )
+
+
+def _inserted(offset: int, lines: Sequence[str], next_line: int) -> Edit:
+    return Edit(offset, offset, "\n".join(["", *lines, f"#line {next_line}", ""]))
+
+
+def _without_openmp(source: Source, offsets: range) -> list[Edit]:
+    """The user's threads would make results, and the order in which nests run, vary from run to run."""
+    tokens = source.tokens_between(offsets.start, offsets.stop)
+    directives = [token for token in tokens if token.words and token.words[:2] == ("pragma", "omp")]
+    return [Edit(token.start, token.end, "\n" * token.text.count("\n")) for token in directives]
+
+
+def runtime(tolerances: dict[str, float], *, has_driver: bool) -> str:
+    """The C file that both programs link with. `tolerances` are by the name of a type."""
+    parts = ["compare", "clocks", *(["data"] if has_driver else [])]
+    values = {"types": _TYPES, "tolerances": tolerances, "max_sizes": MAX_SIZES}
+    return "\n".join(line for part in parts for line in [*render(f"verify/{part}", **values), ""])

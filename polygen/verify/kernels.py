@@ -1,0 +1,134 @@
+"""What a driver must know of a function to call it: its parameters, the globals it uses, and its result."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from polygen.codegen.rendering import render
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.structure import Function
+from polygen.scop.c.unit import Unit
+from polygen.scop.model.types import Scalar
+from polygen.verify.instrument import type_arguments
+
+WRITE_A_MAIN = "write a main that calls it, in this file or in one that you name after --"
+
+# A "preset" is a global with an initializer, which the driver compares but does not set.
+Role = Literal["parameter", "global", "preset", "result"]
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    role: Role
+    element: Scalar
+    depth: int = 0  # the pointers between the variable and its elements
+    brackets: int = 0  # the subscripts of an element, through pointers or not
+    is_undefined: bool = False  # only declared `extern`
+
+    @property
+    def in_driver(self) -> str:
+        return {"parameter": f"polygen_verify_p_{self.name}", "result": "polygen_verify_result"}.get(
+            self.role, self.name
+        )
+
+    def describe(self, indices: Sequence[int]) -> str:
+        """An element, given its row pointers' indices and then its offset."""
+        if not self.brackets:
+            return "the result" if self.role == "result" else self.name
+        rows = self.name + "".join(f"[{index}]" for index in indices[:-1])
+        return f"{rows}[{indices[-1]}]" if len(indices) == self.brackets else f"element {indices[-1]} of {rows}"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    function: Function
+    variables: list[Variable]
+
+    @property
+    def name(self) -> str:
+        return self.function.declaration.name
+
+    @cached_property
+    def integers(self) -> list[Variable]:
+        """The scalars that may be sizes, whose values each call chooses."""
+        inputs = [variable for variable in self.variables if variable.role in ("parameter", "global")]
+        return [variable for variable in inputs if variable.element.is_integer and not variable.brackets]
+
+
+def kernel_of(unit: Unit, function: Function) -> Kernel:
+    """Raises `Unsupported` if the function takes something that a driver cannot make up."""
+    variables = [_variable(unit, function, parameter, "parameter") for parameter in function.parameters]
+    for declarations in _globals(unit, function):
+        latest = declarations[-1]
+        is_preset = any(declaration.initializer for declaration in declarations)
+        if _is_constant(unit, latest) or (is_preset and not isinstance(_without_arrays(latest.type)[0], Scalar)):
+            continue
+        is_undefined = not is_preset and all("extern" in declaration.words for declaration in declarations)
+        variables.append(_variable(unit, function, latest, "preset" if is_preset else "global", is_undefined))
+    signature = function.declaration.type
+    if isinstance(signature, FunctionOf) and isinstance(signature.result, Scalar):
+        variables.append(Variable("", "result", signature.result))
+    return Kernel(function, variables)
+
+
+def driver(kernels: Sequence[Kernel]) -> str:
+    undefined = sorted({variable.name for kernel in kernels for variable in kernel.variables if variable.is_undefined})
+    return "\n".join(render("verify/driver", kernels=kernels, undefined=undefined, type_arguments=type_arguments))
+
+
+def _globals(unit: Unit, function: Function) -> Iterator[list[Declaration]]:
+    """The declarations of each file-scope variable that the function, or one that it calls, names."""
+    tokens, functions = unit.tokens, [function]
+    names: dict[str, None] = {}
+    for caller in functions:
+        for position in caller.tokens:
+            found = caller.scope.lookup(tokens[position], position)
+            if found is None or found.scope.parent or found.kind != "object" or tokens[position - 1] in (".", "->"):
+                continue
+            callee = unit.outline.by_name.get(found.name)
+            if callee and callee not in functions:
+                functions.append(callee)
+            # The C library's own variables, such as `stderr`, have macros of the same name.
+            if not isinstance(found.type, FunctionOf) and found.name not in unit.macros:
+                names[found.name] = None
+    return (unit.outline.scope.names[name] for name in names)
+
+
+def _is_constant(unit: Unit, declaration: Declaration) -> bool:
+    """Whether the variable itself is `const`, rather than what it points to."""
+    words = [unit.tokens[position] for position in range(declaration.declarator.start, declaration.position)]
+    if "*" in words:
+        return "const" in words[len(words) - words[::-1].index("*") :]
+    return "const" in declaration.words
+
+
+def _without_arrays(declared: CType) -> tuple[CType, int]:
+    count = 0
+    while isinstance(declared, ArrayOf):
+        declared, count = declared.element, count + 1
+    return declared, count
+
+
+def _variable(
+    unit: Unit, function: Function, declaration: Declaration, role: Role, is_undefined: bool = False
+) -> Variable:
+    inner, brackets = _without_arrays(declaration.type)
+    is_array, depth = brackets > 0, 0
+    while isinstance(inner, Pointer):
+        inner, count = _without_arrays(inner.target)
+        depth, brackets = depth + 1, brackets + 1 + count
+    if is_array and depth:
+        why = "is a global array of pointers"
+    elif isinstance(declaration.type, ArrayOf) and not declaration.type.length and role == "global":
+        why = "has no size"
+    elif isinstance(inner, Scalar):
+        return Variable(declaration.name, role, inner, depth, brackets, is_undefined)
+    else:
+        what = inner.what if isinstance(inner, Opaque) else "a struct" if isinstance(inner, Struct) else "a function"
+        why = f"leads to something that is {what}" if brackets else f"is {what}"
+    message = f"cannot make up data for '{function.declaration.name}': '{declaration.name}' {why}"
+    raise Unsupported(message, unit.tokens.span(function.declaration.position), "no-driver", WRITE_A_MAIN)

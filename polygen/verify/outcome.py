@@ -1,0 +1,89 @@
+"""What a program leaves behind when it has run."""
+
+import signal
+from array import array
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from polygen.scop.c.source import decode
+from polygen.verify.probes import MAX_SIZES
+
+_QUOTED_LINES = 8
+_QUOTED_BYTES = 4000
+
+
+class Tally(NamedTuple):
+    """`struct tally` of the runtime."""
+
+    runs: int = 0
+    new_runs: int = 0  # those that did not fall back on the original loops
+    values: int = 0
+    not_finite: int = 0
+    most_values: int = -1
+    sizes: tuple[int, ...] = ()  # of the run with the most values
+
+    def plus(self, other: "Tally") -> "Tally":
+        larger = max(self, other, key=lambda tally: tally.most_values)
+        runs, new_runs, values, not_finite = (a + b for a, b in zip(self[:4], other[:4], strict=True))
+        return Tally(runs, new_runs, values, not_finite, larger.most_values, larger.sizes)
+
+
+class State(NamedTuple):
+    """`state` of the runtime."""
+
+    current: int | None  # the nest that was running at the end
+    sizes: list[int]
+    nests: list[Tally]
+
+
+_HEAD = 1 + MAX_SIZES
+_ROW = 5 + MAX_SIZES
+
+
+def empty_state(nests: int) -> bytes:
+    return array("q", [0] * (_HEAD + _ROW * nests)).tobytes()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    status: int | None  # negative for a signal, and None if the time ran out
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "stdout"
+
+    @property
+    def state(self) -> State:
+        words = array("q", (self.folder / "state").read_bytes())
+        rows = [words[start : start + _ROW] for start in range(_HEAD, len(words), _ROW)]
+        tallies = [Tally(row[0], row[1], row[2], row[3], row[4], tuple(row[5:])) for row in rows]
+        return State(words[0] - 1 if words[0] else None, list(words[1:_HEAD]), tallies)
+
+    @property
+    def finding(self) -> list[str]:
+        path = self.folder / "finding"
+        return path.read_text().split() if path.exists() else []
+
+    @property
+    def has_crashed(self) -> bool:
+        """The original gets SIGPIPE when the translation stops listening."""
+        return self.status is not None and self.status < 0 and self.status != -signal.SIGPIPE
+
+    @property
+    def ending(self) -> str:
+        """Completes a sentence that starts with the program."""
+        if self.status is None:
+            return "ran out of time"
+        if self.status < 0:
+            return f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+    @property
+    def last_words(self) -> str:
+        """The end of its standard error, as lines to append to a message."""
+        path = self.folder / "stderr"
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _QUOTED_BYTES))
+            return "".join(f"\n  {line}" for line in decode(file.read()).splitlines()[-_QUOTED_LINES:])
