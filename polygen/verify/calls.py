@@ -92,13 +92,20 @@ class Planner:
 
 
 def fitted(wanted: Call, known: Call, works: Callable[[Call], bool]) -> Call:
-    """Grow each size of a call that works toward the wanted one, as far as the function's fixed arrays allow."""
-    best = replace(wanted, sizes=known.sizes)
-    for name, size in wanted.sizes.items():
-        while size > best.sizes[name] and not works(replace(best, sizes={**best.sizes, name: size})):
-            size = size * 3 // 4
-        best = replace(best, sizes={**best.sizes, name: max(size, best.sizes[name])})
-    return best
+    """Grow the sizes of a call that works toward the wanted ones, as far as the function's fixed arrays allow.
+
+    They grow in turns: while one loop is empty, any size for another would seem to work.
+    """
+    sizes = {name: min(size, known.sizes[name]) for name, size in wanted.sizes.items()}
+    for divisor in (1, 4):  # double, then add quarters
+        growing = list(sizes)
+        while growing:
+            name = growing.pop(0)
+            larger = sizes | {name: min(wanted.sizes[name], sizes[name] + sizes[name] // divisor + 1)}
+            if larger != sizes and works(replace(wanted, sizes=larger)):
+                sizes = larger
+                growing.append(name)
+    return replace(wanted, sizes=sizes)
 
 
 def _largest(pairs: Iterator[tuple[str, int]]) -> dict[str, int]:

@@ -92,15 +92,11 @@ def verify(
             if original.status:
                 warn(Diagnostic("warning", f"both versions {original.ending}{original.last_words}"))
 
-    sees_more = bool(kernels) or bool(runs.output_bytes and not settings.ignore_output)
     coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]
-    for nest, probed, tally in zip(nests, probes, runs.tallies, strict=True):
-        for message, advice in _gaps(probed, tally, has_driver=bool(kernels)):
+    for nest, tally in zip(nests, runs.tallies, strict=True):
+        for message, advice in _gaps(tally, has_driver=bool(kernels)):
             warn(Diagnostic("warning", message, nest.scop.span, "not-verified", advice))
-    if not any(
-        tally.runs and (tally.values > tally.not_finite or (sees_more and bool(probed.missed)))
-        for probed, tally in zip(probes, runs.tallies, strict=True)
-    ):
+    if not any(tally.values > tally.not_finite for tally in runs.tallies):
         raise PolygenError("nothing was verified: no optimized loop computed a number", code="nothing-verified")
     output_bytes = None if settings.ignore_output else runs.output_bytes
     return Verdict(str(path), options.target, tolerances, coverage, driven, output_bytes, programs.totals, warnings)
@@ -194,16 +190,14 @@ def _coverage(nest: Nest, probed: Probe, tally: Tally) -> Coverage:
     return Coverage(nest.scop.span, tally, list(variables), [label for label, _ in probed.sizes])
 
 
-def _gaps(probed: Probe, tally: Tally, *, has_driver: bool) -> Iterator[tuple[str, str]]:
+def _gaps(tally: Tally, *, has_driver: bool) -> Iterator[tuple[str, str]]:
     """Why agreement says little about a nest, and the way out."""
     advice = WRITE_A_MAIN if has_driver else "give the program --args or -D options that make it use them"
     if not tally.runs:
         yield "these loops never ran", advice
+    elif not tally.values:
+        yield "these loops left nothing to compare: they were empty, unused, or out of the model's range", advice
     elif not tally.new_runs:
-        yield "a safety test failed on every run, so only the original loops ran", "do arrays or rows overlap?"
-    elif not tally.values and not probed.missed:
-        yield "these loops stored nothing that outlives them", advice
+        yield "a safety test failed on every run, so only the original loops ran", "try arrays that do not overlap"
     elif 2 * tally.not_finite > tally.values:
         yield f"{tally.not_finite:,} of the {tally.values:,} values are NaN or infinite", WRITE_A_MAIN * has_driver
-    for label in () if has_driver or not tally.runs else probed.missed:
-        yield f"data decides where '{label}' is stored to, so those stores were not compared", "print it in full"

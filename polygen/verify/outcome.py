@@ -17,7 +17,7 @@ class Tally(NamedTuple):
     """`struct tally` of the runtime."""
 
     runs: int = 0
-    new_runs: int = 0  # those that did not fall back on the original loops
+    new_runs: int = 0  # those that had values, and did not fall back on the original loops
     values: int = 0
     not_finite: int = 0
     most_values: int = -1

@@ -21,7 +21,7 @@ from polygen.common.context import OverBudget, budget
 from polygen.schedule import tree
 from polygen.scop.model.checks import Parameter
 from polygen.scop.model.effects import Effect
-from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS, Access, Array, Invariant, Local, Op, element, is_op, walk
+from polygen.scop.model.expr import Access, Array, Invariant, Op, element, walk
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import Scalar
 
@@ -53,7 +53,6 @@ class Probe:
     sizes: list[tuple[str, Text]]  # those that the user has a name for
     test: Text  # whether the model, and so the loops of the series, can be trusted
     series: list[Series]
-    missed: list[str]  # variables with stores that no loop can find afterwards
 
 
 class _Walk(NamedTuple):
@@ -70,20 +69,16 @@ def probe(scop: Scop) -> Probe:
     stores: dict[Array, list[Effect]] = {}
     for effect in (effect for statement in scop.statements for effect in statement.effects if effect.is_write):
         stores.setdefault(effect.access.array, []).append(effect)
-    series, missed = list(_counters(scop)), []
+    series = list(_counters(scop))
     for array, effects in stores.items():
         if not array.is_temporary and array.is_live_out:
-            indirect = [_indirect(scop, effect, set(stores)) for effect in effects if not effect.access.is_affine]
-            series += _affine(scope, array, [effect for effect in effects if effect.access.is_affine])
-            series += [_series(scope, walked) for walks in indirect for walked in walks]
-            missed += [] if all(indirect) else [array.label]
+            series += _stored(scope, array, effects)
     named = [parameter for parameter in scop.parameters if isinstance(parameter.value, Invariant | Access)]
     return Probe(
         [(scope.variable(parameter.name), _value(scope, parameter)) for parameter in scop.parameters],
         [(parameter.label, scope.variable(parameter.name)) for parameter in named[:MAX_SIZES]],
         EntryTests(scope, 0).print()[1],
         series,
-        missed,
     )
 
 
@@ -101,9 +96,8 @@ def _counters(scop: Scop) -> Iterator[Series]:
         yield Series(name, name, scalar, [_visit(Text(f"&{name}"), [])], is_watched=True)
 
 
-def _affine(scope: Scope, array: Array, effects: list[Effect]) -> list[Series]:
-    if not effects:
-        return []
+def _stored(scope: Scope, array: Array, effects: list[Effect]) -> list[Series]:
+    assert all(effect.access.is_affine for effect in effects)  # the model refuses other stores
     with suppress(OverBudget), budget(_BUDGET):
         footprints = [effect.relation("store").range().reset_tuple_id() for effect in effects]
         written = sets.united(footprints)
@@ -124,21 +118,6 @@ def _with_neighbours(written: isl.Set) -> isl.Set:
     if box.is_subset(written):
         return written
     return written.lex_le_set(box).range().intersect(written.lex_ge_set(box).range()).coalesce()
-
-
-def _indirect(scop: Scop, store: Effect, written: set[Array]) -> list[_Walk]:
-    """Evaluate the subscripts again, if that gives the same elements and cannot trap."""
-    parts = [node for index in store.access.indices for node in walk(index)]
-    changes = any(
-        isinstance(node, Local)
-        or is_op(node, *ASSIGNMENTS, *INCREMENTS)
-        or (isinstance(node, Access) and node.array in written)
-        for node in parts
-    )
-    if store.is_certain and not changes:
-        return [_Walk(store.where, store.access, is_watched=False)]
-    extents = [scan.extent for scan in scop.checks.scans if scan.extent.first.array is store.access.array]
-    return [_Walk(extent.when, extent.first, is_watched=True) for extent in extents if extent.first is extent.last]
 
 
 def _series(scope: Scope, walked: _Walk) -> Series:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,8 @@ _THREADS = "3"  # several, and a number that few loops divide by
 _MEASURING_SECONDS = 5.0
 # A size that overruns an array of fixed length must stop the original, so that it is not blamed on the translation.
 _TRAP_OVERRUNS = ("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error")
+# GCC 12 fuses the multiplies and adds of complex products in spite of -ffp-contract=off.
+_WITHOUT_FMA = ("-mno-fma", "-mno-avx512f") if platform.machine() == "x86_64" else ()
 
 
 class Programs:
@@ -42,8 +45,8 @@ class Programs:
     ) -> None:
         """Both take the target's own way, so they see the same macros and headers."""
         support = self._scratch / "polygen_runtime.c"
-        flags = ["-iquote", str(self._source.parent.absolute()), *options.preprocessor_flags, str(support), *extra]
-        flags += ["-w", "-ffp-contract=off", WRAP_CLOCKS]
+        flags = ["-iquote", str(self._source.parent.absolute()), *options.preprocessor_flags, *_WITHOUT_FMA]
+        flags += [str(support), *extra, "-w", "-ffp-contract=off", WRAP_CLOCKS]
         sides = [
             ("original", versions.original, dict.fromkeys(companions, b""), _TRAP_OVERRUNS if has_driver else ()),
             ("translation", versions.translated, companions, ()),
