@@ -54,13 +54,20 @@ def spliced(source: Source, offsets: range, block: list[str]) -> Edit:
 
 
 def _parameters(scope: Scope) -> list[str]:
-    """Copy the parameters that were used to `long` variables. Each may use earlier ones, hence backwards."""
-    lines = []
-    for parameter in reversed(scope.scop.parameters):
-        if parameter.name in scope.used_parameters:
-            when = sets.ALWAYS if parameter.when is None else parameter.when
-            value = ExpressionPrinter(scope, Site.at_entry(scope.affine, when)).plain(parameter.value)
-            if not sets.ALWAYS.is_subset(when):
-                value = syntax.choice(Site.at_entry(scope.affine, sets.ALWAYS).condition(when), value, syntax.FALSE)
-            lines.append(f"const long {scope.variable(parameter.name)} = {value.at(syntax.ASSIGNMENT)};")
-    return lines[::-1]
+    """Copy the parameters that were used to `long` variables, each after those that it uses."""
+    parameters = {parameter.name: parameter for parameter in scope.scop.parameters}
+    lines: dict[str, str] = {}
+
+    def declare(names: set[str]) -> None:
+        for name, parameter in parameters.items():
+            if name in names and name not in lines:
+                scope.used_parameters = set()
+                when = sets.ALWAYS if parameter.when is None else parameter.when
+                value = ExpressionPrinter(scope, Site.at_entry(scope.affine, when)).plain(parameter.value)
+                if not sets.ALWAYS.is_subset(when):
+                    value = syntax.choice(Site.at_entry(scope.affine, sets.ALWAYS).condition(when), value, syntax.FALSE)
+                declare(scope.used_parameters)
+                lines[name] = f"const long {scope.variable(name)} = {value.at(syntax.ASSIGNMENT)};"
+
+    declare(scope.used_parameters)
+    return list(lines.values())

@@ -54,6 +54,13 @@ class Band:
 
         return below_band(leaf, self.loops, inside)
 
+    def flattened(self) -> "Band":
+        """With the loops of a lone inner band appended. Those may be strip-mined, but no longer reordered."""
+        if len(self.inner) != 1:
+            return self
+        inner = self.inner[0].flattened()
+        return Band(self.statements, self.loops + inner.loops, inner.inner)
+
     @property
     def has_inner_loops(self) -> bool:
         return any(band.loops or band.has_inner_loops for band in self.inner)

@@ -90,7 +90,7 @@ def innermost(
         for statement in (statement for statement in statements if statement.depth == deepest):
             accesses = [effect.access for effect in statement.effects]
             total += locality_of(accesses, direction(statement, loop, [*outer, *others]))
-            total -= carries(loop, left_by(others, among(dependences, domain_of([statement]))))
+            total -= 0.75 * carries(loop, left_by(others, among(dependences, domain_of([statement]))))
         return total, position
 
     return max(range(len(loops)), key=score)

@@ -17,6 +17,7 @@ from polygen.scop.model.scop import Scop
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
+MAX_DEPTH = 12
 LOWERING_BUDGET = 15_000_000
 # More nests than this in a row are modelled in groups: fusing them all would gain little, at quadratic cost.
 MAX_LOOPS_IN_A_ROW = 16
@@ -111,6 +112,9 @@ class _Search(Generic[T]):
     def _try(self, run: list[Outline], *, only_model: bool = False) -> Unsupported | None:
         positions = range(run[0].tokens.start, run[-1].tokens.stop)
         span = self._unit.tokens.span(positions.start)
+        if any(statement.loop_depth > MAX_DEPTH for statement in run):
+            span = self._unit.tokens.span(_deepest_loop(run).tokens.start)
+            return Unsupported(f"loops nest more than {MAX_DEPTH} deep", span, "too-large", "flatten some of them")
         try:
             offsets = extent(self._unit, positions)
             with budget(LOWERING_BUDGET):
@@ -132,3 +136,10 @@ class _Search(Generic[T]):
             advice = "please report this; --dump shows where it happened"
             return Unsupported(f"internal error: {fault!r}", span, "internal", advice)
         return None
+
+
+def _deepest_loop(statements: Sequence[Outline]) -> Outline:
+    deepest = max(statements, key=lambda statement: statement.loop_depth)
+    while any(child.has_loop for child in deepest.children):
+        deepest = max(deepest.children, key=lambda statement: statement.loop_depth)
+    return deepest

@@ -129,7 +129,12 @@ def translate_text(folder, text, name="in.c", **options):
 
 def run(command, **environment):
     done = subprocess.run(
-        list(map(str, command)), env=ENVIRONMENT | environment, capture_output=True, text=True, errors="replace", timeout=300
+        list(map(str, command)),
+        env=ENVIRONMENT | environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=300,
     )
     assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-3000:]}"
     return done.stdout

@@ -96,7 +96,7 @@ class _Strategy:
         return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)
 
     def _shared_tiles(self, leaf: Node, group: Group, around: _Around, reductions: tuple[Reduction, ...]) -> Node:
-        found = {part: find_contraction(part, group.shared) for part in group.parts}
+        found = {part: find_contraction(part.flattened(), group.shared) for part in group.parts}
         leader = next((contraction for contraction in found.values() if contraction), None)
         deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
         blocking = self._blocking(leader) if leader else None
@@ -117,7 +117,7 @@ class _Strategy:
                 and (own.positions[:2], own.target.type) == (leader.positions[:2], leader.target.type)
             ):
                 return tree.below_band(
-                    at, part.loops[group.shared : -1], lambda below: pack_and_block(below, own, blocking)
+                    at, part.flattened().loops[group.shared : -1], lambda below: pack_and_block(below, own, blocking)
                 )
             own_sizes = self._tile_sizes(part, around)
             rest = [tree.tiles_of(loop, size) for loop, size in zip(part.loops, own_sizes, strict=True)][group.shared :]

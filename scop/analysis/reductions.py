@@ -1,5 +1,6 @@
 """Recognize statements that fold values into an element in a way whose order does not matter."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -68,9 +69,9 @@ def _updates(statement: Expr, target: str) -> Iterator[_Update]:
 
 
 def _folded(value: Expr, target: str) -> _Update | None:
-    if isinstance(value, Call) and value.in_library and value.function[:4] in ("fmin", "fmax"):
+    if isinstance(value, Call) and value.in_library and (name := re.search("f(min|max)", value.function)):
         others = [operand for operand in value.operands if key(operand) != target]
-        return _Update(value.function[1:4], others, 1) if len(others) == 1 else None
+        return _Update(name[1], others, 1) if len(others) == 1 else None
     if not isinstance(value, Op) or value.op not in (*_COMBINERS, "?:"):
         return None
     if value.op == "?:":

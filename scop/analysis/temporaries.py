@@ -61,8 +61,10 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
         levels = [
             level for level in range(web.depth) if _would_be_parallel(scop, dependences, webs, web, level, fast_math)
         ]
-        own = among(dependences.by_array[web.array], domain_of(web.statements))
-        if not any(carries(source_loop(web.statements, level), own) for level in levels):
+        writes = sets.union_map(s.writes[web.array] for s in web.statements if web.array in s.writes)
+        if not any(
+            carries(source_loop(web.statements, level), writes.apply_range(writes.reverse())) for level in levels
+        ):
             continue
         old = web.array
         new = Array.temporary(f"T{expanded}", old.label, old.element, len(levels) + old.rank)
@@ -85,9 +87,7 @@ def _webs(scop: Scop, array: Array, dependences: Dependences) -> Iterator[_Web]:
     users = [statement for statement in scop.statements if array in statement.arrays]
     accesses = Accesses.of(scop, array)
     is_reused = not accesses.writes.is_injective()
-    if not is_reused or not all(e.access.is_affine for s in users for e in s.effects if e.access.array is array):
-        return
-    if not array.is_temporary and not _has_write_without_read(accesses):
+    if not is_reused or not (array.is_temporary or _has_write_without_read(accesses)):
         return
     # A store that data may skip keeps the old value, which is to say that it reads it.
     reads = accesses.reads.union(accesses.writes.subtract(accesses.certain_writes))

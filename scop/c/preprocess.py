@@ -85,19 +85,24 @@ def _with_cuts(source: Source) -> str:
         pieces.extend([source.text[done:offset], text])
         done = offset
 
-    depth, depths_at_if = 0, []
+    depth = 0
+    conditionals: list[tuple[int, bool]] = []
     for index, token in enumerate(source.tokens):
         if token.words is not None:
             kind = token.words[0] if token.words else ""
+            if token.words[:2] == ("pragma", "scop"):
+                depth = 0
             if depth == 0:
                 insert(token.start, f" {CUT}{token.start}\n")
-            # Each branch of a conditional may open the same parenthesis.
+            # Each branch of a conditional may open the same parenthesis; a lone branch may hold any text.
             if kind.startswith("if"):
-                depths_at_if.append(depth)
-            elif kind in CONDITIONALS and depths_at_if:
-                depth = depths_at_if[-1]
-            elif kind == "endif" and depths_at_if:
-                depths_at_if.pop()
+                conditionals.append((depth, False))
+            elif kind in CONDITIONALS and conditionals:
+                depth = conditionals[-1][0]
+                conditionals[-1] = depth, True
+            elif kind == "endif" and conditionals:
+                before, has_alternative = conditionals.pop()
+                depth = depth if has_alternative else before
             if kind in CONDITIONALS:
                 insert(token.end, f"\n#define {_BRANCH}{token.start}")
             if depth == 0:

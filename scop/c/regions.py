@@ -45,11 +45,15 @@ def marked_regions(unit: Unit) -> Iterator[Region]:
 
 
 def function_bodies(unit: Unit) -> Iterator[Region]:
-    """A region for each function of the file itself that has a loop, and no marked region."""
+    """A region for each function of the file itself that has no marked region."""
     marked = {unit.outline.function_at(pragma.position) for pragma in _marks(unit)}
     for function in unit.outline.functions:
-        if function not in marked and unit.tokens.cuts_before(function.tokens.start + 1) and function.body.has_loop:
-            yield Region(unit.tokens.span(function.declaration.position), function.body.children, is_marked=False)
+        if function not in marked and unit.tokens.cuts_before(function.tokens.start + 1):
+            span = unit.tokens.span(function.declaration.position)
+            try:
+                yield Region(span, function.body.children, is_marked=False)
+            except Unsupported as refusal:
+                yield Region(span, is_marked=False, refusal=refusal)
 
 
 def _marks(unit: Unit) -> list[Pragma]:

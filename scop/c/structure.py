@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration, Scope
 from polygen.scop.c.lexer import is_name
 from polygen.scop.c.tokens import Tokens
+
+MAX_NESTING = 1000  # each `else if` counts
 
 
 @dataclass(eq=False)
@@ -19,9 +22,13 @@ class Outline:
     tokens: range
     children: list["Outline"] = field(default_factory=list)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        inner = max((child.loop_depth for child in self.children), default=0)
+        self.loop_depth: int = inner + (self.kind in ("for", "while", "do"))
+
+    @property
     def has_loop(self) -> bool:
-        return self.kind in ("for", "while", "do") or any(child.has_loop for child in self.children)
+        return self.loop_depth > 0
 
     def walk(self) -> Iterator["Outline"]:
         pending = [self]
@@ -112,33 +119,40 @@ def _old_style_parameters(tokens: Tokens, head: range) -> range:
     return range(0)
 
 
-def _read_statement(scope: Scope, start: int, limit: int) -> Outline:
+def _read_statement(scope: Scope, start: int, limit: int, depth: int = 0) -> Outline:
     """Outline the statement at `start`, in a block that ends at `limit`, entering what it declares."""
     tokens = scope.tokens
     word = tokens[start]
+    if depth > MAX_NESTING:
+        message = f"statements nest more than {MAX_NESTING} deep"
+        raise Unsupported(message, tokens.span(start), "too-large", "move the loops into a function of their own")
+
+    def child(position: int, end: int = limit) -> Outline:
+        return _read_statement(scope, position, end, depth + 1)
+
     if word == "{":
         inside, children = tokens.inside(start), []
         position = inside.start
         while position < inside.stop:
-            children.append(_read_statement(scope, position, inside.stop))
+            children.append(child(position, inside.stop))
             position = children[-1].tokens.stop
         return Outline(word, range(start, tokens.skip(start)), children)
     if word in ("for", "while", "if", "switch") and start + 1 < limit:
         declared = []
         if word == "for" and scope.starts_declaration(start + 2):
             declared = scope.declare(next(tokens.split(";", tokens.inside(start + 1))), limit)
-        children = [_read_statement(scope, tokens.skip(start + 1), limit)]
+        children = [child(tokens.skip(start + 1))]
         if word == "if" and tokens[children[0].tokens.stop] == "else":
-            children.append(_read_statement(scope, children[0].tokens.stop + 1, limit))
+            children.append(child(children[0].tokens.stop + 1))
         for declaration in declared:
             declaration.visible_until = children[-1].tokens.stop
         return Outline(word, range(start, children[-1].tokens.stop), children)
     if word == "do":
-        body = _read_statement(scope, start + 1, limit)
+        body = child(start + 1)
         return Outline(word, range(start, tokens.find((";",), range(body.tokens.stop, limit)) + 1), [body])
     if word == "case" or (is_name(word) and tokens[start + 1] == ":"):
         colon = tokens.find((":",), range(start, limit))
-        labelled = [_read_statement(scope, colon + 1, limit)] if colon + 1 < limit else []
+        labelled = [child(colon + 1)] if colon + 1 < limit else []
         return Outline("label", range(start, labelled[0].tokens.stop if labelled else colon + 1), labelled)
     if scope.starts_declaration(start):
         end = _end_of_declaration(tokens, range(start, limit))

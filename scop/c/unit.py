@@ -8,7 +8,7 @@ from pycparser import c_ast, c_parser
 
 from polygen.common.diagnostics import PolygenError, Unsupported
 from polygen.scop.c.declarations import Scope
-from polygen.scop.c.lexer import lex_plain
+from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.c.mentions import Mentions
 from polygen.scop.c.preprocess import preprocess
 from polygen.scop.c.source import Source
@@ -85,14 +85,33 @@ class Unit:
                 what = what or "a statement expression"
                 raise Unsupported(f"{what} is not modelled", tokens.span(position), "extension", advice)
         typedefs = {tokens[position] for position in positions if scope.is_typedef(position)}
-        prelude = "".join(f"typedef int {name};" for name in sorted(typedefs))
-        lines = "\n".join(tokens.texts[positions.start : positions.stop])
+        words = tokens.texts[positions.start : positions.stop]
+        # pycparser takes only ASCII in names, so others go through it under an alias.
+        aliases = {word: f"polygen${word.encode(errors='replace').hex()}" for word in words if _is_foreign(word)}
+        prelude = "".join(f"typedef int {aliases.get(name, name)};" for name in sorted(typedefs))
+        lines = "\n".join(aliases.get(word, word) for word in words)
         try:
             text = f"{prelude} void polygen_nest(void) {{{before}\n#line {positions.start}\n{lines}\n{after}}}"
-            return c_parser.CParser().parse(text).ext[-1].body
+            body = c_parser.CParser().parse(text).ext[-1].body
         except c_parser.ParseError as error:
             line = str(error).split(":")[1].strip()
             position = min(int(line), positions[-1]) if line.isdigit() else positions.start
             advice = "check that a C compiler accepts the file with the same -I and -D options"
             message = f"cannot parse this as C, near '{tokens[position]}'"
             raise Unsupported(message, tokens.span(position), "syntax", advice) from None
+        if aliases:
+            _rename(body, {alias: word for word, alias in aliases.items()})
+        return body
+
+
+def _is_foreign(word: str) -> bool:
+    return (not word.isascii() or "\\" in word) and is_name(word)
+
+
+def _rename(node: c_ast.Node, names: dict[str, str]) -> None:
+    if isinstance(node, c_ast.ID | c_ast.Decl):
+        node.name = names.get(node.name, node.name)
+    elif isinstance(node, c_ast.IdentifierType):
+        node.names = [names.get(name, name) for name in node.names]
+    for child in node:
+        _rename(child, names)

@@ -42,7 +42,8 @@ class Arrays:
         for reference in references:
             signature = reference.place.signature
             # Nothing depends on the order of reads, so each way to index a read-only array is a view of its own.
-            view = None if signature in state.usage.written else self._view(reference)
+            is_written = signature in state.usage.written or state.usage.is_local(reference.place.root)
+            view = None if is_written else self._view(reference)
             groups[signature, view].append(reference)
         for group in sorted(groups.values(), key=lambda group: len(group[0].place.steps)):
             self.all.append(self._storage(group))

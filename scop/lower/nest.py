@@ -1,6 +1,5 @@
 """Model a run of C statements."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,6 +9,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.structure import Outline
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.affine import violations
@@ -136,7 +136,7 @@ class _Nest:
             for node in walk(pending.pop()):
                 pending += [node.array.base] if isinstance(node, Access) and node.array.base else []
                 texts.add(node.text if isinstance(node, Invariant) else node.function if isinstance(node, Call) else "")
-        used = set(re.findall(r"\w+", " ".join(texts)))
+        used = set(lex_plain(" ".join(texts)))
 
         def free(name: str) -> str:
             return free(f"{name}_") if name in used or name in self.state.syntax.unit.macros else name

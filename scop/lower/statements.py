@@ -22,7 +22,6 @@ from polygen.scop.lower.values import Values
 from polygen.scop.model.expr import Array, Expr, Op, assign, block, element
 from polygen.scop.model.types import INT, Scalar
 
-MAX_DEPTH = 12
 MAX_STATEMENTS = 2000
 _MAX_INITIALIZED_ELEMENTS = 256
 
@@ -262,9 +261,6 @@ class Statements:
 
     def _for(self, node: Node) -> None:
         state, syntax = self._state, self._syntax
-        if state.depth == MAX_DEPTH:
-            span = syntax.unit.tokens.span(node.coord.line)
-            raise Unsupported(f"loops nest more than {MAX_DEPTH} deep", span, "too-large", "flatten some of them")
         if node.init:
             self._statement(node.init)
         body = list(descendants(node.stmt))

@@ -86,11 +86,11 @@ class Syntax:
         self._types: dict[Node, CType] = {}
 
     def span(self, node: Node) -> Span:
-        positions = [part.coord.line for part in descendants(node) if part.coord]
-        tokens, last = self.unit.tokens, max(positions, default=0)
-        while tokens[last + 1] == "]":
-            last += 1
-        return tokens.span(min(positions, default=0), last)
+        positions = [getattr(part, "field", part).coord.line for part in descendants(node) if part.coord]
+        tokens, first = self.unit.tokens, min(positions, default=0)
+        # Nodes know only their own tokens, not the brackets that close them.
+        last = max(tokens.skip(position) - 1 for position in range(first, max(positions, default=0) + 1))
+        return tokens.span(first, last)
 
     def refuse(self, node: Node, message: str, code: str, help: str) -> Unsupported:
         return Unsupported(message, self.span(node), code, help)

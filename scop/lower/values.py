@@ -1,6 +1,5 @@
 """C expressions as `Expr` trees, with a `Reference` for each use of memory."""
 
-import re
 from dataclasses import replace
 
 import islpy as isl
@@ -9,6 +8,7 @@ from pycparser import c_ast
 from polygen.common import sets
 from polygen.scop.c.ctypes import ArrayOf
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.lower.affine import Affine
 from polygen.scop.lower.constants import current_value
 from polygen.scop.lower.polynomial import Polynomial, without_counters
@@ -48,8 +48,9 @@ class Values:
     def expression(self, node: Node) -> Expr:
         if isinstance(node, c_ast.FuncCall):
             return self._call(node)
-        scalar = self._syntax.scalar_type(node)
-        if target := assigned_by(node):
+        target = assigned_by(node)
+        scalar = self._syntax.scalar_type(target or node)
+        if target:
             operands = [self.expression(node.rvalue)] if isinstance(node, c_ast.Assignment) else []
             return Op(scalar, node.op, (self._target(target), *operands))
         match node:
@@ -255,7 +256,7 @@ class Values:
             value = Op(INT, "!", (Op(INT, "!", (value,)),))
         if state.is_speculative and not self.is_safe_ahead(value):
             raise NotAffine(node, "can only be evaluated once a condition on data holds")
-        names = re.findall(r"\b[A-Za-z_]\w*", text_of(node))
+        names = [word for word in lex_plain(text_of(node)) if is_name(word)]
         label = "test" if as_truth else names[-1] if names else "size"
         if isinstance(value, Invariant):
             estimate = current_value(self._syntax, node) if isinstance(node, c_ast.ID) else None

@@ -74,7 +74,7 @@ class Scop:
     """A nest, and what has to be true for the model of it to be right."""
 
     statements: tuple[Statement, ...]
-    parameters: tuple[Parameter, ...]  # each may depend on those before it
+    parameters: tuple[Parameter, ...]
     context: isl.Set  # what is known of the parameters once the checks have passed
     checks: Checks
     epilogue: tuple[Expr, ...]  # gives loop counters their last values

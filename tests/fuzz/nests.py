@@ -72,12 +72,19 @@ class _Writer:
         if not self.rarely(5):
             return self.pick(a, a, a, f"{a} + 1", f"{a} - 1", f"{a} - 2")
         b = self.counter()
-        return self.pick("0", f"n - 1 - {a}", f"{a} + {b}", f"{a} - {b}", f"2 * {a}", f"{a} / 2", f"{a} % 3", "m", f"{a} + n")
+        return self.pick(
+            "0", f"n - 1 - {a}", f"{a} + {b}", f"{a} - {b}", f"2 * {a}", f"{a} / 2", f"{a} % 3", "m", f"{a} + n"
+        )
 
     def place(self, name, row, column):
         if name in "ABC":
             return f"{name}[{row} + 96][{column} + 96]"
-        flat = {"f": f"f[({row}) * ld + {column}]", "r": f"r[{row}][{column}]", "p": f"p[{column}]", "q": f"q[{column}]"}
+        flat = {
+            "f": f"f[({row}) * ld + {column}]",
+            "r": f"r[{row}][{column}]",
+            "p": f"p[{column}]",
+            "q": f"q[{column}]",
+        }
         return flat.get(name, f"{name}[{column} + 96]")
 
     def element_of(self, *, is_read):
@@ -93,7 +100,9 @@ class _Writer:
             terms.append(f"(T)({self.counter()} + 9)")
         if self.rarely(8):
             terms[0] = f"({self.condition()} ? {terms[0]} : {self.element_of(is_read=True)})"
-        weights = ["(T)0.375", "(T)0.25", "(T)-0.125", "(T)0.0625"] if self.element[0] in "df" else ["3u", "5u", "7u", "11u"]
+        weights = (
+            ["(T)0.375", "(T)0.25", "(T)-0.125", "(T)0.0625"] if self.element[0] in "df" else ["3u", "5u", "7u", "11u"]
+        )
         return " + ".join(f"{weight} * {term}" for weight, term in zip(weights, terms, strict=False))
 
     def condition(self):
@@ -186,8 +195,12 @@ class _Writer:
 
         def phases():
             fill = self.loop(lambda: [f"{self.place(row, '0', self._counters[-1])} = {self.value()};"])
-            use = self.loop(lambda: [f"{self.element_of(is_read=False)} += {self.place(row, '0', self._counters[-1])};"])
-            return fill + (use if self.rarely(3) else [fill[0], f"  C[i + 96][j + 96] = {self.place(row, '0', 'j')};", "}"])
+            use = self.loop(
+                lambda: [f"{self.element_of(is_read=False)} += {self.place(row, '0', self._counters[-1])};"]
+            )
+            return fill + (
+                use if self.rarely(3) else [fill[0], f"  C[i + 96][j + 96] = {self.place(row, '0', 'j')};", "}"]
+            )
 
         return self.loop(phases)
 

@@ -1,0 +1,65 @@
+"""Dependences are exact, and the final check rejects any tree that breaks one."""
+
+import islpy as isl
+import pytest
+
+from polygen.common.context import CONTEXT
+from polygen.common.diagnostics import IllegalTransform
+from polygen.schedule import tree
+from polygen.schedule.marks import Parallel, Simd
+from polygen.schedule.validate import validate
+from polygen.scop.analysis.prepare import analyse
+from polygen.scop.c.regions import marked_regions
+from polygen.scop.c.source import Source
+from polygen.scop.c.unit import Unit
+from polygen.scop.extract import extract
+
+
+def model(body):
+    unit = Unit(Source("in.c", f"double A[99][99];\nvoid f(void) {{\n#pragma scop\n{body}\n#pragma endscop\n}}"))
+    ((_, scop),) = extract(unit, next(marked_regions(unit)), lambda scop: scop).accepted
+    return analyse(scop, fast_math=False)
+
+
+def schedule(scop, *loops, mark=None):
+    leaf = isl.Schedule.from_domain(scop.domain).get_root().child(0)
+    band = tree.insert_band(leaf, [isl.UnionPwAff(f"{{ {loop} }}", CONTEXT) for loop in loops])
+    return (tree.insert_mark(band, mark) if mark else band).get_schedule()
+
+
+SKEWED = "for (int i = 1; i < 9; i++) for (int j = 0; j < 9; j++) A[i][j] = A[i - 1][j + 1];"
+
+
+def test_each_access_depends_only_on_the_nearest_conflicting_one():
+    _, dependences = model("for (int i = 0; i < 9; i++) for (int k = 0; k < 9; k++) A[0][i] += k;")
+
+    assert dependences.all.is_equal(isl.UnionMap("{ S0[i, k] -> S0[i, k + 1] : 0 <= i < 9 and 0 <= k < 8 }", CONTEXT))
+
+
+def test_strides_that_never_meet_make_no_dependence():
+    _, dependences = model("for (int i = 1; i < 50; i += 2) A[0][i] = A[0][i - 1] + A[0][i + 3];")
+
+    assert dependences.all.is_empty()
+
+
+def test_a_skewed_interchange_is_accepted_and_a_plain_one_is_not():
+    scop, dependences = model(SKEWED)
+
+    validate(schedule(scop, "S0[i, j] -> [(i + j)]", "S0[i, j] -> [(i)]"), scop, dependences)
+    with pytest.raises(IllegalTransform, match=r"on 'A' from in.c:4:\d+ to in.c:4:\d+ is reversed"):
+        validate(schedule(scop, "S0[i, j] -> [(j)]", "S0[i, j] -> [(i)]"), scop, dependences)
+
+
+@pytest.mark.parametrize("mark", [Parallel(True), Simd(4)])
+def test_a_loop_that_carries_a_dependence_cannot_be_parallel(mark):
+    scop, dependences = model(SKEWED)
+
+    with pytest.raises(IllegalTransform, match="crosses iterations"):
+        validate(schedule(scop, "S0[i, j] -> [(i)]", mark=mark), scop, dependences)
+
+
+def test_every_dependence_must_be_ordered():
+    scop, dependences = model(SKEWED)
+
+    with pytest.raises(IllegalTransform, match="not ordered"):
+        validate(schedule(scop, "S0[i, j] -> [(i + j)]"), scop, dependences)
