@@ -65,7 +65,9 @@ class AffinePrinter:
 class Site:
     """A place in the generated code, where functions of a statement's coordinates can be evaluated."""
 
-    def __init__(self, printer: AffinePrinter, build: isl.AstBuild, instance: isl.PwMultiAff | None = None) -> None:
+    def __init__(
+        self, printer: AffinePrinter, build: isl.AstBuild | isl.Set, instance: isl.PwMultiAff | None = None
+    ) -> None:
         self._printer, self._build, self._instance = printer, build, instance
         self._known: dict[str, Text] = {}
 
@@ -78,7 +80,7 @@ class Site:
     @classmethod
     def at_entry(cls, printer: AffinePrinter, known: isl.Set) -> "Site":
         """Outside all loops, where `known` holds of the parameters."""
-        return cls(printer, isl.AstBuild.from_context(known))
+        return cls(printer, known)
 
     def value(self, value: isl.PwAff) -> Text:
         if (number := sets.as_int(value)) is not None:
@@ -89,7 +91,7 @@ class Site:
                 value = sets.on_space(value, self._instance.get_space().range()).pullback_pw_multi_aff(self._instance)
             value = value.coalesce()
             # A function with no pieces here stands in a branch that cannot be taken here.
-            expr = None if value.is_empty() else self._build.expr_from_pw_aff(value)
+            expr = None if value.is_empty() else self._build_for(value.get_space()).expr_from_pw_aff(value)
             self._known[text] = self._printer.text(expr) if expr else syntax.FALSE
         return self._known[text]
 
@@ -98,4 +100,13 @@ class Site:
             everywhere = isl.Set.universe(self._instance.get_space().range())
             holds = everywhere.intersect_params(holds) if holds.is_params() else holds
             holds = holds.preimage_pw_multi_aff(self._instance).gist(self._instance.domain())
-        return self._printer.text(self._build.expr_from_set(holds.coalesce()))
+        build = self._build_for(holds.get_space())
+        return self._printer.text(build.expr_from_set(holds.coalesce().align_params(build.get_schedule_space())))
+
+    def _build_for(self, space: isl.Space) -> isl.AstBuild:
+        """isl prints a union of conditions only if the build has all its parameters, in the same order."""
+        return (
+            isl.AstBuild.from_context(self._build.align_params(space))
+            if isinstance(self._build, isl.Set)
+            else self._build
+        )

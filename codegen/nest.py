@@ -1,6 +1,7 @@
 """The block that replaces a nest: assertions, parameters, tests, the new loops, and the old ones to fall back on."""
 
 import re
+from typing import NamedTuple
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
@@ -15,6 +16,11 @@ from polygen.scop.c.source import Edit, Source
 
 # Stands for the nest's own text, which must be neither indented nor wrapped.
 _ORIGINAL = "\0"
+
+
+class Replacement(NamedTuple):
+    edit: Edit
+    fallback: range | None  # where the original loops are in the new text
 
 
 def nest_block(
@@ -42,7 +48,7 @@ def nest_block(
     return [part for line in lines for part in wrapped(line)]
 
 
-def spliced(source: Source, offsets: range, block: list[str]) -> Edit:
+def spliced(source: Source, offsets: range, block: list[str]) -> Replacement:
     """Put a block in place of a nest's text, at that text's indentation."""
     span = source.span(offsets.start, offsets.stop)
     margin = span.source_line[: len(span.source_line) - len(span.source_line.lstrip(" \t"))]
@@ -50,7 +56,10 @@ def spliced(source: Source, offsets: range, block: list[str]) -> Edit:
     if "\\" not in original:  # a spliced line may be in the middle of a token
         original = re.sub(r"\n(?=[^\r\n])", "\n    ", original)
     text = "\n".join([block[0], *indented(block[1:], margin)])
-    return Edit(offsets.start, offsets.stop, text.replace(_ORIGINAL, original))
+    before, has_fallback, after = source.with_own_line_ends(text).partition(_ORIGINAL)
+    original = source.with_own_line_ends(original) if has_fallback else ""
+    fallback = range(len(before), len(before) + len(original)) if has_fallback else None
+    return Replacement(Edit(offsets.start, offsets.stop, before + original + after), fallback)
 
 
 def _parameters(scope: Scope) -> list[str]:

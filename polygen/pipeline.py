@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from polygen.codegen.nest import spliced
+from polygen.codegen.nest import Replacement, spliced
 from polygen.common.context import OverBudget, exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.common.isolation import within
@@ -53,78 +53,100 @@ class Translation:
         write_all(self.files_at(output))
 
 
-class _Nest(NamedTuple):
-    lines: list[str] | None  # None if it stays as written
+@dataclass(frozen=True)
+class Nest:
+    """A modelled nest and what became of it."""
+
+    scop: Scop
+    replacement: Replacement | None  # None if it stays as written
     kernels: Sequence[Any]  # the target's own
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """A translation before it is joined into bytes, for tools that need to know where each nest went."""
+
+    unit: Unit
+    nests: list[Nest]
+    ending: str
+    companions: dict[str, str]
+    report: dict[str, Any]
+    diagnostics: list[Diagnostic]
+
+    def joined(self) -> Translation:
+        source = self.unit.source
+        edits = [nest.replacement.edit for nest in self.nests if nest.replacement]
+        text = source.edited([*edits, Edit(len(source.text), len(source.text), self.ending)])
+        companions = {suffix: encode(companion) for suffix, companion in self.companions.items()}
+        return Translation(encode(text), companions, self.report, self.diagnostics)
+
+
+class _Generated(NamedTuple):
+    lines: list[str] | None
+    kernels: Sequence[Any]
     facts: dict[str, Any]
 
 
 def translate(path: str | PathLike[str], options: Options | None = None) -> Translation:
     """Translate a C file. Raises `PolygenError` for bad input; prints and writes nothing."""
-    options = options or Options()
+    return compile_file(path, options or Options()).joined()
+
+
+def compile_file(path: str | PathLike[str], options: Options) -> Compilation:
     if options.target not in TARGETS:
         raise PolygenError(f"there is no target {options.target!r}", help=f"the targets are {', '.join(TARGETS)}")
     config = Config.from_mapping(options.config)
     source = Source(str(path), decode(read_bytes(Path(path))))
     target = TARGETS[options.target](source, options)
-    edits, kernels, entries, diagnostics = [], [], [], []
 
-    def optimize(scop: Scop) -> _Nest:
-        return within(NEST_SECONDS, lambda: _optimize(scop, target, options, config))
+    def optimize(scop: Scop, offsets: range) -> Nest:
+        lines, kernels, facts = within(NEST_SECONDS, lambda: _optimize(scop, target, options, config))
+        return Nest(scop, spliced(source, offsets, lines) if lines else None, kernels, facts)
 
+    nests, entries, diagnostics = [], [], []
     with exclusive():
         unit = Unit(source, [Path(folder) for folder in options.include_dirs], [*target.defines, *options.defines])
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.line):
-            nests = extract(unit, region, optimize)
-            edits += [spliced(source, offsets, nest.lines) for offsets, nest in nests.accepted if nest.lines]
-            kernels += [kernel for _, nest in nests.accepted for kernel in nest.kernels]
-            messages = _refusals(region, nests, options)
-            entries += _entries(region, nests, messages)
-            diagnostics += [
-                *messages,
-                *(Diagnostic("remark", r) for _, n in nests.accepted for r in n.facts["remarks"]),
-            ]
+            found = extract(unit, region, optimize)
+            refusals = _refusals(region, found, options)
+            nests += found.accepted
+            entries += _entries(region, found, refusals)
+            diagnostics += refusals
+            diagnostics += [Diagnostic("remark", text) for nest in found.accepted for text in nest.facts["remarks"]]
     if not entries:
-        advice = (
-            "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or use --autodetect"
-        )
+        advice = "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or --autodetect"
         diagnostics.append(Diagnostic("warning", f"{source.path} has no region to optimize", None, "no-region", advice))
-    text = source.edited([*edits, Edit(len(source.text), len(source.text), target.ending(kernels))])
-    companions = {suffix: encode(companion) for suffix, companion in target.companions(kernels).items()}
+    kernels = [kernel for nest in nests for kernel in nest.kernels]
     report = {"version": REPORT_VERSION, "target": options.target, "regions": entries}
-    return Translation(encode(text), companions, report, diagnostics)
+    return Compilation(unit, nests, target.ending(kernels), target.companions(kernels), report, diagnostics)
 
 
-def _optimize(scop: Scop, target: Target, options: Options, config: Config) -> _Nest:
+def _optimize(scop: Scop, target: Target, options: Options, config: Config) -> _Generated:
     _log.debug("model of %s:\n%s", scop.span, scop)
     scop, dependences = analyse(scop, fast_math=options.fast_math)
     _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
     problem = Problem(scop, dependences, config, options.fast_math, options.always_transform)
     bands = as_written(scop.statements, dependences.all)
     if target.skews and any(map(could_be_deeper, bands)):
-
-        def with_deeper_bands() -> _Nest:
-            return _schedule_and_generate(
-                problem, [rescheduled(b, dependences.all, scop.context) for b in bands], target
-            )
-
+        deeper = (rescheduled(band, dependences.all, scop.context) for band in bands)
         with suppress(OverBudget):
-            return within(NEST_SECONDS, with_deeper_bands)
+            return within(NEST_SECONDS, lambda: _schedule_and_generate(problem, list(deeper), target))
     return _schedule_and_generate(problem, bands, target)
 
 
-def _schedule_and_generate(problem: Problem, bands: list[Band], target: Target) -> _Nest:
+def _schedule_and_generate(problem: Problem, bands: list[Band], target: Target) -> _Generated:
     plan = target.plan(problem, bands)
     facts = describe_nest(problem, plan)
     if plan.schedule is None:
-        return _Nest(None, (), facts)
+        return _Generated(None, (), facts)
     _log.debug("schedule:\n%s", plan.schedule)
     validate(plan.schedule, problem.scop, problem.dependences)
-    return _Nest(*target.generate(problem, plan), facts)
+    return _Generated(*target.generate(problem, plan), facts)
 
 
-def _refusals(region: Region, nests: Nests[_Nest], options: Options) -> list[Diagnostic]:
+def _refusals(region: Region, nests: Nests[Nest], options: Options) -> list[Diagnostic]:
     found = [refusal.diagnostic for refusal in nests.refusals]
     if not region.is_marked:
         return [replace(diagnostic, severity="remark") for diagnostic in found]
@@ -135,8 +157,8 @@ def _refusals(region: Region, nests: Nests[_Nest], options: Options) -> list[Dia
     return [replace(diagnostic, severity="warning") for diagnostic in found]
 
 
-def _entries(region: Region, nests: Nests[_Nest], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
-    facts = [nest.facts for _, nest in nests.accepted]
+def _entries(region: Region, nests: Nests[Nest], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
+    facts = [nest.facts for nest in nests.accepted]
     if region.is_marked:
         return [describe_region(region.span.line, facts, refusals)]
     return [describe_region(nest["line"], [nest], []) for nest in facts]

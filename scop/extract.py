@@ -29,12 +29,12 @@ _DIRECTIVES_BETWEEN_NESTS = frozenset({"define", "undef", "include", "line"})
 
 @dataclass
 class Nests(Generic[T]):
-    accepted: list[tuple[range, T]] = field(default_factory=list)  # with the offsets of the text that each replaces
+    accepted: list[T] = field(default_factory=list)
     refusals: list[Unsupported] = field(default_factory=list)
 
 
-def extract(unit: Unit, region: Region, accept: Callable[[Scop], T]) -> Nests[T]:
-    """Pass each nest to `accept`. If that raises `Unsupported` or `OverBudget`, smaller nests are tried."""
+def extract(unit: Unit, region: Region, accept: Callable[[Scop, range], T]) -> Nests[T]:
+    """Pass each nest, with the offsets of its text, to `accept`. If that refuses one, smaller nests are tried."""
     search = _Search(unit, accept)
     if region.refusal:
         search.nests.refusals.append(region.refusal)
@@ -43,7 +43,7 @@ def extract(unit: Unit, region: Region, accept: Callable[[Scop], T]) -> Nests[T]
 
 
 class _Search(Generic[T]):
-    def __init__(self, unit: Unit, accept: Callable[[Scop], T]) -> None:
+    def __init__(self, unit: Unit, accept: Callable[[Scop, range], T]) -> None:
         self._unit = unit
         self._accept = accept
         self._budget_failures = 0
@@ -122,7 +122,7 @@ class _Search(Generic[T]):
             if not only_model:
                 if not scop.statements:
                     raise Unsupported("these loops compute nothing", span, "empty", "leave them outside the region")
-                self.nests.accepted.append((offsets, self._accept(scop)))
+                self.nests.accepted.append(self._accept(scop, offsets))
         except Unsupported as refusal:
             return refusal
         except OverBudget:

@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.files import read_bytes
 from polygen.options import Options
-from polygen.pipeline import translate
+from polygen.pipeline import compile_file
 from polygen.scop.c.source import Source, decode
 from polygen.scop.c.unit import Unit
-from polygen.targets import TARGETS
 from polygen.verify.calls import Call, Planner, fitted
 from polygen.verify.instrument import Versions, instrumented, runtime
 from polygen.verify.judge import Judge, spelled
@@ -52,7 +50,8 @@ def verify(
     `on_diagnostic` gets the translation's own messages, and the warnings, as they come up.
     """
     options, settings = replace(options or Options(), always_transform=True), settings or Settings()
-    translation = translate(path, options)
+    compilation = compile_file(path, options)
+    translation, unit = compilation.joined(), compilation.unit
     for diagnostic in translation.diagnostics:
         on_diagnostic(diagnostic)
     warnings = [diagnostic for diagnostic in translation.diagnostics if diagnostic.severity == "warning"]
@@ -61,12 +60,9 @@ def verify(
         warnings.append(replace(diagnostic, severity="warning"))
         on_diagnostic(warnings[-1])
 
-    source = Source(str(path), decode(read_bytes(Path(path))))
-    translated = Source(str(path), decode(translation.source))
+    source, translated = unit.source, Source(str(path), decode(translation.source))
     with exclusive():
-        defines = [*TARGETS[options.target](source, options).defines, *options.defines]
-        unit = Unit(source, [Path(folder) for folder in options.include_dirs], defines)
-        nests = replaced_nests(unit, translated, autodetect=options.autodetect)
+        nests = replaced_nests(compilation)
         if not nests:
             raise PolygenError(f"nothing to verify: no loop of {path} was optimized", code="nothing-verified")
         probes = [probe(nest.scop) for nest in nests]
@@ -74,8 +70,8 @@ def verify(
         planners = [Planner(k, [nest.scop for nest in nests if nest.function is k.function]) for k in kernels]
     if kernels and settings.arguments:
         raise PolygenError(f"{path} has no main to pass arguments to", code="no-driver", help="leave out --args")
-    for remark in _left_as_written(translation.report["regions"], nests, source):
-        warn(remark)
+    for line in (nest.scop.span.line for nest in compilation.nests if not nest.replacement):
+        warn(Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified"))
 
     tolerances = _tolerances(options, settings)
     ending = driver(kernels) + "\n" if kernels else ""
@@ -169,14 +165,6 @@ def _kernels(unit: Unit, nests: Sequence[Nest], warn: Callable[[Diagnostic], Non
     if last:
         raise last
     return kernels
-
-
-def _left_as_written(regions: Sequence[dict[str, Any]], nests: Sequence[Nest], source: Source) -> Iterator[Diagnostic]:
-    """Nests that were modelled, but that the target had no use for."""
-    replaced = [range(nest.scop.span.line, source.span(*[nest.original.stop] * 2).line + 1) for nest in nests]
-    for line in (nest["line"] for region in regions for nest in region["nests"]):
-        if not any(line in lines for lines in replaced):
-            yield Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified")
 
 
 def _tolerances(options: Options, settings: Settings) -> dict[str, float]:

@@ -24,8 +24,4 @@ def _assume_it_runs(scop: Scop) -> Scop:
     runs = sets.united(statement.domain.params() for statement in scop.statements)
     runs = isl.Set.from_basic_set(runs.remove_divs().simple_hull())
     checks = replace(scop.checks, holds=scop.checks.holds.intersect(runs).coalesce())
-    context = scop.context.intersect(runs)
-    for statement in scop.statements:  # isl wants to know every parameter before an extension node uses it
-        for array in statement.arrays:
-            context = context.align_params(statement.touches(array).get_space())
-    return replace(scop, checks=checks, context=context)
+    return replace(scop, checks=checks, context=scop.context.intersect(runs))

@@ -55,10 +55,13 @@ class Source:
         text = self.text[line_start : line_end.start() if line_end else None]
         return Span(self.path, line, start - line_start + 1, max(1, end - start), text)
 
+    def with_own_line_ends(self, text: str) -> str:
+        return _NEWLINE.sub(self.newline, text)
+
     def edited(self, edits: Iterable[Edit]) -> str:
         """Apply edits that do not overlap. New text gets the file's own line ends."""
         pieces, done = [], 0
         for edit in sorted(edits):
-            pieces += [self.text[done : edit.start], _NEWLINE.sub(self.newline, edit.text)]
+            pieces += [self.text[done : edit.start], self.with_own_line_ends(edit.text)]
             done = edit.end
         return "".join(pieces) + self.text[done:]

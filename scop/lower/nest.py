@@ -159,6 +159,7 @@ class _Nest:
         context = sets.ALWAYS
         for name in sorted({name for part in parts for name in sets.parameters_in(part)}):
             scalar, value = parameters.all[name].value.type, sets.parameter(name)
+            context = context.align_params(value.get_space())  # isl must know it before it generates loops
             if scalar.highest > LARGEST:
                 holds = holds.intersect(sets.between(value, max(scalar.lowest, -LARGEST), LARGEST))
             if scalar.kind in ("unsigned", "bool"):

@@ -17,7 +17,7 @@ from polygen.scop.extract import extract
 
 def model(body):
     unit = Unit(Source("in.c", f"double A[99][99];\nvoid f(void) {{\n#pragma scop\n{body}\n#pragma endscop\n}}"))
-    ((_, scop),) = extract(unit, next(marked_regions(unit)), lambda scop: scop).accepted
+    (scop,) = extract(unit, next(marked_regions(unit)), lambda scop, _: scop).accepted
     return analyse(scop, fast_math=False)
 
 

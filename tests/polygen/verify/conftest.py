@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from polygen import translate
 from polygen.cli import main
+from polygen.pipeline import compile_file
 
 
 @dataclass(frozen=True)
@@ -18,20 +18,23 @@ class Result:
 
 @pytest.fixture
 def verify(tmp_path, capfd, monkeypatch):
-    """`bug` is a pattern and what replaces it in the generated files. `then` is C to run after the new loops."""
+    """`bug` is a pattern and what replaces it in the CPE file. `then` is C to run after the new loops."""
 
     def run(text, *flags, name="input.c", bug=None, then=None):
-        if then:
-            bug = (r"\}\n#pragma endscop", f"{then}\n}}\n#pragma endscop")
+        def with_ending(nest):
+            edit = nest.replacement.edit
+            edit = edit._replace(text=f"{edit.text.removesuffix('}')}{then}\n}}")
+            return replace(nest, replacement=nest.replacement._replace(edit=edit))
 
         def miscompile(path, options):
-            good = translate(path, options)
-            files = {"": good.source, **good.companions}
-            bad = {key: re.sub(bug[0], bug[1], data.decode()).encode() for key, data in files.items()}
-            assert bad != files
-            return replace(good, source=bad.pop(""), companions=bad)
+            good = compile_file(path, options)
+            if then:
+                return replace(good, nests=[with_ending(nest) for nest in good.nests])
+            bad = {suffix: re.sub(*bug, companion) for suffix, companion in good.companions.items()}
+            assert bad != good.companions
+            return replace(good, companions=bad)
 
-        monkeypatch.setattr("polygen.verify.check.translate", miscompile if bug else translate)
+        monkeypatch.setattr("polygen.verify.check.compile_file", miscompile if bug or then else compile_file)
         monkeypatch.chdir(tmp_path)
         (tmp_path / name).write_text(text)
         before = set(tmp_path.rglob("*"))
