@@ -10,7 +10,7 @@ from typing import NamedTuple
 _SPLICE = r"\\[ \t]*(?:\r\n?|\n)"
 _COMMENT = rf"/\*[\s\S]*?(?:\*/|\Z)|//(?:{_SPLICE}|[^\r\n])*"
 _QUOTED = rf"""(?:u8|[uUL])?(?:"(?:{_SPLICE}|\\.|[^"\\\r\n])*+"|'(?:{_SPLICE}|\\.|[^'\\\r\n])*+')"""
-_NAME = r"[A-Za-z_$\x80-\U0010ffff](?:[\w$\x80-\U0010ffff]|\\[uU])*|\\[uU]\w+"
+_NAME = r"(?![0-9])(?:[\w$]|[^\x00-\x7f]|\\[uU])+"
 _NUMBER = r"\.?[0-9](?:[eEpP][-+]|[\w.])*"
 _PUNCTUATOR = r"\.\.\.|<<=|>>=|->|\+\+|--|<<|>>|&&|\|\||##|[-+*/%&|^<>=!]=|\S"
 _TOKEN = rf"{_QUOTED}|{_NAME}|{_NUMBER}|{_PUNCTUATOR}"
