@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from polygen.codegen.nest import Replacement, spliced
 from polygen.common.context import OverBudget, exclusive
-from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.common.isolation import within
 from polygen.files import read_bytes, write_all
 from polygen.options import Options
@@ -26,14 +26,10 @@ from polygen.scop.analysis.prepare import analyse
 from polygen.scop.c.regions import Region, function_bodies, marked_regions
 from polygen.scop.c.source import Edit, Source, decode, encode
 from polygen.scop.c.unit import Unit
-from polygen.scop.extract import Nests, extract
-from polygen.scop.model.scop import Scop
+from polygen.scop.extract import Candidate, Nests, extract
 from polygen.targets import TARGETS, Target, companion_path
 
 _log = logging.getLogger(__name__)
-
-# Processor time for one nest; as much again may go into an attempt with isl's scheduler.
-NEST_SECONDS = 8
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ class Translation:
 class Nest:
     """A modelled nest and what became of it."""
 
-    scop: Scop
+    candidate: Candidate
     replacement: Replacement | None  # None if it stays as written
     kernels: Sequence[Any]  # the target's own
     facts: dict[str, Any]
@@ -100,21 +96,20 @@ def compile_file(path: str | PathLike[str], options: Options) -> Compilation:
     source = Source(str(path), decode(read_bytes(Path(path))))
     target = TARGETS[options.target](source, options)
 
-    def optimize(scop: Scop, offsets: range) -> Nest:
-        lines, kernels, facts = within(NEST_SECONDS, lambda: _optimize(scop, target, options, config))
-        return Nest(scop, spliced(source, offsets, lines) if lines else None, kernels, facts)
-
     nests, entries, diagnostics = [], [], []
     with exclusive():
         unit = Unit(source, [Path(folder) for folder in options.include_dirs], [*target.defines, *options.defines])
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.line):
-            found = extract(unit, region, optimize)
+            found = extract(unit, region, lambda candidate: _optimize(candidate, target, options, config))
             refusals = _refusals(region, found, options)
-            nests += found.accepted
+            for candidate, (lines, kernels, facts) in found.accepted:
+                nests.append(
+                    Nest(candidate, spliced(source, candidate.offsets, lines) if lines else None, kernels, facts)
+                )
             entries += _entries(region, found, refusals)
             diagnostics += refusals
-            diagnostics += [Diagnostic("remark", text) for nest in found.accepted for text in nest.facts["remarks"]]
+            diagnostics += [Diagnostic("remark", text) for _, nest in found.accepted for text in nest.facts["remarks"]]
     if not entries:
         advice = "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or --autodetect"
         diagnostics.append(Diagnostic("warning", f"{source.path} has no region to optimize", None, "no-region", advice))
@@ -123,7 +118,10 @@ def compile_file(path: str | PathLike[str], options: Options) -> Compilation:
     return Compilation(unit, nests, target.ending(kernels), target.companions(kernels), report, diagnostics)
 
 
-def _optimize(scop: Scop, target: Target, options: Options, config: Config) -> _Generated:
+def _optimize(candidate: Candidate, target: Target, options: Options, config: Config) -> _Generated:
+    scop = candidate.model()
+    if not scop.statements:
+        raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
     _log.debug("model of %s:\n%s", scop.span, scop)
     scop, dependences = analyse(scop, fast_math=options.fast_math)
     _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
@@ -131,8 +129,8 @@ def _optimize(scop: Scop, target: Target, options: Options, config: Config) -> _
     bands = as_written(scop.statements, dependences.all)
     if target.skews and any(map(could_be_deeper, bands)):
         deeper = (rescheduled(band, dependences.all, scop.context) for band in bands)
-        with suppress(OverBudget):
-            return within(NEST_SECONDS, lambda: _schedule_and_generate(problem, list(deeper), target))
+        with suppress(OverBudget):  # this attempt has an allowance of its own
+            return within(candidate.seconds, lambda: _schedule_and_generate(problem, list(deeper), target))
     return _schedule_and_generate(problem, bands, target)
 
 
@@ -146,7 +144,7 @@ def _schedule_and_generate(problem: Problem, bands: list[Band], target: Target) 
     return _Generated(*target.generate(problem, plan), facts)
 
 
-def _refusals(region: Region, nests: Nests[Nest], options: Options) -> list[Diagnostic]:
+def _refusals(region: Region, nests: Nests[_Generated], options: Options) -> list[Diagnostic]:
     found = [refusal.diagnostic for refusal in nests.refusals]
     if not region.is_marked:
         return [replace(diagnostic, severity="remark") for diagnostic in found]
@@ -157,8 +155,8 @@ def _refusals(region: Region, nests: Nests[Nest], options: Options) -> list[Diag
     return [replace(diagnostic, severity="warning") for diagnostic in found]
 
 
-def _entries(region: Region, nests: Nests[Nest], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
-    facts = [nest.facts for nest in nests.accepted]
+def _entries(region: Region, nests: Nests[_Generated], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
+    facts = [nest.facts for _, nest in nests.accepted]
     if region.is_marked:
         return [describe_region(region.span.line, facts, refusals)]
     return [describe_region(nest["line"], [nest], []) for nest in facts]

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Generic, TypeVar
 
-from polygen.common.context import OverBudget, budget
+from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
+from polygen.common.isolation import within
 from polygen.scop.c.regions import Region, check_enterable, extent
-from polygen.scop.c.structure import Outline
+from polygen.scop.c.structure import Function, Outline
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.nest import lower
 from polygen.scop.model.scop import Scop
@@ -18,23 +19,36 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 MAX_DEPTH = 12
-LOWERING_BUDGET = 15_000_000
 # More nests than this in a row are modelled in groups: fusing them all would gain little, at quadratic cost.
 MAX_LOOPS_IN_A_ROW = 16
-# Nests that run out of budget are the slow ones to refuse, so a region only gets this many.
-_MAX_BUDGET_FAILURES = 2
+# Processor seconds for a nest, by how many of the region's nests have run out before it. After these, none is tried.
+SECONDS = (8.0, 3.0, 1.0, 1.0)
 
 _DIRECTIVES_BETWEEN_NESTS = frozenset({"define", "undef", "include", "line"})
 
 
+@dataclass(frozen=True)
+class Candidate:
+    """Consecutive statements that might be one nest."""
+
+    unit: Unit
+    function: Function
+    positions: range  # of their tokens
+    offsets: range  # of their saved text
+    seconds: float
+
+    def model(self) -> Scop:
+        return lower(self.unit, self.function, self.positions, self.offsets)
+
+
 @dataclass
 class Nests(Generic[T]):
-    accepted: list[T] = field(default_factory=list)
+    accepted: list[tuple[Candidate, T]] = field(default_factory=list)
     refusals: list[Unsupported] = field(default_factory=list)
 
 
-def extract(unit: Unit, region: Region, accept: Callable[[Scop, range], T]) -> Nests[T]:
-    """Pass each nest, with the offsets of its text, to `accept`. If that refuses one, smaller nests are tried."""
+def extract(unit: Unit, region: Region, accept: Callable[[Candidate], T]) -> Nests[T]:
+    """Pass candidates to `accept`, in a child process. If it refuses or runs out of time, smaller ones are tried."""
     search = _Search(unit, accept)
     if region.refusal:
         search.nests.refusals.append(region.refusal)
@@ -43,7 +57,7 @@ def extract(unit: Unit, region: Region, accept: Callable[[Scop, range], T]) -> N
 
 
 class _Search(Generic[T]):
-    def __init__(self, unit: Unit, accept: Callable[[Scop, range], T]) -> None:
+    def __init__(self, unit: Unit, accept: Callable[[Candidate], T]) -> None:
         self._unit = unit
         self._accept = accept
         self._budget_failures = 0
@@ -71,13 +85,13 @@ class _Search(Generic[T]):
 
     def _run(self, run: list[Outline]) -> None:
         loops = [index for index, statement in enumerate(run) if statement.has_loop]
-        if not loops or self._budget_failures == _MAX_BUDGET_FAILURES:
+        if not loops or self._budget_failures >= len(SECONDS):
             return
         run = run[loops[0] : loops[-1] + 1]  # what comes before and after the loops gains nothing
         refusal = self._try(run)
         if refusal is None:
             return
-        if len(run) == 1:
+        if len(run) == 1 or self._budget_failures >= len(SECONDS):
             self._refuse(refusal)
             self._enter(run[0])
             return
@@ -110,23 +124,25 @@ class _Search(Generic[T]):
             self.statements(siblings)
 
     def _try(self, run: list[Outline], *, only_model: bool = False) -> Unsupported | None:
-        positions = range(run[0].tokens.start, run[-1].tokens.stop)
-        span = self._unit.tokens.span(positions.start)
+        unit, positions = self._unit, range(run[0].tokens.start, run[-1].tokens.stop)
+        span, function = unit.tokens.span(positions.start), unit.outline.function_at(positions.start)
+        assert function is not None
         if any(statement.loop_depth > MAX_DEPTH for statement in run):
-            span = self._unit.tokens.span(_deepest_loop(run).tokens.start)
+            span = unit.tokens.span(_deepest_loop(run).tokens.start)
             return Unsupported(f"loops nest more than {MAX_DEPTH} deep", span, "too-large", "flatten some of them")
         try:
-            offsets = extent(self._unit, positions)
-            with budget(LOWERING_BUDGET):
-                scop = lower(self._unit, run, offsets)
-            if not only_model:
-                if not scop.statements:
-                    raise Unsupported("these loops compute nothing", span, "empty", "leave them outside the region")
-                self.nests.accepted.append(self._accept(scop, offsets))
+            if self._budget_failures >= len(SECONDS):
+                raise OverBudget
+            candidate = Candidate(unit, function, positions, extent(unit, positions), SECONDS[self._budget_failures])
+            unit.mentions(function)  # here, so that all the children find it done
+            if only_model:
+                within(candidate.seconds, lambda: len(candidate.model().statements))
+            else:
+                self.nests.accepted.append((candidate, within(candidate.seconds, lambda: self._accept(candidate))))
         except Unsupported as refusal:
             return refusal
         except OverBudget:
-            self._budget_failures += len(run) == 1
+            self._budget_failures += 1
             advice = "simplify their bounds, conditions and subscripts, or split them"
             return Unsupported("analysing these loops takes too long", span, "budget", advice)
         except RecursionError:

@@ -52,7 +52,9 @@ def _run_and_exit(seconds: float, step: Callable[[], object], writable: int) -> 
         try:
             answer: tuple[object, Exception | None] = step(), None
         except Exception as error:
-            portable = error if isinstance(error, PolygenError | OverBudget) else RuntimeError(repr(error))
+            portable = (
+                error if isinstance(error, PolygenError | OverBudget | RecursionError) else RuntimeError(repr(error))
+            )
             portable.add_note(traceback.format_exc())
             answer = None, portable
         with os.fdopen(writable, "wb") as pipe:

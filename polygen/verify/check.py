@@ -70,7 +70,7 @@ def verify(
         planners = [Planner(k, [nest.scop for nest in nests if nest.function is k.function]) for k in kernels]
     if kernels and settings.arguments:
         raise PolygenError(f"{path} has no main to pass arguments to", code="no-driver", help="leave out --args")
-    for line in (nest.scop.span.line for nest in compilation.nests if not nest.replacement):
+    for line in (nest.facts["line"] for nest in compilation.nests if not nest.replacement):
         warn(Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified"))
 
     tolerances = _tolerances(options, settings)

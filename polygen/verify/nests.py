@@ -17,12 +17,13 @@ class Nest:
 
 
 def replaced_nests(compilation: Compilation) -> list[Nest]:
-    replaced = [(nest.replacement, nest.scop) for nest in compilation.nests if nest.replacement]
+    replaced = [(nest.replacement, nest.candidate) for nest in compilation.nests if nest.replacement]
     nests, growth = [], 0
-    for (edit, fallback), scop in sorted(replaced, key=lambda pair: pair[0].edit):
+    for (edit, fallback), candidate in sorted(replaced, key=lambda pair: pair[0].edit):
         start = edit.start + growth
         moved = range(start + fallback.start, start + fallback.stop) if fallback else None
-        function = compilation.unit.function_at_offset(edit.start)
-        nests.append(Nest(scop, function, range(edit.start, edit.end), range(start, start + len(edit.text)), moved))
+        nests.append(
+            Nest(candidate.model(), candidate.function, candidate.offsets, range(start, start + len(edit.text)), moved)
+        )
         growth += len(edit.text) - (edit.end - edit.start)
     return nests

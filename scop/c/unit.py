@@ -1,6 +1,5 @@
 """One C file, preprocessed and outlined: everything that modelling a nest may ask about its surroundings."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -60,13 +59,6 @@ class Unit:
 
     def is_hidden(self, name: str) -> bool:
         return name in self._hidden
-
-    def function_at_offset(self, offset: int) -> Function:
-        """The function around a statement of the saved text."""
-        segment = self.tokens.segments[bisect_right(self.tokens.segments, offset, key=lambda other: other.start) - 1]
-        function = self.outline.function_at(self.tokens.first_of(segment))
-        assert function is not None
-        return function
 
     def scope_at(self, position: int) -> Scope:
         function = self.outline.function_at(position)

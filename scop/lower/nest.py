@@ -1,6 +1,5 @@
 """Model a run of C statements."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import lex_plain
-from polygen.scop.c.structure import Outline
+from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
@@ -45,9 +44,8 @@ MAX_TOKENS = 100_000
 _POSITION_DEPENDENT = frozenset({"__LINE__", "__COUNTER__"})
 
 
-def lower(unit: Unit, run: Sequence[Outline], offsets: range) -> Scop:
-    """Model consecutive statements, whose saved text is at `offsets`, or raise `Unsupported`."""
-    positions = range(run[0].tokens.start, run[-1].tokens.stop)
+def lower(unit: Unit, function: Function, positions: range, offsets: range) -> Scop:
+    """Model the statements at `positions`, whose saved text is at `offsets`, or raise `Unsupported`."""
     span = unit.tokens.span(positions.start)
     if len(positions) > MAX_TOKENS:
         raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
@@ -55,8 +53,6 @@ def lower(unit: Unit, run: Sequence[Outline], offsets: range) -> Scop:
     words = unit.macros.reachable(token.text for token in saved) | set(
         unit.tokens.texts[positions.start : positions.stop]
     )
-    function = unit.outline.function_at(positions.start)
-    assert function is not None
     syntax = Syntax(unit)
     nodes = unit.parse_statements(positions)
     usage, purity, choices = Usage(syntax, function, nodes, positions), Purity(syntax), Choices()

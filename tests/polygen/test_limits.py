@@ -9,6 +9,7 @@ from polygen import PolygenError, pipeline
 from polygen.common.context import OverBudget
 from polygen.common.isolation import within
 from polygen.files import MAX_INPUT_BYTES
+from polygen.scop import extract
 from tests.support import program
 
 SIZES = [(0, 0, 0), (9, 11, 2), (14, 8, 3)]
@@ -90,7 +91,7 @@ def test_a_nest_that_runs_out_of_time_is_left_alone(translate, monkeypatch):
         while True:
             time.process_time()
 
-    monkeypatch.setattr(pipeline, "NEST_SECONDS", 0.05)
+    monkeypatch.setattr(extract, "SECONDS", (0.2,))
     monkeypatch.setattr(pipeline, "analyse", never_ends)
     text = program("for (int i = 0; i < n; i++) x[i] = 0;")
 

@@ -17,8 +17,8 @@ from polygen.scop.extract import extract
 
 def model(body):
     unit = Unit(Source("in.c", f"double A[99][99];\nvoid f(void) {{\n#pragma scop\n{body}\n#pragma endscop\n}}"))
-    (scop,) = extract(unit, next(marked_regions(unit)), lambda scop, _: scop).accepted
-    return analyse(scop, fast_math=False)
+    ((candidate, _),) = extract(unit, next(marked_regions(unit)), lambda _: None).accepted
+    return analyse(candidate.model(), fast_math=False)
 
 
 def schedule(scop, *loops, mark=None):
