@@ -14,7 +14,7 @@ from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.scop.model.checks import AtMost, Extent, RowFits, Scan, StridedSum
+from polygen.scop.model.checks import AnyOf, AtMost, Extent, RowFits, Scan, StridedSum
 from polygen.scop.model.expr import Expr, Invariant, Op, number
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import LONG
@@ -75,7 +75,10 @@ class EntryTests:
             return value
         return syntax.choice(self._site(self._known).condition(when), value, otherwise)
 
-    def _condition(self, condition: Expr | AtMost | RowFits) -> Text:
+    def _condition(self, condition: Expr | AtMost | AnyOf | RowFits) -> Text:
+        if isinstance(condition, AnyOf):
+            options = (syntax.all_of(map(self._condition, option)) for option in condition.options)
+            return reduce(lambda left, right: syntax.binary("||", left, right), options)
         if isinstance(condition, Expr):
             return ExpressionPrinter(self._scope, self._site(self._known)).text(condition)
         site = self._site(self._known.intersect(condition.when))

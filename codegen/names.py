@@ -11,7 +11,7 @@ _CLAIMED_BY_HEADERS = frozenset({"scope", "round_up", "PAGE_SIZE", "MAX_CORES", 
 
 class Names:
     def __init__(self, scop: Scop) -> None:
-        self._is_taken = scop.taken_names
+        self._is_taken = scop.surroundings.is_taken
         # No statement mentions the user's own counters, so a loop may hide them.
         self._counters = {name for s in scop.statements for name in s.loops} - _CLAIMED_BY_HEADERS
         self._given: dict[Hashable, str] = {}

@@ -12,7 +12,9 @@ from polygen.codegen.rendering import indented, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.source import Edit, Source
+from polygen.scop.model.scop import Scop
 
 # Stands for the nest's own text, which must be neither indented nor wrapped.
 _ORIGINAL = "\0"
@@ -32,6 +34,9 @@ def nest_block(
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
     tests, test = EntryTests(scope, least_work).print()
     allocation, test, release = heap.allocate(test, threads)
+    if test != syntax.TRUE and not test.code.isidentifier():
+        tests.append(f"const int {scope.names.fixed('go')} = {test};")
+        test = Text(scope.names.fixed("go"))
     parameters = _parameters(scope)
     if scop.checks.same_text:
         scope.helper("quote")
@@ -40,12 +45,25 @@ def nest_block(
         helpers=scope.helpers,
         same=scope.names.fixed("polygen_same"),
         checks=scop.checks,
-        entry=[*parameters, *tests, *setup, *allocation],
+        entry=_shielded(
+            scop,
+            [*render("shared/assertions", assertions=scop.checks.assertions), *parameters, *tests, *setup, *allocation],
+        ),
         test=None if test == syntax.TRUE else test,
-        body=[*loops, *release, *epilogue],
+        body=_shielded(scop, [*loops, *release, *epilogue]),
         original=_ORIGINAL,
     )
     return [part for line in lines for part in wrapped(line)]
+
+
+def _shielded(scop: Scop, lines: list[str]) -> list[str]:
+    """Suspend the macros that would expand in these lines: they hold expanded text, and words of OpenMP's."""
+    known = scop.surroundings
+    code = {word for line in lines if not line.lstrip().startswith(("#", "/*")) for word in lex_plain(line)}
+    in_pragmas = {word for line in lines if line.lstrip().startswith("#pragma") for word in lex_plain(line)}
+    names = [w for w in sorted(code | in_pragmas) if known.is_macro(w) and not (w in code and known.is_size_macro(w))]
+    before = [line for name in names for line in (f'#pragma push_macro("{name}")', f"#undef {name}")]
+    return [*before, *filter(None, lines), *(f'#pragma pop_macro("{name}")' for name in names)]
 
 
 def spliced(source: Source, offsets: range, block: list[str]) -> Replacement:

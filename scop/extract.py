@@ -70,11 +70,12 @@ class _Search(Generic[T]):
     def _runs(self, siblings: Sequence[Outline]) -> Iterator[list[Outline]]:
         """Declarations and macro definitions stay in place, since text after the region may need them."""
         run: list[Outline] = []
+        loops = 0
         for statement in siblings:
-            is_full = sum(other.has_loop for other in run) == MAX_LOOPS_IN_A_ROW
-            if is_full or statement.kind == "declaration" or self._follows_directive(statement):
+            if loops == MAX_LOOPS_IN_A_ROW or statement.kind == "declaration" or self._follows_directive(statement):
                 yield run
-                run = []
+                run, loops = [], 0
+            loops += statement.has_loop
             run += [] if statement.kind == "declaration" else [statement]
         yield run
 

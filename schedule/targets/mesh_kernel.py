@@ -31,7 +31,7 @@ from polygen.schedule.strides import innermost
 from polygen.schedule.transform.local_tile import fits_local_tile, local_register_tile
 from polygen.schedule.transform.mesh import MeshMap
 from polygen.schedule.transform.multibuffer import multibuffer, slot_of
-from polygen.schedule.transform.promotion import Span, box_of, new_buffer, united
+from polygen.schedule.transform.promotion import Span, box_of, is_safe_to_copy, new_buffer, united
 from polygen.schedule.transform.transfers import NotContiguous, transfer
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries
@@ -70,6 +70,9 @@ class _Sizes:
 def offload(leaf: Node, group: Group, problem: Problem, mesh: Mesh) -> tuple[Node, set[Array]]:
     """Build the kernel at a leaf. Also returns the temporaries that never leave local memory."""
     _check_statements(group.statements, mesh)
+    for array in arrays_of(group.statements):
+        if not is_safe_to_copy(group.statements, problem.scop.statements, array):
+            raise NotOffloadable(f"data decides whether it touches '{array.label}', which DMA would do regardless")
     config = problem.config
     is_line = group.shared == 1 and all(len(part.loops) == 1 for part in group.parts)
     largest = _Sizes(

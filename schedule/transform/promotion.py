@@ -14,7 +14,7 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Storage
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.model.expr import Array, assign, element
+from polygen.scop.model.expr import Access, Array, assign, element
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import Scalar
 
@@ -36,6 +36,22 @@ def united(parts: Sequence[isl.Map]) -> isl.Map:
     for part in parts[1:]:
         total = total.union(part)
     return total.coalesce()
+
+
+def is_safe_to_copy(statements: Iterable[Statement], everywhere: Iterable[Statement], array: Array) -> bool:
+    """Whether all that some statements may touch of an array is known to exist.
+
+    A condition on data may be what keeps an access in bounds, or off a null pointer. A copy does not ask it.
+    """
+
+    def elements(users: Iterable[Statement], *, certain: bool) -> isl.UnionSet:
+        pairs = [(s, e) for s in users for e in s.effects if e.access.array is array and e.is_certain == certain]
+        return sets.union_set(effect.relation(s.name).range() for s, effect in pairs if effect.access.is_affine)
+
+    if array.is_temporary or (array.rank == 0 and not isinstance(array.base, Access)):
+        return True
+    doubtful = elements(statements, certain=False)
+    return doubtful.is_empty() or doubtful.is_subset(elements(everywhere, certain=True))
 
 
 def span_of(elements: isl.Map, dimension: int) -> Span | None:

@@ -6,7 +6,7 @@ from polygen.schedule import tree
 from polygen.schedule.bands import left_by
 from polygen.schedule.marks import Reduction
 from polygen.schedule.problem import Problem
-from polygen.schedule.transform.promotion import footprint, keep_in_scalar
+from polygen.schedule.transform.promotion import footprint, is_safe_to_copy, keep_in_scalar
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import among, carries
 from polygen.scop.analysis.reductions import reduction_operator
@@ -26,6 +26,8 @@ def reductions_at(
         users = [statement for statement in statements if array in statement.arrays]
         (operator, *others) = {reduction_operator(user, array, fast_math=problem.fast_math) for user in users}
         if operator is None or others or not footprint(tree.loops_above(node), users, array).is_single_valued():
+            return ()
+        if not is_safe_to_copy(users, problem.scop.statements, array):
             return ()
         found.append(Reduction(operator, array))
     return tuple(found)

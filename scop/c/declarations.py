@@ -8,6 +8,7 @@ that matters only if a region uses it.
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 from polygen.scop.c.ctypes import BASIC_WORDS, ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct, basic_type
@@ -52,6 +53,10 @@ class Declaration:
     @property
     def is_automatic(self) -> bool:
         return self.scope.parent is not None and not self.words & {"static", "extern"}
+
+    @property
+    def has_size(self) -> bool:
+        return not isinstance(self.type, ArrayOf) or bool(self.type.length or self.initializer)
 
     @cached_property
     def type(self) -> CType:
@@ -194,9 +199,10 @@ class Scope:
         tokens = self.tokens
         if tokens[keyword] == "union":
             return Opaque("a union")
-        if tokens[keyword] == "enum":
-            return Opaque("of an enumerated type, whose size is up to the compiler")
         name, brace = self._tag_at(keyword)
+        if tokens[keyword] == "enum":
+            tag = self.lookup(name, keyword) if name else None
+            return self._enum_type(brace if tokens[brace] == "{" else tag.body.start if tag and tag.body else None)
 
         def read_members() -> dict[str, CType]:
             if tokens[brace] == "{":
@@ -205,6 +211,14 @@ class Scope:
             return tag.scope._members(tag.body.start) if tag and tag.body else {}
 
         return Struct(read_members)
+
+    def _enum_type(self, brace: int | None) -> CType:
+        """GCC and Clang choose `unsigned int` unless a value is negative. Generated code asserts the choice."""
+        words = self.tokens.texts[brace - 2 : self.tokens.skip(brace) + 1] if brace else ["~"]
+        is_negative = any(pair == ("=", "-") for pair in pairwise(words))
+        if {"~", "__attribute__", ")"} & set(words) or ("-" in words and not is_negative):
+            return Opaque("of an enumerated type whose representation is not evident")
+        return basic_type(["int"] if is_negative else ["unsigned"])
 
     def _members(self, brace: int) -> dict[str, CType]:
         members: dict[str, CType] = {}

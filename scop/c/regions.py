@@ -48,7 +48,7 @@ def function_bodies(unit: Unit) -> Iterator[Region]:
     """A region for each function of the file itself that has no marked region."""
     marked = {unit.outline.function_at(pragma.position) for pragma in _marks(unit)}
     for function in unit.outline.functions:
-        if function not in marked and unit.tokens.cuts_before(function.tokens.start + 1):
+        if function not in marked and unit.is_in_file(function):
             span = unit.tokens.span(function.declaration.position)
             try:
                 yield Region(span, function.body.children, is_marked=False)

@@ -28,6 +28,17 @@ class Pragma(NamedTuple):
         return self.text.replace("(", " (").split()[1:]
 
 
+def _skipped_pragmas(source: Source, segment: Segment) -> list[str]:
+    """OpenMP pragmas that an #if left out. With other -D options they would apply to the next statement."""
+    found: list[str] = []
+    for token in source.tokens_between(segment.start, segment.end):
+        if token.words is None:
+            found = []
+        elif token.words[:2] == ("pragma", "omp"):
+            found.append("#" + " ".join(token.words))
+    return found
+
+
 class Tokens:
     """Positions index `texts`. Pragmas are kept apart, by the position that they precede."""
 
@@ -39,7 +50,7 @@ class Tokens:
         self._firsts: list[int] = []
         for segment in segments:
             self._firsts.append(len(self.texts))
-            for token in segment.tokens:
+            for token in segment.tokens or _skipped_pragmas(source, segment):
                 if token.startswith("#pragma"):
                     self.pragmas[len(self.texts)].append(Pragma(token, len(self.texts), segment))
                 elif token != "__extension__":
@@ -73,6 +84,9 @@ class Tokens:
 
     def segment_of(self, position: int) -> Segment:
         return self.segments[bisect_right(self._firsts, position) - 1]
+
+    def segment_at(self, offset: int) -> Segment:
+        return self.segments[bisect_right(self.segments, offset, key=lambda segment: segment.start) - 1]
 
     def first_of(self, segment: Segment) -> int:
         return self._firsts[bisect_left(self.segments, segment.start, key=lambda other: other.start)]

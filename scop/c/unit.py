@@ -60,6 +60,10 @@ class Unit:
     def is_hidden(self, name: str) -> bool:
         return name in self._hidden
 
+    def is_in_file(self, function: Function) -> bool:
+        """Whether a function's body is in the file itself, not in a header or a macro."""
+        return bool(self.tokens.cuts_before(function.tokens.start + 1))
+
     def scope_at(self, position: int) -> Scope:
         function = self.outline.function_at(position)
         return function.scope if function else self.outline.scope

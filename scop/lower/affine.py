@@ -13,7 +13,7 @@ from pycparser import c_ast
 
 from polygen.common import sets
 from polygen.scop.c import literals
-from polygen.scop.c.ctypes import FunctionOf
+from polygen.scop.c.ctypes import FunctionOf, Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.polynomial import Polynomial, counters_in, without_counters
 from polygen.scop.lower.state import NotAffine, RangeNeed, StartOver, State
@@ -23,6 +23,7 @@ from polygen.scop.model.types import Scalar, common_type
 
 # Every piece can double the cases that isl has to tell apart.
 _MAX_PIECES = 32
+_MAX_INLINED = 16  # calls within one call
 
 _RELATIONS: dict[str, Callable[[isl.PwAff, isl.PwAff], isl.Set]] = {
     "<": isl.PwAff.lt_set,
@@ -41,6 +42,7 @@ class Affine:
         self._syntax = state.syntax
         self._parameter_for = parameter_for
         self._arguments: dict[Declaration, Polynomial] = {}  # of the functions being inlined
+        self._inlined = 0
 
     def value(self, node: Node) -> Polynomial:
         """Exactly the value that C gives an integer expression."""
@@ -104,6 +106,11 @@ class Affine:
         return self._parameter_for(node, True).pos_set()
 
     def _structural_truth(self, node: Node) -> isl.Set:
+        if isinstance(self._syntax.type_of(node), Pointer):
+            raise NotAffine(node, "is a pointer")  # if it is invariant, whether it is null becomes a parameter
+        is_null_test = isinstance(node, c_ast.BinaryOp) and node.op in ("==", "!=") and _is_null(node.right)
+        if is_null_test and isinstance(self._syntax.type_of(node.left), Pointer):
+            return self.truth(node.left) if node.op == "!=" else self.truth(node.left).complement()
         if isinstance(node, c_ast.UnaryOp) and node.op == "!":
             return self.truth(node.expr).complement()
         if isinstance(node, c_ast.BinaryOp) and node.op in ("&&", "||"):
@@ -182,7 +189,8 @@ class Affine:
             raise NotAffine(node, "changes inside the loops")
         if node.name in state.choices.baked and not self._arguments:
             return Polynomial.of(state.choices.baked[node.name])
-        if self._arguments and not self._syntax.constant_value(node):
+        is_constant_here = self._syntax.constant_value(node) and self._syntax.unit.macros.lookup(node.name, state.epoch)
+        if self._arguments and not is_constant_here:
             raise NotAffine(node, "depends on data")  # the caller may know something else by this name
         return Polynomial.of(self._parameter_for(node, False))
 
@@ -254,6 +262,15 @@ class Affine:
             return Polynomial.of(value.max(value.neg()))
         if not callee.definition or not callee.result or len(arguments) != len(callee.definition.parameters):
             raise NotAffine(node, "calls a function")
+        # A number in a header may come from a macro, which nothing could guard.
+        has_numbers = any(
+            isinstance(part, c_ast.Constant) and part.value not in "01" for part in descendants(callee.result)
+        )
+        if (self._arguments and self._inlined >= _MAX_INLINED) or (
+            has_numbers and not self._syntax.unit.is_in_file(callee.definition)
+        ):
+            raise NotAffine(node, "calls a function")
+        self._inlined = self._inlined + 1 if self._arguments else 0
         bound = {}
         for parameter, argument in zip(callee.definition.parameters, arguments, strict=True):
             if not isinstance(parameter.type, Scalar) or not parameter.type.is_integer:
@@ -279,7 +296,7 @@ class Affine:
             if variable and state.is_tracked(variable):
                 if not self.tracked_value(part, variable).is_invariant:
                     return False
-            elif variable and state.usage.is_local(variable):
+            elif variable and (state.usage.is_local(variable) or variable in syntax.pointer_values):
                 return False
             elif is_sizeof(part) or (variable and isinstance(variable.type, FunctionOf)):
                 continue
@@ -323,4 +340,10 @@ def violations(need: RangeNeed) -> isl.Set:
     """The parameter values for which an affine need is not met."""
     return without_counters(
         need.where.subtract(sets.between(need.value.terms[()], need.type.lowest, need.type.highest))
+    )
+
+
+def _is_null(node: Node) -> bool:
+    return (
+        _is_null(node.expr) if isinstance(node, c_ast.Cast) else isinstance(node, c_ast.Constant) and node.value == "0"
     )

@@ -2,21 +2,22 @@
 
 from dataclasses import replace
 from functools import cache
-from itertools import combinations
+from itertools import combinations, pairwise, permutations
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.c.ctypes import ArrayOf
 from polygen.scop.lower.arrays import Arrays, Storage
 from polygen.scop.lower.polynomial import Polynomial, counters_in, points_in_loops, without_counters
 from polygen.scop.lower.references import POINTER, Reference
 from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
 from polygen.scop.lower.values import Values
-from polygen.scop.model.checks import AtMost, Checks, Extent, RowFits, Scan, StridedSum
-from polygen.scop.model.expr import Access, Stride, affine_parts, element, number
+from polygen.scop.model.checks import AnyOf, AtMost, Checks, Extent, RowFits, Scan, StridedSum
+from polygen.scop.model.expr import Access, Invariant, Stride, affine_parts, element, number
 from polygen.scop.model.types import Scalar
+
+_MAX_UNORDERED_STRIDES = 4  # the unit stride included
 
 
 class Aliasing:
@@ -58,7 +59,11 @@ class Aliasing:
         """Tests, and offloading, load row pointers whatever the data says."""
         for reference in storage.references:
             loaded = reference.type is POINTER and reference.is_speculative and reference.is_affine
-            if loaded and not self._values.is_safe_ahead(reference):
+            if not loaded or self._values.is_safe_ahead(reference):
+                continue
+            if _is_member_of_pointee(reference):  # take a pointer to a struct to be valid unless it is null
+                self._checks.conditions.insert(0, Invariant(POINTER, reference.place.root.name))
+            else:
                 message = f"a pointer in '{reference.place.root.name}' is followed only if a condition on data holds"
                 advice = "load it into a variable before the loops"
                 raise self._state.syntax.refuse(reference.node, message, "conditional-pointer", advice)
@@ -80,9 +85,12 @@ class Aliasing:
                 for k, stride in enumerate(strides, first)
             ]
             one = (Stride(), sets.constant(1))
-            for k, stride in enumerate(strides[:-1]):
-                needed = (*spreads[k + 1 :], one) if storage.is_written else ()
-                self._checks.conditions.append(AtMost(when, StridedSum(needed), StridedSum(((stride, one[1]),))))
+            # Which of `i * a + j * b` is the outer index may be known only now.
+            is_chain = all(set(b.parameters) < set(a.parameters) for a, b in pairwise(strides))
+            is_open = storage.is_written and not is_chain and len(strides) <= _MAX_UNORDERED_STRIDES
+            orders = permutations(spreads[:-1]) if is_open else [tuple(spreads[:-1])]
+            options = [_nested([*order, spreads[-1]], when, is_written=storage.is_written) for order in orders]
+            self._checks.conditions += [AnyOf(tuple(options))] if is_open else options[0]
             if has_rows and index and not subscripts[storage.fixed_subscripts + index].through_pointer:
                 origin = Access(array.element, array, (number(0),) * array.rank)
                 self._checks.conditions.append(RowFits(when, origin, position, StridedSum((*spreads, one))))
@@ -123,7 +131,7 @@ class Aliasing:
         """Extents that cover an array. One whose `when` has coordinates needs a loop."""
         array, sample = storage.array, storage.sample
         indirect = [reference for reference in storage.references if not reference.is_affine]
-        if not sample.follows_pointer and (indirect or not sample.place.steps) and self._has_size(sample):
+        if not sample.follows_pointer and (indirect or not sample.place.steps) and sample.place.root.has_size:
             return [Extent(sets.ALWAYS, Access(array.element, array, ()), None)]
         parts = []
         footprint = self._footprint(storage)
@@ -160,10 +168,22 @@ class Aliasing:
         message = f"cannot tell in advance which part of '{name}' is read, so it may overlap an array that is written"
         raise self._state.syntax.refuse(reference.node, message, "may-overlap", f"declare '{name}' restrict")
 
-    @staticmethod
-    def _has_size(reference: Reference) -> bool:
-        root = reference.place.root
-        return not isinstance(root.type, ArrayOf) or bool(root.type.length or root.initializer)
+
+def _nested(spreads: list[tuple[Stride, isl.PwAff]], when: isl.Set, *, is_written: bool) -> tuple[AtMost, ...]:
+    """Each stride exceeds all that the dimensions after it span; or for reads, just is not negative."""
+    one = sets.constant(1)
+    return tuple(
+        AtMost(
+            when, StridedSum((*spreads[k + 1 :], (Stride(), one)) if is_written else ()), StridedSum(((stride, one),))
+        )
+        for k, (stride, _) in enumerate(spreads[:-1])
+    )
+
+
+def _is_member_of_pointee(load: Reference) -> bool:
+    first, *rest = load.place.steps or [""]
+    is_direct = isinstance(first, Subscript) and first.through_pointer and not first.terms
+    return is_direct and bool(rest) and all(isinstance(step, str) for step in rest)
 
 
 def _may_alias(a: Scalar, b: Scalar) -> bool:

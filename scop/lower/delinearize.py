@@ -59,12 +59,12 @@ def _substituted(index: Polynomial, name: str, other: str, gap: int) -> Polynomi
 def _split(index: Polynomial, monomials: list[Monomial], where: isl.Set, parameters: Parameters) -> list[isl.PwAff]:
     row = [sets.constant(0) for _ in monomials]
     for monomial, coefficient in index.terms.items():
+        if monomial and not counters_in(coefficient) and sets.as_int(coefficient) is None:
+            monomial, coefficient = tuple(sorted((*monomial, parameters.factor(coefficient)))), sets.constant(1)
         position = next(k for k, stride in enumerate(monomials) if not Counter(stride) - Counter(monomial))
         rest = tuple(sorted((Counter(monomial) - Counter(monomials[position])).elements()))
         if rest:  # an invariant term, such as the `(n - 1) * n` of a last row
-            factor = sets.as_int(coefficient)
-            rest = rest if factor is not None else tuple(sorted((*rest, parameters.factor(coefficient))))
-            coefficient = sets.scaled(parameters.product(rest), 1 if factor is None else factor)
+            coefficient = parameters.product(rest).mul(coefficient)
         row[position] = row[position].add(coefficient)
     for position in reversed(range(1, len(monomials))):
         ratio = tuple((Counter(monomials[position - 1]) - Counter(monomials[position])).elements())

@@ -5,9 +5,13 @@ them; anything else that they change must stop the compiler rather than be ignor
 """
 
 import re
+from dataclasses import dataclass
 
+from polygen.scop.c.ctypes import ArrayOf, CType, Struct
+from polygen.scop.c.lexer import Token
 from polygen.scop.c.macros import Macro
 from polygen.scop.c.preprocess import CONDITIONALS
+from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.references import POINTER, Reference
 from polygen.scop.lower.state import State
@@ -16,8 +20,26 @@ from polygen.scop.model.checks import Checks
 from polygen.scop.model.types import Scalar
 
 
-def guard_text(unit: Unit, positions: range, offsets: range, epoch: int, checks: Checks) -> None:
-    """Guard the macros and conditionals in a stretch of the file, as far as they still stand at `epoch`."""
+def guard_nest(unit: Unit, positions: range, offsets: range, epoch: int, checks: Checks) -> None:
+    _guard_macros(unit, positions, epoch, checks)
+    for conditional in _evaluated_conditionals(unit, offsets):
+        checks.branches += _branches(unit, conditional)
+
+
+def guard_callee(unit: Unit, callee: Function, epoch: int, checks: Checks) -> None:
+    """Guard what is in and around a function of this file, as far as its macros still stand at `epoch`."""
+    segments = unit.tokens.segments_of(callee.tokens[1:])
+    _guard_macros(unit, callee.tokens[1:], epoch, checks)
+    for conditional in _evaluated_conditionals(unit, range(len(unit.source.text))):
+        start = conditional.directives[0].start
+        if start < segments[-1].end and conditional.end > segments[0].start:
+            then = unit.tokens.segment_at(start).epoch
+            words = unit.macros.reachable(word for token in conditional.directives for word in token.words or ())
+            if all(unit.macros.lookup(word, then) == unit.macros.lookup(word, epoch) for word in words):
+                checks.branches += _branches(unit, conditional)
+
+
+def _guard_macros(unit: Unit, positions: range, epoch: int, checks: Checks) -> None:
     for segment in unit.tokens.segments_of(positions):
         tokens = unit.source.tokens_between(segment.start, segment.end)
         pending = [token.text for token in reversed(tokens) if token.words is None]
@@ -32,12 +54,13 @@ def guard_text(unit: Unit, positions: range, offsets: range, epoch: int, checks:
                 pending += sorted(macro.mentions)
                 if (pair := _use_and_meaning(macro)) and pair not in checks.same_text:
                     checks.same_text.append(pair)
-    checks.branches += _branches(unit, offsets)
 
 
 def _use_and_meaning(macro: Macro) -> tuple[str, str] | None:
     body = re.sub(r"\s*##\s*", "", macro.body)
-    if "#" in body or "_Pragma" in body or macro.name in macro.mentions or body.count("(") != body.count(")"):
+    again = r"\b" if macro.parameters is None else r"\s*\("
+    expands_again = re.search(rf"\b{re.escape(macro.name)}{again}", body)
+    if "#" in body or "_Pragma" in body or expands_again or body.count("(") != body.count(")"):
         return None  # these cannot be restated outside a #define
     if macro.parameters is None:
         return macro.name, body
@@ -45,39 +68,37 @@ def _use_and_meaning(macro: Macro) -> tuple[str, str] | None:
     return f"{macro.name}({', '.join(names)})", body.replace("__VA_ARGS__", "rest")
 
 
-def _branches(unit: Unit, offsets: range) -> list[tuple[str, bool]]:
-    """The conditional directives of a stretch, leaving out groups that choose nothing but pragmas."""
-    stack: list[list[tuple[str, bool]]] = [[]]
-    has_code: list[bool] = [False]
-    was_taken: list[bool] = []
+@dataclass
+class _Conditional:
+    directives: list[Token]  # from the #if to the last #elif or #else
+    end: int = 0
+    has_code: bool = False  # rather than only pragmas
+
+
+def _evaluated_conditionals(unit: Unit, offsets: range) -> list[_Conditional]:
+    found: list[_Conditional] = []
+    enclosing: list[_Conditional] = []
     for token in unit.source.tokens_between(offsets.start, offsets.stop):
-        kind = token.words[0] if token.words else None
-        if kind and kind.startswith("if"):
-            stack.append([])
-            has_code.append(False)
-            was_taken.append(False)
-        if kind in CONDITIONALS and was_taken:
-            stack[-1].append((token.text, token.start in unit.taken_branches))
-            was_taken[-1] |= token.start in unit.taken_branches
-        elif kind == "endif" and was_taken:
-            group, matters = stack.pop(), has_code.pop()
-            if was_taken.pop() and not _ends_in_else(group):
-                group.append(("#else", False))
-            stack[-1] += [*group, ("#endif", True)] if matters else []
-            has_code[-1] |= matters
+        kind = token.words[0] if token.words else ""
+        if kind.startswith("if"):
+            is_reached = all(outer.directives[-1].start in unit.taken_branches for outer in enclosing)
+            enclosing.append(_Conditional([token]))
+            found += enclosing[-1:] if is_reached else []
+        elif kind in CONDITIONALS and enclosing:
+            enclosing[-1].directives.append(token)
+        elif kind == "endif" and enclosing:
+            enclosing.pop().end = token.end
         elif token.words is None:
-            has_code[-1] = True
-    return stack[0]
+            for outer in enclosing:
+                outer.has_code = True
+    return [conditional for conditional in found if conditional.has_code]
 
 
-def _ends_in_else(group: list[tuple[str, bool]]) -> bool:
-    depth = 0
-    for text, _ in group[1:]:
-        kind = re.sub(r"^#\s*", "", text)
-        depth += kind.startswith("if") - kind.startswith("endif")
-        if depth == 0 and kind.startswith("else"):
-            return True
-    return False
+def _branches(unit: Unit, conditional: _Conditional) -> list[tuple[str, bool]]:
+    branches = [(token.text, token.start in unit.taken_branches) for token in conditional.directives]
+    has_else = (conditional.directives[-1].words or ())[:1] == ("else",)
+    is_open = any(is_taken for _, is_taken in branches) and not has_else
+    return [*branches, *[("#else", False)] * is_open, ("#endif", True)]
 
 
 def guard_types(state: State, reference: Reference) -> None:
@@ -88,9 +109,20 @@ def guard_types(state: State, reference: Reference) -> None:
     text = root.name
     for step in reference.place.steps:
         if isinstance(step, Subscript) and step.is_restrict:
-            same = f"__typeof__(&{text}), __typeof__({text}) __restrict *"
+            same = f"__typeof__({text}) *, __typeof__({text}) __restrict *"
             state.assertions[f"__builtin_types_compatible_p({same})"] = None
         elif isinstance(step, Subscript) and not step.through_pointer:
             state.assertions[f"!__builtin_types_compatible_p(__typeof__({text}), __typeof__(&{text}[0]))"] = None
         text += f".{step}" if isinstance(step, str) else "[0]"
     state.assert_type(text, reference.type)
+
+
+def guard_typedef(state: State, text: str, declared: CType) -> None:
+    """Assert the numbers that an lvalue of some type is made of."""
+    if isinstance(declared, Scalar):
+        state.assert_type(text, declared)
+    elif isinstance(declared, ArrayOf):
+        guard_typedef(state, f"{text}[0]", declared.element)
+    elif isinstance(declared, Struct):
+        for name, member in declared.members.items():
+            guard_typedef(state, f"{text}.{name}", member)

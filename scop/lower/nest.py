@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 import islpy as isl
 
@@ -14,7 +15,7 @@ from polygen.scop.c.unit import Unit
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
 from polygen.scop.lower.arrays import Arrays
-from polygen.scop.lower.guards import guard_text, guard_types
+from polygen.scop.lower.guards import guard_callee, guard_nest, guard_typedef, guard_types
 from polygen.scop.lower.last_values import last_value
 from polygen.scop.lower.parameters import LARGEST
 from polygen.scop.lower.polynomial import counters_in, in_loops, points_in_loops
@@ -36,8 +37,8 @@ from polygen.scop.model.expr import (
     affine_parts,
     walk,
 )
-from polygen.scop.model.scop import Scop, Statement
-from polygen.scop.model.types import INT, LONG, Scalar
+from polygen.scop.model.scop import Scop, Statement, Surroundings
+from polygen.scop.model.types import INT, LONG
 
 MAX_TOKENS = 100_000
 
@@ -53,29 +54,27 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     words = unit.macros.reachable(token.text for token in saved) | set(
         unit.tokens.texts[positions.start : positions.stop]
     )
-    syntax = Syntax(unit)
+    syntax, epoch = Syntax(unit), unit.tokens.segment_of(positions.start).epoch
     nodes = unit.parse_statements(positions)
     usage, purity, choices = Usage(syntax, function, nodes, positions), Purity(syntax), Choices()
     while True:
         with suppress(StartOver):
-            nest = _Nest(State(syntax, purity, usage, choices), nodes)
+            nest = _Nest(State(syntax, purity, usage, choices, epoch), nodes)
             break
     if moving := sorted(words & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
 
-    epoch = unit.tokens.segment_of(positions.start).epoch
-    guard_text(unit, positions, offsets, epoch, nest.checks)
+    guard_nest(unit, positions, offsets, epoch, nest.checks)
     for callee in purity.known.values():
-        if callee.definition and unit.tokens.cuts_before(callee.definition.tokens.start + 1):
-            segments = unit.tokens.segments_of(callee.definition.tokens[1:])
-            guard_text(
-                unit, callee.definition.tokens[1:], range(segments[0].start, segments[-1].end), epoch, nest.checks
-            )
+        if callee.definition and unit.is_in_file(callee.definition):
+            guard_callee(unit, callee.definition, epoch, nest.checks)
+    surroundings = Surroundings(
+        is_taken=lambda name: name in words or name in unit.macros,
+        is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
+        is_size_macro=unit.is_hidden,
+    )
     parameters = tuple(replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values())
-    return Scop(
-        nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue),
-        lambda name: name in words or name in unit.macros, span,
-    )  # fmt: skip
+    return Scop(nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue), surroundings, span)
 
 
 class _Nest:
@@ -189,10 +188,12 @@ class _Nest:
             guard_types(state, storage.sample)
         scope = syntax.unit.scope_at(first.coord.line)
         for variable in state.declared_depth:
-            for word in variable.words:
-                typedef = scope.lookup(word, variable.position - 1)
-                if typedef and typedef.kind == "typedef" and isinstance(typedef.type, Scalar):
-                    syntax.type_names[word] = typedef.type
+            words = syntax.unit.tokens.texts[variable.specifiers.start : variable.specifiers.stop]
+            for before, word in pairwise(["", *words]):
+                name = f"struct {word}" if before == "struct" else word
+                named = scope.lookup(f"tag {word}" if before == "struct" else word, first.coord.line)
+                if named and named.kind in ("typedef", "tag") and "{" not in words:
+                    guard_typedef(state, f"(*({name} *)0)", variable.scope.base_type(variable.specifiers))
         for name, scalar in syntax.type_names.items():
             typedef = scope.lookup(name, first.coord.line)
             if typedef and typedef.kind == "typedef":

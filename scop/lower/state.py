@@ -45,7 +45,8 @@ class RangeNeed:
 
 
 class State:
-    def __init__(self, syntax: Syntax, purity: Purity, usage: Usage, choices: Choices) -> None:
+    def __init__(self, syntax: Syntax, purity: Purity, usage: Usage, choices: Choices, epoch: int) -> None:
+        self.epoch = epoch  # of the macros at the nest
         self.syntax = syntax
         self.purity = purity
         self.usage = usage

@@ -13,6 +13,7 @@ from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.loops import can_wrap, iterations
+from polygen.scop.lower.parameters import LARGEST
 from polygen.scop.lower.polynomial import Polynomial
 from polygen.scop.lower.references import Reference
 from polygen.scop.lower.state import NotAffine, State
@@ -115,6 +116,9 @@ class Statements:
         if variable and state.is_tracked(variable):
             self._track(node, variable)
             return
+        if variable and variable in self._syntax.pointer_values:
+            self._freeze_pointer(node, variable)
+            return
         body = self._values.expression(node)
         if variable and node.op == "=" and isinstance(body, Op) and (value := self._values.replay(body.operands[1])):
             state.definitions[variable] = Op(body.type, "cast", (value,))
@@ -135,6 +139,9 @@ class Statements:
         try:
             result = self._affine.converted(value, variable.type)
             self._affine.check_needs(first_need)
+            needs_test = len(state.range_needs) > first_need or variable.type.highest > LARGEST
+            if needs_test and variable not in state.usage.steering:
+                raise NotAffine(node, "would need a test of its range")
         except NotAffine as failure:
             if variable not in state.usage.counters:
                 raise self._affine.untrack(node, variable, "") from None
@@ -151,27 +158,41 @@ class Statements:
             raise syntax.refuse(node, "only plain local variables can be declared in loops", "declaration", advice)
         state.declared_depth[variable] = state.depth
         state.definitions.pop(variable, None)
-        if isinstance(variable.type, Pointer) and node.init:
-            self._freeze_pointer(node, variable.type)
+        if any(assigned_by(part) for part in descendants(node.type)):
+            raise syntax.refuse(node, "this array's size has a side effect", "declaration", "compute the size first")
+        if variable in syntax.pointer_values and node.init:
+            self._freeze_pointer(node, variable)
         elif node.init:
             name = c_ast.ID(node.name, Coord("", variable.position, 1))
             with self._collect(node) if isinstance(variable.type, ArrayOf) else nullcontext():
                 self._initialize(name, variable.type, node.init)
 
-    def _freeze_pointer(self, node: Node, declared: Pointer) -> None:
+    def _freeze_pointer(self, node: Node, variable: Declaration) -> None:
         """Evaluate a pointer's offsets now: uses of it are read as uses of the array that it points into."""
-        place = self._syntax.pointee(node.init)
-        if isinstance(place.type, Scalar) != isinstance(declared.target, Scalar) or (
-            isinstance(place.type, Scalar | ArrayOf) and place.type != declared.target
-        ):
-            message = f"'{node.name}' views memory as another type"
-            raise self._syntax.refuse(node, message, "pointer", "declare it before the loops")
+        state, syntax, value = self._state, self._syntax, self._syntax.pointer_values[variable]
+        assert isinstance(variable.type, Pointer)
+        self._values.check_pointers_are_set(value)
+        place = syntax.pointee(value)
+        subscripts = [step for step in place.steps if isinstance(step, Subscript)]
+        # Such a pointer may run on into the next row, and a local array's rows cannot be measured at entry.
+        flattens = state.usage.is_local(place.root) and len(subscripts) > 1
+        if flattens or self._shape(place.type) != self._shape(variable.type.target):
+            message = f"'{variable.name}' may view memory in another shape than it is declared with"
+            raise syntax.refuse(node, message, "pointer", "subscript the array directly")
         try:
-            for _, term in (term for step in place.steps if isinstance(step, Subscript) for term in step.terms):
-                self._state.frozen[term] = self._affine.offset(term)
+            for _, term in (term for step in subscripts for term in step.terms):
+                state.frozen[term] = self._affine.offset(term)
         except NotAffine as failure:
             advice = "subscript the array directly"
-            raise self._affine.fail(failure, f"the offset of '{node.name}'", "nonaffine-subscript", advice) from None
+            raise self._affine.fail(
+                failure, f"the offset of '{variable.name}'", "nonaffine-subscript", advice
+            ) from None
+        state.values[variable] = Polynomial.of(0)  # any value says that it is set
+
+    def _shape(self, declared: CType) -> object:
+        if isinstance(declared, ArrayOf):
+            return [self._syntax.unit.tokens[position] for position in declared.length], self._shape(declared.element)
+        return declared if isinstance(declared, Scalar) else type(declared)
 
     def _initialize(self, target: Node, declared: CType, value: Node | None) -> None:
         values = value.exprs if isinstance(value, c_ast.InitList) else [] if value is None else None

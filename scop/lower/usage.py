@@ -8,7 +8,7 @@ from pycparser import c_ast
 from polygen.scop.c.ctypes import Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.structure import Function
-from polygen.scop.lower.syntax import Node, Subscript, Syntax, assigned_by, descendants
+from polygen.scop.lower.syntax import Node, Subscript, Syntax, assigned_by, descendants, is_element
 from polygen.scop.model.types import Scalar
 
 
@@ -28,6 +28,7 @@ class Usage:
         self.written: set[tuple[object, ...]] = set()  # signatures of places
         self.written_roots: set[Declaration] = set()
         everything = [node for top in nodes for node in descendants(top)]
+        self._find_pointer_values(everything)
         for node in everything:
             if isinstance(node, c_ast.For):
                 self.counters.update(counters_of(syntax, node))
@@ -35,25 +36,57 @@ class Usage:
                 variable = syntax.declaration(node)
                 self.written_roots.add(variable)
                 self.written.add((variable,))
-                if isinstance(variable.type, Pointer) and node.init:
-                    syntax.pointer_values[variable] = node.init
             elif target := assigned_by(node):
                 place = syntax.place(target)
                 self.written.add(place.signature)
                 if not any(isinstance(step, Subscript) and step.through_pointer for step in place.steps):
                     self.written_roots.add(place.root)
-        self.affine_variables = self._affine_variables(everything)
+        sources = {
+            v: [n for value in own for n in descendants(value)] for v, own in self._assignments(everything).items()
+        }
+        places = [node for node in everything if is_element(node) or isinstance(node, c_ast.For)]
+        headers = [p for n in places for p in ((n.init, n.cond, n.next) if isinstance(n, c_ast.For) else (n,)) if p]
+        # These decide where and how often; the rest may at most be compared, and can as well be data.
+        self.steering = self._feeding([*headers, *syntax.pointer_values.values()], sources)
+        tests = [node.cond for node in everything if isinstance(node, c_ast.If | c_ast.TernaryOp)]
+        self.affine_variables = self._affine_variables(sources, self.steering | self._feeding(tests, sources))
 
-    def _affine_variables(self, everything: list[Node]) -> set[Declaration]:
-        """Loop counters, and integer variables whose every assignment looks as if it could be affine."""
-        syntax = self._syntax
-        sources: dict[Declaration, list[Node]] = {}
+    def _assignments(self, everything: list[Node]) -> dict[Declaration, list[Node]]:
+        """The variables that the nest declares or changes, and the values that it gives them."""
+        found: dict[Declaration, list[Node]] = {}
         for node in everything:
             if isinstance(node, c_ast.Decl) and node.name:
-                sources.setdefault(syntax.declaration(node), []).extend(descendants(node.init) if node.init else ())
-            elif (target := assigned_by(node)) and (variable := syntax.variable(target)):
-                sources.setdefault(variable, []).extend(descendants(getattr(node, "rvalue", target)))
-        found = {v for v in sources if isinstance(v.type, Scalar) and v.type.is_integer and v.type.kind != "bool"}
+                found.setdefault(self._syntax.declaration(node), []).extend([node.init] if node.init else [])
+            elif variable := self._syntax.variable(assigned_by(node)):
+                found.setdefault(variable, []).append(node.rvalue if getattr(node, "op", "") == "=" else node)
+        return found
+
+    def _find_pointer_values(self, everything: list[Node]) -> None:
+        """Pointers that are set in one place, from pointers that do not move, and are not needed afterwards."""
+        syntax = self._syntax
+        pointers = {v: values for v, values in self._assignments(everything).items() if isinstance(v.type, Pointer)}
+        for variable, values in pointers.items():
+            used = {syntax.variable(part) for value in values for part in descendants(value)} & pointers.keys()
+            if len(values) == 1 and used <= syntax.pointer_values.keys() and not self.is_live_out(variable):
+                syntax.pointer_values[variable] = values[0]
+
+    def _feeding(self, uses: list[Node], sources: dict[Declaration, list[Node]]) -> set[Declaration]:
+        found: set[Declaration] = set()
+        pending = [part for use in uses for part in descendants(use)]
+        while pending:
+            variable = self._syntax.variable(pending.pop())
+            if variable and variable not in found:
+                found.add(variable)
+                pending += sources.get(variable, [])
+        return found
+
+    def _affine_variables(self, sources: dict[Declaration, list[Node]], wanted: set[Declaration]) -> set[Declaration]:
+        """Loop counters, and the `wanted` integers whose every assignment looks as if it could be affine."""
+        found = {
+            v
+            for v in sources.keys() & wanted
+            if isinstance(v.type, Scalar) and v.type.is_integer and v.type.kind != "bool"
+        }
         dropped = sources.keys() - found
         while True:
             doubtful = {v for v in found - self.counters if any(self._reads_data(n, dropped) for n in sources[v])}

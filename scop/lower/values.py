@@ -6,7 +6,7 @@ import islpy as isl
 from pycparser import c_ast
 
 from polygen.common import sets
-from polygen.scop.c.ctypes import ArrayOf
+from polygen.scop.c.ctypes import ArrayOf, Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.lower.affine import Affine
@@ -118,11 +118,15 @@ class Values:
     def _call(self, node: Node) -> Expr:
         syntax, callee = self._syntax, self._state.purity.of(node)
         for variable in callee.reads:
-            is_hidden = syntax.unit.scope_at(node.coord.line).lookup(variable.name, node.coord.line) is not variable
-            if is_hidden or variable.name in {root.name for root in self._state.usage.written_roots}:
-                message = f"'{node.name.name}' reads '{variable.name}', which these loops may change"
+            self.check_shareable(node, variable)
+            # The overlap test names the variable, and takes its size.
+            here = syntax.unit.scope_at(node.coord.line).lookup(variable.name, node.coord.line)
+            is_in_sight = here and not here.scope.parent and not variable.scope.parent and here.has_size
+            if here is None or not is_in_sight or here in self._state.usage.written_roots:
+                why = "these loops change" if is_in_sight else "cannot be tested for overlap here"
+                message = f"'{node.name.name}' reads '{variable.name}', which {why}"
                 raise syntax.refuse(node.name, message, "call", "pass the value as an argument")
-            self.read_by_calls[variable] = node
+            self.read_by_calls[here] = node
         arguments = tuple([self.expression(argument) for argument in (node.args.exprs if node.args else ())])
         return Call(syntax.scalar_type(node), node.name.name, arguments, callee.in_library)
 
@@ -144,6 +148,7 @@ class Values:
 
     def reference(self, node: Node, place: Place, scalar: Scalar, *, is_write: bool) -> Reference:
         self.check_shareable(node, place.root)
+        self.check_pointers_are_set(node)
         indices: list[Polynomial | Expr] = []
         pointer = None
         for position, step in enumerate(place.steps):
@@ -154,6 +159,13 @@ class Values:
                     pointer = load if position else None
                 indices.append(self._index(node, step, is_write))
         return self._record(node, place, scalar, indices, pointer, is_write=is_write)
+
+    def check_pointers_are_set(self, node: Node) -> None:
+        for part in descendants(node) if self._syntax.pointer_values else ():
+            variable = self._syntax.variable(part)
+            if variable and variable in self._syntax.pointer_values and not self._state.values.get(variable):
+                advice = "set it in the same iteration, before it is used"
+                raise self._syntax.refuse(part, f"cannot tell what '{variable.name}' points to here", "pointer", advice)
 
     def check_shareable(self, node: Node, variable: Declaration) -> None:
         if "_Thread_local" in variable.words or variable.name in self._syntax.unit.thread_private:
@@ -193,7 +205,8 @@ class Values:
     def is_safe_ahead(self, expr: Expr) -> bool:
         """Whether evaluating an expression cannot trap, even where data keeps the original from doing so."""
         for part in walk(expr):
-            if isinstance(part, Call) or (is_op(part, "/", "%", "<<", ">>") and part.type.is_integer):
+            narrows = isinstance(part, Op) and part.op == "cast" and not part.operands[0].type.is_integer
+            if isinstance(part, Call) or ((narrows or is_op(part, "/", "%", "<<", ">>")) and part.type.is_integer):
                 return False
             if isinstance(part, Reference) and part.indices:
                 name, where = part.container
@@ -249,7 +262,8 @@ class Values:
         state = self._state
         outer, self._in_parameter = self._in_parameter, True
         try:
-            value = self.expression(node)
+            is_pointer = as_truth and isinstance(self._syntax.type_of(node), Pointer)
+            value = self._read(node, POINTER) if is_pointer else self.expression(node)
         finally:
             self._in_parameter = outer
         if as_truth:

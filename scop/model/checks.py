@@ -56,6 +56,13 @@ class AtMost:
 
 
 @dataclass(frozen=True)
+class AnyOf:
+    """All the conditions of at least one option hold."""
+
+    options: tuple[tuple[AtMost, ...], ...]
+
+
+@dataclass(frozen=True)
 class RowFits:
     """Where `when` holds, the brackets at `step` of the access have room for `needed` elements."""
 
@@ -68,7 +75,7 @@ class RowFits:
 @dataclass
 class Checks:
     holds: isl.Set  # of the parameters
-    conditions: list[Expr | AtMost | RowFits] = field(default_factory=list)
+    conditions: list[Expr | AtMost | AnyOf | RowFits] = field(default_factory=list)
     disjoint: list[tuple[Extent, Extent]] = field(default_factory=list)
     scans: list[Scan] = field(default_factory=list)  # a written one must also miss every other row
     # What was taken from the preprocessor and the declarations, tested when the output is compiled:

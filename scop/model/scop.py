@@ -69,6 +69,15 @@ class Statement:
         return {array: merged_relation(effects, self.name, exact=exact) for array, effects in by_array.items()}
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What identifiers mean where the generated code goes."""
+
+    is_taken: Callable[[str], bool]  # must not be declared
+    is_macro: Callable[[str], bool]
+    is_size_macro: Callable[[str], bool]  # a macro that the model refers to by name
+
+
 @dataclass(frozen=True, eq=False)
 class Scop:
     """A nest, and what has to be true for the model of it to be right."""
@@ -78,7 +87,7 @@ class Scop:
     context: isl.Set  # what is known of the parameters once the checks have passed
     checks: Checks
     epilogue: tuple[Expr, ...]  # gives loop counters their last values
-    taken_names: Callable[[str], bool]  # identifiers that generated code must not declare
+    surroundings: Surroundings
     span: Span
 
     def __str__(self) -> str:

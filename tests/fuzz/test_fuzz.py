@@ -5,40 +5,19 @@ A few cases run by default. For a long run, set POLYGEN_FUZZ_CASES, and POLYGEN_
 
 import os
 import tempfile
-from functools import cache
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, event, given, seed, settings
 from hypothesis import strategies as st
 
-from polygen.scop.c.preprocess import c_compiler
 from polygen.toolchain import build
 from tests.fuzz.nests import Case, cases, configs
-from tests.support import EXACT, SANITIZED, run, translate_text
+from tests.fuzz.running import compare
+from tests.support import SANITIZED, run, translate_text
 
 CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "30"))
 # Most builds are unoptimized, because they are several times quicker.
 BUILDS = st.sampled_from([["-O0"]] * 6 + [["-O2", "-march=native"], SANITIZED])
-
-
-@pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    @cache
-    def compiled(element):
-        path = tmp_path_factory.mktemp("driver") / "driver.o"
-        run([*c_compiler(), "-O2", f"-DT={element}", "-c", Path(__file__).with_name("driver.c"), "-o", path])
-        return path
-
-    return compiled
-
-
-def compare(folder, case, driver, target, config, flags=("-O0",)):
-    translated = translate_text(folder, case.source, target=target, config=config)
-    executable = Path(folder, "fuzz")
-    build(translated.output, executable, target, simulate=True, extra=[*EXACT, *flags, str(driver(case.element))])
-    assert run([executable]) == "equal\n"
-    return translated
 
 
 @pytest.mark.parametrize("target", ["openmp", "sw26010pro"])

@@ -65,12 +65,12 @@ OFFLOADED = {
     "transposed operands": (f"{K} {J} {I} C[i][j] += A[k][i] * B[j][k];", True),
     "triangle": (f"{I} for (int j = 0; j <= i; j++) {K} C[i][j] += A[i][k] * B[j][k];", True),
     "triangle of a scaled square": (f"{I} for (int j = 0; j < n; j++) C[i][j] *= 2; {I} for (int j = 0; j <= i; j++) {K} C[i][j] += A[i][k] * B[j][k];", False),
-    "accumulator and epilogue": (f"{I} {J} {{ double s = 0; {K} s += A[i][k] * B[k][j]; C[i][j] = s > 9 ? s : y[j]; }}", True),
+    "accumulator and epilogue": (f"{I} {J} {{ double s = 0; {K} s += A[i][k] * B[k][j]; C[i][j] = y[j] + (s > 9 ? s : 0); }}", True),
     "unaligned ranges": ("for (int i = 3; i < n; i++) for (int j = 5; j < m; j++) for (int k = 1; k < p; k++) C[i][j - 2] += A[i][k] * B[k][j + 1];", True),
     "matrix times vector": (f"{I} {J} x[i] += A[i][j] * y[j];", False),
     "transposed matrix times vector": (f"{I} {J} x[j] += A[i][j] * y[i];", False),
     "stencil in a time loop": ("for (int t = 0; t < 2; t++) { for (int i = 1; i < n; i++) for (int j = 1; j < m; j++) B[i][j] = A[i - 1][j] + A[i][j + 1] * t; " + f"{I} {J} A[i][j] = B[i][j] / 2; }}", False),
-    "conditional store and libm": (f"{I} if (y[i] > 1) x[i] = __builtin_sqrt(y[i]) + idx[i];", False),
+    "conditional store and libm": (f"{I} if (x[i] > y[i]) x[i] = __builtin_sqrt(y[i]) + i;", False),
     "transpose": (f"{I} {J} B[j][i] = A[i][j];", False),
 }  # fmt: skip
 
@@ -91,6 +91,7 @@ def test_other_kernels_use_the_same_mechanism(translate, body, has_micro_kernel,
         ("for (int i = 1; i < n; i++) x[i] += x[i - 1];", "carries a dependence"),
         (f"{I} x[i] = y[idx[i]];", "indirectly"),
         ("for (int i = 0; i < n; i += 2) x[i] = 1;", "with gaps"),
+        (f"{I} x[i] = y[i] < 0 ? A[0][i - 1] : 0;", "data decides"),
     ],
 )
 def test_what_stays_on_the_mpe_is_reported(translate, body, why):

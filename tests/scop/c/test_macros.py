@@ -53,6 +53,9 @@ def test_what_was_baked_in_is_asserted(translate, flag):
         ('#define PARALLEL _Pragma("omp parallel for")', "PARALLEL for (int i = 0; i < n; i++) x[i] += 1;"),
         ("#define n_ 1\n#define go 2\n#define threads 3\n#define i_tile 4\n#define polygen_min 5", "for (int i = 0; i < n; i++) x[i] += 1;"),
         ("#include <math.h>\n#include <float.h>\n#include <limits.h>", "for (int i = 0; i < n; i++) x[i] = isnan(y[i]) || idx[i] == INT_MAX ? -INFINITY : M_PI * y[i] + DBL_EPSILON;"),
+        ("struct { double u[48]; int nx; } s = {{0}, 9};\n#define u s.u\n#define nx (s.nx)", "for (int i = 0; i < nx; i++) x[i] += u[i] + nx;"),
+        ("static double half(double v) { return v / 2; }\n#define half(v) half(3 * (v))", "for (int i = 0; i < n; i++) x[i] = half(y[i]) + (half)(y[i]);"),
+        ("#define max 30\n#define schedule 1\n#define dynamic 2\n#define simd", "for (int i = 1; i < max; i++) { x[i] += 1; idx[0] = (i ^ 5) > idx[0] ? (i ^ 5) : idx[0]; }"),
         ("#include <stdbool.h>", "for (int i = 0; i < n; i++) { bool odd = false; if (idx[i] & 1) odd = true; x[i] = odd; }"),
     ],
 )  # fmt: skip
@@ -79,3 +82,38 @@ def test_a_missing_header_is_a_located_error(translate):
     with pytest.raises(PolygenError, match=r"in.c:2:1: error: .*absent\.h") as raised:
         translate('int x;\n#include "absent.h"\n')
     assert "-I" in raised.value.diagnostic.help
+
+
+LOOP = "for (int i = 0; i < n; i++) x[AT(i)] += y[i];"
+
+
+@pytest.mark.parametrize(
+    ("declarations", "body", "flag"),
+    [
+        ("#ifdef BACK\nstatic int AT(int i) { return 47 - i; }\n#else\nstatic int AT(int i) { return i; }\n#endif", LOOP, "-DBACK"),
+        ("#ifdef BACK\n#define y(i) y[47 - i]\n#else\n#define y(i) y[i]\n#endif", "for (int i = 0; i < n; i++) x[i] += y(i);", "-DBACK"),
+        ("#ifndef R\n#define R float\n#endif\ntypedef R pair[2];", "for (int i = 0; i < n; i++) { pair t = {y[i]}; x[i] = t[0]; }", "-DR=double"),
+        ("#ifndef R\n#define R float\n#endif\nstruct s { R a; };", "for (int i = 0; i < n; i++) { struct s t; t.a = y[i]; x[i] = t.a; }", "-DR=double"),
+    ],
+)  # fmt: skip
+def test_what_declarations_and_callees_depend_on_is_asserted(translate, declarations, body, flag):
+    translated = translate(program(body, declarations=declarations))
+
+    translated.check([(9, 0, 0)])
+    with pytest.raises(AssertionError, match="run it again with the -D options"):
+        translated.build([flag])
+
+
+def test_a_header_function_with_a_size_in_it_is_not_inlined(translate, tmp_path):
+    (tmp_path / "at.h").write_text("#ifndef W\n#define W 5\n#endif\nstatic inline int AT(int i) { return i + W; }\n")
+
+    translate(program(LOOP, declarations='#include "at.h"')).check(flags=["-DW=2"])
+
+
+def test_a_pragma_that_other_options_would_enable_goes_with_its_loop(translate):
+    body = "#ifdef USE_OMP\n#pragma omp parallel for\n#endif\nfor (int i = 0; i < n; i++) x[i] += 1;"
+    translated = translate(program(body))
+
+    assert translated.nest["parallel"]
+    translated.check(flags=["-DUSE_OMP"])
+    assert translate(program(body.replace("parallel for", "for"))).region["status"] == "unchanged"

@@ -1,5 +1,7 @@
 """C that is modelled whole. Each region is run against the original, under the sanitizers."""
 
+import re
+
 import pytest
 
 from tests.support import SMALL_TILES, program
@@ -27,6 +29,10 @@ LOOPS = {
     "invariant floating-point test": "for (int i = 0; i < n; i++) if (y[0] > 1.0) x[i] = 0; else x[i] *= y[0];",
     "index variables": "for (int i = 0; i < n; i++) { int up = i > 0 ? i - 1 : 0; int k = up; k += 2; x[i] = y[up] + y[k]; }",
     "row pointer variable": "for (int i = 0; i < n; i++) { double *row = A[i]; const double *in = &B[i][1]; for (int j = 0; j < m; j++) *(row + j) += in[j - 1]; }",
+    "pointer set in the loop": "for (int i = 0; i < n; i++) { line = A[i] + 1; for (int j = 0; j < m; j++) line[j] += line[j - 1]; }",
+    "pointer to rows": "for (int i = 0; i < n; i++) { double (*rows)[48] = A + i; for (int j = 0; j < m; j++) rows[0][j] += rows[1][j]; }",
+    "optional array": "for (int i = 0; i < n; i++) { x[i] += optional ? optional[i] : 1; if (optional != (void *)0) y[i] = optional[i]; }",
+    "enumerated variables": "for (int i = 0; i < n; i++) if (mode == THREE) x[i] = mode - 4; else x[i] = sign;",
     "swapped subscript": "for (int i = 0; i < n; i++) i[x] += 2;",
     "local arrays": "for (int i = 0; i < n; i++) { double w[4] = {1, x[i]}, z[2][2] = {{0}, {y[i], 2}}; for (int k = 0; k < 4; k++) w[k] += A[i][k]; x[i] = w[0] * w[3] + w[2] + z[1][0] + z[0][1]; }",
     "local variable-length array": "for (int i = 0; i < n; i++) { double w[m + 1]; for (int j = 0; j < m; j++) w[j] = A[i][j] * 2; for (int j = 0; j < m; j++) A[i][j] = w[m - 1 - j]; }",
@@ -46,7 +52,7 @@ LOOPS = {
 DECLARATIONS = """
 int abs(int);
 struct point { double a, b; };
-enum { TWO = 2, THREE };
+enum mode { TWO = 2, THREE };
 static const int STEP = 3;
 static double weights[3] = {0.5, 0.25, 0.125};
 static inline int least(int a, int b) { return a < b ? a : b; }
@@ -56,7 +62,8 @@ static double smooth(double v) { double s = 0; for (int k = 0; k < 3; k++) s = s
 
 @pytest.mark.parametrize("body", LOOPS.values(), ids=LOOPS)
 def test_loop_is_modelled_whole(translate, body):
-    translated = translate(program(body, declarations=DECLARATIONS), config=SMALL_TILES)
+    before = "double *line, *optional = p > 5 ? C[0] : 0; enum mode mode = p > 5 ? TWO : THREE; enum { DOWN = -1 } sign = DOWN;"
+    translated = translate(program(body, declarations=DECLARATIONS, before=before), config=SMALL_TILES)
 
     assert (translated.region["status"], translated.region["reason"]) == ("optimized", "")
     translated.check()
@@ -113,4 +120,30 @@ def test_a_bound_behind_a_pointer_is_read_only_if_the_original_reads_it(translat
     )
 
     assert translated.nest["parallel"]
+    translated.check()
+
+
+@pytest.mark.parametrize(
+    "value", ["unsigned h = i * 2654435761u", "unsigned char h = 20 * i", "unsigned long h = seed + i"]
+)
+def test_integers_that_are_only_data_may_wrap(translate, value):
+    body = f"for (int i = 0; i < n; i++) {{ {value}; x[i] = h % 3 ? h : 1; }}"
+    translated = translate(program(body, before="unsigned long seed = -5;"))
+
+    assert translated.nest["parallel"]
+    assert "seed_" not in translated.code.split("#pragma scop")[1]
+    assert re.search(r"const int go = n_ >= 1;", translated.code)
+    translated.check()
+
+
+@pytest.mark.parametrize("target", ["openmp", "sw26010pro"])
+@pytest.mark.parametrize(
+    "statement", ["if (y[i] < 0) (*none)++;", "if (idx[i] == -1) idx[p - 99]++;", "x[i] = y[i] < 0 ? none[i] : 2;"]
+)
+def test_memory_that_a_condition_on_data_protects_is_not_touched(translate, statement, target):
+    translated = translate(
+        program(f"for (int i = 0; i < n; i++) {statement}", before="int *restrict none = 0;"), target=target
+    )
+
+    assert translated.region["status"] == "optimized"
     translated.check()

@@ -16,6 +16,11 @@ double counted(double v) { static int calls; return v + calls++; }
 double first(const double *v) { return *v; }
 int factorial(int k) { return k < 2 ? 1 : k * factorial(k - 1); }
 double *cursor = y;
+extern double elsewhere[];
+double from_elsewhere(int k) { return elsewhere[k]; }
+double scale;
+#pragma omp threadprivate(scale)
+double scaled(int k) { return k * scale; }
 """
 REFUSED = [
     ("x[idx[i]] = i;", "nonaffine-subscript", "idx[i]"),
@@ -32,13 +37,18 @@ REFUSED = [
     ("{ x[i] += 1; i += x[i] > 2; }", "loop-counter", "i += x[i] > 2"),
     ("{ static int seen; x[i] = seen++; }", "declaration", "int seen"),
     ("x[i] = ({ y[i]; });", "extension", "("),
+    ("{ double t[2][2], *q = &t[0][0]; q[3] = i; x[i] = t[1][1]; }", "pointer", "double t[2][2], *q = &t[0][0]"),
+    ("{ double t[++m]; t[0] = i; x[i] = t[0]; }", "declaration", "double t[++m]"),
+    ("x[i] = from_elsewhere(i);", "call", "from_elsewhere"),
+    ("x[i] = scaled(i);", "thread-local", "scaled(i)"),
+    ("{ x[i] = late[0]; late = y + i; }", "pointer", "late"),
     ("x[i] = __LINE__ > 0;", "macro", "for"),
 ]
 
 
 @pytest.mark.parametrize(("statement", "code", "culprit"), REFUSED)
 def test_the_cause_is_named_and_pointed_at(translate, statement, code, culprit):
-    text = program(f"for (int i = 0; i < n; i++)\n\t{statement}", declarations=DECLARATIONS)
+    text = program(f"for (int i = 0; i < n; i++)\n\t{statement}", declarations=DECLARATIONS, before="double *late = x;")
     translated = translate(text)
 
     assert translated.code == text

@@ -1,0 +1,22 @@
+"""Nests on which the fuzzer found a fault."""
+
+import pytest
+
+from tests.fuzz.nests import Case
+from tests.fuzz.running import compare
+
+FOUND = {
+    "a parameter that uses a later one": "for (i = 0; i < n; i++) for (j = 0; j < idx[i + 96]; j++) for (k = 0; k < m; k++) if (f[i * ld + j] > q[0]) x[k + 96] += 1;",
+    "a parameter that only a transfer uses": "for (i = 0; i < n; i++) { x[idx[i + 96] + 96] = 1; for (j = 0; j < m; j++) A[96][j + 96] = B[i + 96][j + 96]; }",
+    "a union of conditions at the entry": "for (i = 0; i < n; i += 2) for (j = MAX(0, i - 2); j < m; j++) { r[i][j - 1] += r[i - 2][idx[j + 96]]; for (k = j; k < n; k++) { A[j + 95][k + 95] += k > 2 ? r[j][k] : A[k + 97][k + 96]; s = r[j - 2][k - 1]; } }",
+    "skewed tiles of a domain in pieces": "for (unsigned char i = n; i-- > 0;) if (i == 0 || i == m - 1) for (long j = -2; j <= m; j++) { if (j > 0 && y[j + 94] > y[j + 95]) x[j + 96] = u; else t = y[j + 96] > t ? y[j + 96] : t; } else x[i + 94] -= s + y[i / 2 + 96];",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("target", ["openmp", "sw26010pro"])
+@pytest.mark.parametrize("body", FOUND.values(), ids=FOUND)
+def test_fault_stays_fixed(tmp_path, driver, body, target):
+    translated = compare(tmp_path, Case("unsigned", body), driver, target, {"tile": 3, "tile_inner": 4})
+
+    assert translated.region["status"] == "optimized"
+    assert "too long" not in translated.region["reason"]
