@@ -91,7 +91,8 @@ class Site:
                 value = sets.on_space(value, self._instance.get_space().range()).pullback_pw_multi_aff(self._instance)
             value = value.coalesce()
             # A function with no pieces here stands in a branch that cannot be taken here.
-            expr = None if value.is_empty() else self._build_for(value.get_space()).expr_from_pw_aff(value)
+            build = self._build_for(value.get_space())
+            expr = None if value.is_empty() else build.expr_from_pw_aff(value.align_params(build.get_schedule_space()))
             self._known[text] = self._printer.text(expr) if expr else syntax.FALSE
         return self._known[text]
 
@@ -104,7 +105,7 @@ class Site:
         return self._printer.text(build.expr_from_set(holds.coalesce().align_params(build.get_schedule_space())))
 
     def _build_for(self, space: isl.Space) -> isl.AstBuild:
-        """isl prints a union of conditions only if the build has all its parameters, in the same order."""
+        """isl prints something in several pieces only if the build has all its parameters, in the same order."""
         return (
             isl.AstBuild.from_context(self._build.align_params(space))
             if isinstance(self._build, isl.Set)

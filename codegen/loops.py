@@ -71,6 +71,10 @@ def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel
         statements = {**statements, **{added.name: added for added in mark.added if isinstance(added, Statement)}}
     for position in range(node.n_children()):
         node = _prepared(node.child(position), statements, mark if isinstance(mark, Parallel | Simd) else None).parent()
+    if isinstance(mark, Storage) and mark.buffers and not mark.added:
+        # isl may give statements that follow each other a copy of the mark each, and so of the buffer.
+        # It never separates what is under an extension node, even an empty one.
+        return tree.up_to(tree.graft(node.child(0), sets.union_map([]), lambda leaf: leaf), node)
     if kind_of(node) != Kind.band:
         return node
     loops = enumerate(tree.loops_of(node), node.get_schedule_depth())

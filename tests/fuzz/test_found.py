@@ -9,6 +9,9 @@ FOUND = {
     "a parameter that uses a later one": "for (i = 0; i < n; i++) for (j = 0; j < idx[i + 96]; j++) for (k = 0; k < m; k++) if (f[i * ld + j] > q[0]) x[k + 96] += 1;",
     "a parameter that only a transfer uses": "for (i = 0; i < n; i++) { x[idx[i + 96] + 96] = 1; for (j = 0; j < m; j++) A[96][j + 96] = B[i + 96][j + 96]; }",
     "a union of conditions at the entry": "for (i = 0; i < n; i += 2) for (j = MAX(0, i - 2); j < m; j++) { r[i][j - 1] += r[i - 2][idx[j + 96]]; for (k = j; k < n; k++) { A[j + 95][k + 95] += k > 2 ? r[j][k] : A[k + 97][k + 96]; s = r[j - 2][k - 1]; } }",
+    "a temporary under a loop that runs once": "for (long i = 1; i >= 0; i -= 2) { T v = s + p[i]; for (j = 0; j < m; j++) p[j] -= p[j + n]; for (j = 0; j < n; j++) p[j - 1] = v + p[j]; }",
+    "a scratch row in a single tile": "for (i = 0; i <= 1; i++) { for (j = 0; j < MIN(n, i + 3); j++) w[j + 96] = x[i + 97] + C[i + 94][j + 94]; for (j = 0; j < MIN(n, i + 3); j++) C[i + 96][j + 96] = w[j + 96]; }",
+    "a bound in pieces at the entry": "for (i = 0; i <= (n + m) / 2; i += 2) for (j = i; j < n; j += 3) { C[i + 96][j + 96] = r[i / 2][j]; for (k = m / 2; k < (n + m) / 2; k++) r[k + 1][k] = y[k + 95]; y[96] += C[j + n + 96][n + 95 - i]; }",
     "skewed tiles of a domain in pieces": "for (unsigned char i = n; i-- > 0;) if (i == 0 || i == m - 1) for (long j = -2; j <= m; j++) { if (j > 0 && y[j + 94] > y[j + 95]) x[j + 96] = u; else t = y[j + 96] > t ? y[j + 96] : t; } else x[i + 94] -= s + y[i / 2 + 96];",
 }  # fmt: skip
 
