@@ -11,7 +11,8 @@ from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import Offload
 from polygen.schedule.problem import Plan, Problem
-from polygen.schedule.targets.mesh_kernel import NotOffloadable, offload
+from polygen.schedule.targets.mesh_kernel import offload
+from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.schedule.transform.temporaries import allocate
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Array

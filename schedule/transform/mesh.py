@@ -12,6 +12,15 @@ from polygen.schedule.tree import Loop, Node
 from polygen.scop.model.scop import Statement
 
 
+class NotOffloadable(Exception):
+    """The argument says why."""
+
+
+def active_iterations(loops: Sequence[Loop], statements: Sequence[Statement]) -> isl.Set:
+    """The values of some loops at which any core has work."""
+    return sets.united(tree.placement(loops, statement).range() for statement in statements)
+
+
 @dataclass(frozen=True)
 class _Axis:
     loop: Loop
@@ -33,6 +42,7 @@ class MeshMap:
 
     def __init__(self, side: int, loops: Sequence[Loop], sizes: Sequence[int], depth: int) -> None:
         row, column = sets.parameter(ROW), sets.parameter(COLUMN)
+        self.side = side
         self.cores = sets.between(row, 0, side - 1).intersect(sets.between(column, 0, side - 1))
         self._depth = depth  # of the first loop over rounds
         if len(loops) == 1:

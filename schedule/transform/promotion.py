@@ -5,6 +5,7 @@ maps the values of the loops above a node to the elements touched below it, and 
 fixed size with an origin that moves with those loops.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,10 @@ def span_of(elements: isl.Map, dimension: int) -> Span | None:
 def box_of(elements: isl.Map) -> list[Span] | None:
     spans = [span_of(elements, dimension) for dimension in range(elements.dim(sets.OUT))]
     return [span for span in spans if span] if all(spans) else None
+
+
+def volume(box: Sequence[Span]) -> int:
+    return math.prod(span.size for span in box)
 
 
 def new_buffer(node: Node, array: Array, suffix: str, rank: int, scalar: Scalar | None = None) -> Array:

@@ -4,12 +4,9 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.marks import Action, Buffer
+from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.scop.model.expr import Array, Index, Op, element, number
 from polygen.scop.model.types import LONG
-
-
-class NotContiguous(Exception):
-    """The rows of a footprint have holes, which must not be touched."""
 
 
 def transfer(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channel: isl.PwAff, *, exact: bool) -> Action:
@@ -25,7 +22,7 @@ def transfer(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channel
         if _box(blocks.get_space(), first, last).is_subset(blocks) or (block_rank == 1 and not exact):
             break
     else:
-        raise NotContiguous
+        raise NotOffloadable(f"it updates '{array.label}' with gaps, which DMA would overwrite")
     space, depth = domain.get_space(), elements.dim(sets.IN)
     loops = sets.coordinates(space)[:depth]
     memory = element(array, [*sets.coordinates(space)[depth:], *first])

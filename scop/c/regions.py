@@ -74,7 +74,8 @@ def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
     function = unit.outline.function_at(opening.position)
     try:
         if function is None:
-            raise Unsupported("the region is not inside a function", span, "region-shape", "move it into one")
+            advice = "move it into one; if it is in one, check that the file compiles with these -I and -D options"
+            raise Unsupported("the region is not inside a function", span, "region-shape", advice)
         if unit.tokens.segment_of(function.tokens.start) is opening.segment:
             advice = "run polygen on the file that holds the region"
             raise Unsupported("the region is in an included file or a macro", span, "region-shape", advice)

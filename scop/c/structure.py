@@ -1,6 +1,7 @@
 """The outline of a file: its functions, and how their statements nest. Expressions stay tokens."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,6 +50,10 @@ class Function:
     @cached_property
     def _read(self) -> tuple[Scope, list[Declaration], Outline]:
         tokens = self.declaration.scope.tokens
+        counts = Counter(tokens.texts[self.tokens.start : self.tokens.stop])
+        if any(counts[opening] != counts[closing] for opening, closing in ("{}", "()", "[]")):
+            message, span = "this function's brackets do not match", tokens.span(self.declaration.position)
+            raise Unsupported(message, span, "syntax", "check that a C compiler accepts the file")
         scope = Scope(tokens, self.declaration.scope)
         signature = self.declaration.type
         parts = list(tokens.split(";", self._old_style_parameters))

@@ -69,14 +69,15 @@ def test_pragmas_that_the_compiler_would_not_see_are_not_regions(translate):
     assert [warning.code for warning in translated.warnings] == ["no-region"]
 
 
-@pytest.mark.parametrize("cut", range(40, 200, 23))
-def test_a_truncated_file_never_crashes(translate, cut):
-    text = f"struct s {{ int a[3]; }}; void f(int n, double *x, double *y) {{\n#pragma scop\n{LOOP} do {{ if (n) {LOOP} }} while (0);"
+WHOLE = f"struct s {{ int a[3]; }}; void f(int n, double *x, double *y) {{ {LOOP} do {{ if (n) {LOOP} else; }} while (0); }}"
 
-    translated = translate(
-        f"{text[:cut]}\n#pragma scop\n#pragma endscop\n".replace("#pragma scop\n", "", cut > 75), autodetect=True
-    )
-    assert all(region["status"] == "optimized" or region["reason"] for region in translated.regions)
+
+@pytest.mark.parametrize("length", range(10, len(WHOLE), 9))
+def test_a_truncated_file_keeps_its_text(translate, length):
+    translated = translate(WHOLE[:length], autodetect=True)
+
+    assert translated.regions == []
+    assert translated.code == WHOLE[:length]
 
 
 def test_translating_the_output_again_is_harmless(translate, tmp_path):
