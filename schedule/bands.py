@@ -108,7 +108,7 @@ def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band
             constraints = isl.ScheduleConstraints.on_domain(domain_of(band.statements)).set_context(context)
             root = constraints.set_validity(own).set_proximity(own).set_coincidence(own).compute_schedule().get_root()
             proposed = _read(root.child(0), band.statements)
-    except (OverBudget, isl.Error):  # isl also reports "unable to carry dependences" as an error
+    except OverBudget:
         return band
     is_better = len(proposed) == 1 and len(proposed[0].loops) > len(band.loops)
     return proposed[0] if is_better else band

@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 
 class OverBudget(Exception):
-    """isl ran out of operations."""
+    """A step ran out of operations or of time."""
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def exclusive() -> Iterator[None]:
 
 @contextmanager
 def budget(operations: int) -> Iterator[None]:
-    """Raise `OverBudget` if the block takes more isl operations; about 6 million run in a second.
+    """Raise `OverBudget` if the block takes more isl operations, or isl gives up. About 6 million run in a second.
 
     Counting operations, not time, keeps the output the same on every machine. Budgets do not nest.
     """
@@ -52,7 +52,7 @@ def budget(operations: int) -> Iterator[None]:
         yield
     except Exception as error:
         # Once exhausted, isl fails in many ways, some as a bare None. Ask it rather than the message.
-        if _exhausted():
+        if isinstance(error, isl.Error) or _exhausted():
             raise OverBudget from error
         raise
     else:

@@ -1,15 +1,19 @@
 """Exact dependences: each access depends on the nearest ones that it conflicts with, not on all of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.context import OverBudget, budget
 from polygen.common.graphs import ordered_components
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
+
+# In isl operations, for one array. Real kernels take a small part of this; past it, dependences are over-approximated.
+FLOW_BUDGET = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -48,11 +52,33 @@ def dependences_of(scop: Scop) -> Dependences:
         accesses = Accesses.of(scop, array)
         if accesses.writes.is_empty():
             continue
-        true = nearest(scop, accesses.reads, accesses.writes, accesses.certain_writes)
-        false = nearest(scop, accesses.writes, accesses.writes.union(accesses.reads), accesses.certain_writes)
-        flow[array] = true.get_may_dependence().coalesce()
-        by_array[array] = flow[array].union(false.get_may_dependence()).coalesce()
+        try:
+            with budget(FLOW_BUDGET):
+                flow[array], by_array[array] = _exact(scop, accesses)
+        except OverBudget:
+            flow[array], by_array[array] = _conservative(scop, array)
     return Dependences(flow, by_array)
+
+
+def _exact(scop: Scop, accesses: Accesses) -> tuple[isl.UnionMap, isl.UnionMap]:
+    true = nearest(scop, accesses.reads, accesses.writes, accesses.certain_writes).get_may_dependence().coalesce()
+    false = nearest(scop, accesses.writes, accesses.writes.union(accesses.reads), accesses.certain_writes)
+    return true, true.union(false.get_may_dependence()).coalesce()
+
+
+def _conservative(scop: Scop, array: Array) -> tuple[isl.UnionMap, isl.UnionMap]:
+    """Every ordered pair that may touch one element, judged by the hulls of the statements' accesses."""
+
+    def hulls(relations: Iterable[dict[Array, isl.Map]]) -> isl.UnionMap:
+        return sets.union_map(
+            isl.Map.from_basic_map(r[array].remove_divs().simple_hull()) for r in relations if array in r
+        )
+
+    reads, writes = hulls(s.reads for s in scop.statements), hulls(s.writes for s in scop.statements)
+    times = scop.original_schedule.get_map()
+    before = times.lex_lt_union_map(times)
+    true = writes.apply_range(reads.reverse()).intersect(before)
+    return true, true.union(reads.union(writes).apply_range(writes.reverse()).intersect(before)).coalesce()
 
 
 def nearest(scop: Scop, sinks: isl.UnionMap, sources: isl.UnionMap, kills: isl.UnionMap) -> isl.UnionFlow:

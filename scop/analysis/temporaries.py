@@ -7,12 +7,23 @@ after the nest, the instance that would have written an element last also stores
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.analysis.dependences import Accesses, Dependences, among, carries, components, nearest, tied
+from polygen.common.context import OverBudget, budget
+from polygen.scop.analysis.dependences import (
+    FLOW_BUDGET,
+    Accesses,
+    Dependences,
+    among,
+    carries,
+    components,
+    nearest,
+    tied,
+)
 from polygen.scop.analysis.reductions import reduction_operator
 from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, guarded, key, rewrite
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
@@ -54,7 +65,10 @@ class _Web:
 
 def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
     """Returns `scop` itself if nothing is worth expanding."""
-    webs = [web for array in dependences.by_array for web in _webs(scop, array, dependences)]
+    webs: list[_Web] = []
+    for array in dependences.by_array:
+        with suppress(OverBudget), budget(FLOW_BUDGET):
+            webs += list(_webs(scop, array))
     statements = dict(scop.by_name)
     expanded = 0
     for web in webs:
@@ -83,7 +97,7 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
     return replace(scop, statements=tuple(statements.values())) if expanded else scop
 
 
-def _webs(scop: Scop, array: Array, dependences: Dependences) -> Iterator[_Web]:
+def _webs(scop: Scop, array: Array) -> Iterator[_Web]:
     users = [statement for statement in scop.statements if array in statement.arrays]
     accesses = Accesses.of(scop, array)
     is_reused = not accesses.writes.is_injective()

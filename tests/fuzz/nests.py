@@ -168,7 +168,8 @@ class _Writer:
 
     def contraction(self):
         """Variations on a matrix product, which random statements would hardly ever form."""
-        target, left, right = self._draw(st.permutations(["C", "A", "B", "f", "r"]))[:3]
+        self.element = self.pick("double", "float", self.element)
+        target, left, right = self._draw(st.permutations(["C", "A", "B", "r" if self.rarely(4) else "f"]))[:3]
         c, a, b = (
             self.place(name, *(pair[::-1] if self.rarely(3) else pair))
             for name, pair in ((target, ("i", "j")), (left, ("i", "k")), (right, ("k", self.pick("j", "j + 1"))))
@@ -208,8 +209,9 @@ class _Writer:
 @st.composite
 def cases(draw):
     writer = _Writer(draw)
-    shape = writer.pick(*[writer.statements] * 6, writer.contraction, writer.scratch_row)
-    return Case(writer.element, "\n".join(shape()))
+    shape = writer.pick(*[writer.statements] * 6, writer.contraction, writer.contraction, writer.scratch_row)
+    lines = shape()
+    return Case(writer.element, "\n".join(lines))
 
 
 configs = st.fixed_dictionaries(

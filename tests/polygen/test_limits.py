@@ -108,3 +108,19 @@ def test_the_time_limit_interrupts_native_code():
 def test_a_file_past_the_size_limit_is_refused(translate):
     with pytest.raises(PolygenError, match="larger than"):
         translate(b"\n" * (MAX_INPUT_BYTES + 1))
+
+
+@pytest.mark.parametrize(
+    ("body", "is_parallel"),
+    [
+        ("for (int i = 1; i < n; i++) for (int j = 0; j < m; j++) A[i][j] += A[i - 1][j];", True),
+        ("for (int i = 0; i < n; i++) { double s = 0; for (int j = 0; j < m; j++) s += A[i][j]; x[i] = s; }", False),
+    ],
+)
+def test_past_the_dataflow_budget_dependences_are_conservative(translate, monkeypatch, body, is_parallel):
+    monkeypatch.setattr("polygen.scop.analysis.dependences.FLOW_BUDGET", 1)
+    monkeypatch.setattr("polygen.scop.analysis.temporaries.FLOW_BUDGET", 1)
+    translated = translate(program(body), config={"tile": 2, "tile_inner": 3})
+
+    assert translated.nest["parallel"] == is_parallel
+    translated.check(SIZES)
