@@ -78,6 +78,12 @@ def find_contraction(band: Band, parallel: int) -> Contraction | None:
     return None
 
 
+def alike(found: dict[Band, Contraction | None]) -> dict[Band, Contraction]:
+    """The contractions that can share their tiles with the first: the same rows and lanes, of the same type."""
+    kinds = {band: (own.positions[:2], own.target.type) for band, own in found.items() if own}
+    return {band: own for band, own in found.items() if own and kinds[band] == next(iter(kinds.values()))}
+
+
 def _level_of(loop: isl.PwAff) -> int | None:
     counters = sets.coordinates(loop.get_domain_space())
     return next((level for level, counter in enumerate(counters) if loop.is_equal(counter)), None)

@@ -17,7 +17,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
-from polygen.schedule.contraction import find_contraction, register_shape
+from polygen.schedule.contraction import alike, find_contraction, register_shape
 from polygen.schedule.fusion import Group
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import Action, Buffer, Offload, Storage
@@ -99,11 +99,8 @@ class _Kernel:
         self.temporaries: set[Array] = set()
 
         found = {part: find_contraction(part, group.shared) for part in group.parts}
-        usable = {part: own for part, own in found.items() if own and fits_local_tile(own)}
-        leader = next(iter(usable.values()), None)
-        self._tiled = {
-            part: own for part, own in usable.items() if leader and own.positions[:2] == leader.positions[:2]
-        }
+        self._tiled = alike({part: own for part, own in found.items() if own and fits_local_tile(own)})
+        leader = next(iter(self._tiled.values()), None)
         tile = [sizes.rows, sizes.columns]
         if leader:
             positions = list(leader.positions[:2])

@@ -16,7 +16,7 @@ import islpy as isl
 
 from polygen.schedule import tree
 from polygen.schedule.bands import Band, left_by
-from polygen.schedule.contraction import Contraction, find_contraction, register_shape
+from polygen.schedule.contraction import Contraction, alike, find_contraction, register_shape
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
 from polygen.schedule.marks import Parallel, Reduction, Simd, Tile
@@ -96,42 +96,38 @@ class _Strategy:
         return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)
 
     def _shared_tiles(self, leaf: Node, group: Group, around: _Around, reductions: tuple[Reduction, ...]) -> Node:
-        found = {part: find_contraction(part.flattened(), group.shared) for part in group.parts}
-        leader = next((contraction for contraction in found.values() if contraction), None)
-        deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
-        blocking = self._blocking(leader) if leader else None
-        if leader and blocking:
+        contractions = alike({part: find_contraction(part.flattened(), group.shared) for part in group.parts})
+        leader = next(iter(contractions.values()), None)
+        if leader:
+            blocking = self._blocking(leader)
             sizes = [1] * group.shared
             sizes[leader.positions[0]], sizes[leader.positions[1]] = self._row_tile(blocking), blocking.columns
         else:
-            sizes = self._tile_sizes(deepest, around)[: group.shared]
-        tiles = [tree.tiles_of(loop, size) for loop, size in zip(group.loops, sizes, strict=True)]
-        inside = replace(around, is_threaded=True)
+            deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
+            sizes = self._tile_sizes(deepest, around)
+        tiles = [tree.tiles_of(loop, size) for loop, size in zip(group.loops, sizes, strict=False)]
 
-        def part_at(at: Node, part: Band) -> Node:
-            own = found[part]
-            if (
-                own
-                and leader
-                and blocking
-                and (own.positions[:2], own.target.type) == (leader.positions[:2], leader.target.type)
-            ):
-                return tree.below_band(
-                    at, part.flattened().loops[group.shared : -1], lambda below: pack_and_block(below, own, blocking)
-                )
-            own_sizes = self._tile_sizes(part, around)
-            rest = [tree.tiles_of(loop, size) for loop, size in zip(part.loops, own_sizes, strict=True)][group.shared :]
-            is_streaming = len(part.parallel_loops(around.dependences)) == len(part.loops) and len(rest) == 1
-            return tree.below_band(at, [] if is_streaming else rest, lambda below: self._points(below, part, inside))
+        def one_part(at: Node, part: Band) -> Node:
+            if part not in contractions:
+                return self._own_tiles(at, part, group.shared, replace(around, is_threaded=True))
+            outer = part.flattened().loops[group.shared : -1]
+            return tree.below_band(at, outer, lambda below: pack_and_block(below, contractions[part], blocking))
 
         def parts(at: Node) -> Node:
-            return tree.in_sequence(at, group.parts, lambda part: part.statements, part_at)
+            return tree.in_sequence(at, group.parts, lambda part: part.statements, one_part)
 
         if around.is_threaded:
             return tree.below_band(leaf, tiles, parts)
         is_balanced = not leader and all(statement.domain.is_box() for statement in group.statements)
         node = privatize_reductions(leaf, group.statements, reductions)
         return tree.up_to(self._threads(node, tiles, Parallel(is_balanced, reductions), parts), leaf)
+
+    def _own_tiles(self, leaf: Node, band: Band, shared: int, around: _Around) -> Node:
+        """Tile the loops after the first `shared`, unless that would only cut short a stream with no reuse."""
+        sizes = self._tile_sizes(band, around)
+        tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)][shared:]
+        is_stream = len(band.parallel_loops(around.dependences)) == len(band.loops) and len(tiles) == 1
+        return tree.below_band(leaf, [] if is_stream else tiles, lambda at: self._points(at, band, around))
 
     def _points(self, leaf: Node, band: Band, around: _Around) -> Node:
         """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""

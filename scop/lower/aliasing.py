@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
-from itertools import combinations, pairwise, permutations
+from itertools import combinations, pairwise, permutations, product
 
 import islpy as isl
 
@@ -31,29 +31,22 @@ class Aliasing:
             self._check_pointer_loads(storage)
             self._check_layout(storage)
         stores = [storage for storage in self._arrays.all if not storage.array.is_temporary]
-        avoided: dict[Extent, list[Extent]] = {}
-        scanned = {
-            part: storage
-            for storage in stores
-            if storage.array.pointer_rank and storage.is_written
-            for part in self._parts(storage)
-        }
+        written_rows = [storage for storage in stores if storage.array.pointer_rank and storage.is_written]
+        # For each extent that needs a loop, the others that it must miss. Written rows are also sorted, with all
+        # other scanned extents, which settles the pairs in which both need a loop.
+        scans: dict[Extent, list[Extent]] = {part: [] for storage in written_rows for part in self._parts(storage)}
+        written = set(scans)
         for a, b in combinations(stores, 2):
             if (a.is_written or b.is_written) and self._may_overlap(a, b):
-                for pair in ((x, y) for x in self._parts(a) for y in self._parts(b)):
-                    loops = [
-                        (part, owner) for part, owner in zip(pair, (a, b), strict=True) if not part.when.is_params()
-                    ]
-                    scanned |= dict(loops)
-                    if not loops:
+                for pair in product(self._parts(a), self._parts(b)):
+                    fixed = [part for part in pair if part.when.is_params()]
+                    if len(fixed) == 2:
                         self._checks.disjoint.append(pair)
-                    elif len(loops) == 1:
-                        avoided.setdefault(loops[0][0], []).append(pair[pair[0] is loops[0][0]])
-                    elif not any(owner.array.pointer_rank and owner.is_written for owner in (a, b)):
+                    elif not fixed and not written.intersection(pair):
                         self._refuse_unbounded(a if a.is_written else b)
-        for part, owner in scanned.items():
-            is_written = bool(owner.array.pointer_rank) and owner.is_written
-            self._checks.scans.append(Scan(part, is_written, tuple(avoided.get(part, ()))))
+                    for part in (part for part in pair if part not in fixed):
+                        scans.setdefault(part, []).extend(fixed)
+        self._checks.scans += [Scan(part, part in written, tuple(avoids)) for part, avoids in scans.items()]
 
     def _check_pointer_loads(self, storage: Storage) -> None:
         """Tests, and offloading, load row pointers whatever the data says."""
