@@ -32,9 +32,8 @@ def build_commands(source: Path, program: Path, target: str, extra: Sequence[str
                 "-lm",
             ]
         ]
-    others, flags, linked = _sorted_arguments(extra)
-    sides = [(path, ["-mhost"]) for path in (source, *others)]
-    sides.append((companion_path(source, SLAVE_SUFFIX), ["-mslave", "-msimd"]))
+    host, device, flags, linked = _sorted_arguments(source, extra)
+    sides = [(path, ["-mhost"]) for path in host] + [(path, ["-mslave", "-msimd"]) for path in device]
     made = [operand(objects / f"{path.stem}.o") for path, _ in sides]
     # Register tiles compute on padding, so floating-point exceptions must not trap: hence -mieee.
     commands = [
@@ -53,9 +52,9 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
     with tempfile.TemporaryDirectory() as scratch:
         try:
             if simulate and target != "openmp":
-                others, flags, linked = _sorted_arguments(extra)
+                host, device, flags, linked = _sorted_arguments(source, extra)
                 build_athread(
-                    [source, *others], needed[1:], program,
+                    host, device, program,
                     compiler=c_compiler(), compile_flags=flags, link_flags=linked, scratch=Path(scratch),
                 )  # fmt: skip
                 return
@@ -73,9 +72,9 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
             raise PolygenError(f"cannot build {source}: {error}", code="build") from None
 
 
-def _sorted_arguments(extra: Sequence[str]) -> tuple[list[Path], list[str], list[str]]:
-    """More C files, flags for compiling, and what is only for linking."""
-    sources, flags, linked = [], [], []
+def _sorted_arguments(source: Path, extra: Sequence[str]) -> tuple[list[Path], list[Path], list[str], list[str]]:
+    """C files for the host and for the device, flags for compiling, and what is only for linking."""
+    host, device, flags, linked = [source], [companion_path(source, SLAVE_SUFFIX)], [], []
     words = iter(extra)
     for word in words:
         group = [word, next(words, "")] if word in _OPTIONS_WITH_VALUE else [word]
@@ -84,8 +83,8 @@ def _sorted_arguments(extra: Sequence[str]) -> tuple[list[Path], list[str], list
         elif word.startswith("-"):
             flags += group
         else:
-            sources.append(Path(word))
-    return sources, flags, linked
+            (device if word.endswith(SLAVE_SUFFIX) else host).append(Path(word))
+    return host, list(dict.fromkeys(device)), flags, linked
 
 
 def operand(path: Path) -> str:

@@ -50,6 +50,20 @@ def test_sunway_writes_two_files_that_build_for_the_simulator(polygen, tmp_path)
     assert (without_toolchain.returncode, "--simulate" in without_toolchain.stderr) == (1, True)
 
 
+def test_two_translated_files_link_into_one_sunway_program(polygen, tmp_path):
+    loop = "#pragma scop\nfor (int i = 0; i < 5; i++) v[i] += 2;\n#pragma endscop\n"
+    (tmp_path / "a.c").write_text(
+        f"void b(int *);\nint main(void) {{ int v[5] = {{0}};\n{loop}b(v); return v[4] != 4; }}"
+    )
+    (tmp_path / "b.c").write_text(f"void b(int *v) {{\n{loop}}}")
+    for name in "ab":
+        polygen(f"{name}.c", "-o", f"{name}2.c", "--target", "sw26010pro", "--always-transform")
+
+    polygen("build", "a2.c", "-o", "both", "--target", "sw26010pro", "--simulate", "--", "b2.c", "b2_slave.c")
+    run([tmp_path / "both"], POLYGEN_SIM_STATS=str(tmp_path / "totals.json"))
+    assert json.loads((tmp_path / "totals.json").read_text())["launches"] == 2
+
+
 def test_output_is_the_same_every_time(polygen, tmp_path):
     for name in ("a.c", "b.c"):
         polygen("gemm.c", "-o", name, "--target", "sw26010pro")
