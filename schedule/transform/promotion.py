@@ -57,6 +57,8 @@ def is_safe_to_copy(statements: Iterable[Statement], everywhere: Iterable[Statem
 
 def span_of(elements: isl.Map, dimension: int) -> Span | None:
     """The smallest constant extent of one dimension, trying each of its lower bounds as the origin."""
+    if elements.is_empty():  # the array is named only in branches that are never taken
+        return Span(sets.constant(0, elements.get_space().domain()), 1)
     last = elements.dim(sets.OUT) - dimension - 1
     values = elements.project_out(sets.OUT, dimension + 1, last).project_out(sets.OUT, 0, dimension)
     values = values.reset_tuple_id(sets.OUT).detect_equalities().remove_divs()

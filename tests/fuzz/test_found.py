@@ -13,6 +13,7 @@ FOUND = {
     "a scratch row in a single tile": "for (i = 0; i <= 1; i++) { for (j = 0; j < MIN(n, i + 3); j++) w[j + 96] = x[i + 97] + C[i + 94][j + 94]; for (j = 0; j < MIN(n, i + 3); j++) C[i + 96][j + 96] = w[j + 96]; }",
     "a bound in pieces at the entry": "for (i = 0; i <= (n + m) / 2; i += 2) for (j = i; j < n; j += 3) { C[i + 96][j + 96] = r[i / 2][j]; for (k = m / 2; k < (n + m) / 2; k++) r[k + 1][k] = y[k + 95]; y[96] += C[j + n + 96][n + 95 - i]; }",
     "dataflow that isl cannot finish": "for (i = m; i >= 0; i--) { p[i] = p[i + 1]; for (int j = i; j >= 1; j -= 2) { T v = p[0]; for (int k = 5; k >= 0; k -= 2) { p[k] = s + C[j + 97][i + 96]; if (k > 2) p[k] += p[k]; if (p[j - 1] > C[k + 97][2 * j + 96]) p[k + j] = C[j + 95][k + 96]; else u += C[j + 95][i + 95]; } } }",
+    "an array in a branch that is never taken": "for (i = 1; i < n; i++) y[i + 96] += i != i + 1 ? s : q[i - 1];",
     "skewed tiles of a domain in pieces": "for (unsigned char i = n; i-- > 0;) if (i == 0 || i == m - 1) for (long j = -2; j <= m; j++) { if (j > 0 && y[j + 94] > y[j + 95]) x[j + 96] = u; else t = y[j + 96] > t ? y[j + 96] : t; } else x[i + 94] -= s + y[i / 2 + 96];",
 }  # fmt: skip
 
