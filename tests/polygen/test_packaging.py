@@ -13,7 +13,7 @@ FOLDERS = ["polygen", "scop", "schedule", "codegen", "templates"]
 def test_the_wheel_is_complete_and_runs_the_main_job(tmp_path):
     tree = tmp_path / "tree"
     for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, tree / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / folder, tree / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, tree)
     files = [path.relative_to(tree) for folder in FOLDERS for path in (tree / folder).rglob("*") if path.is_file()]
