@@ -34,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as in `polygen ... | head`
+        return 141
 
 
 def _parser(name: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
