@@ -60,18 +60,18 @@ class Heap:
         """Statements for before the nest, the test that now also covers allocation, and statements for after."""
         if not self._parts:
             return [], test, []
-        lines, end, estimates = list(self._sizes), syntax.FALSE, []
+        lines, end = list(self._sizes), syntax.FALSE
         for part, size in self._parts.items():
             if not part[0].bytes:
                 capped = syntax.cast("long", syntax.call(self._scope.helper("min"), [size, Text(f"{_MOST_BYTES}.0")]))
                 lines.append(
                     f"const long {self._bytes(part)} = ({capped} + {_ALIGNMENT}) / {_ALIGNMENT} * {_ALIGNMENT};"
                 )
-                estimates.append(part)
             start = Text(self._names.of(("start", part), ""))
             lines.append(f"const long {start} = {end};")
             end = syntax.total([start, syntax.product([threads if part[1] else syntax.TRUE, self._bytes(part)])])
-        fits = syntax.binary("<=", end, syntax.integer(_MOST_BYTES)) if estimates else syntax.TRUE
+        is_fixed = all(buffer.bytes for buffer, _ in self._parts)
+        fits = syntax.TRUE if is_fixed else syntax.binary("<=", end, syntax.integer(_MOST_BYTES))
         memory, aligned = self._names.fixed("memory"), self._names.fixed("aligned")
         allocation = Text(f"__builtin_calloc({end} + {_ALIGNMENT}, 1)")
         wanted = syntax.all_of([test, fits])

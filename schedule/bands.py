@@ -9,7 +9,7 @@ from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.sets import kind_of
 from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loops_of
-from polygen.scop.analysis.dependences import among, backward, carries, components, tied
+from polygen.scop.analysis.dependences import among, backward, carries, components, left_by
 from polygen.scop.model.scop import Statement, domain_of, source_loop
 
 SCHEDULER_BUDGET = 12_000_000
@@ -64,13 +64,6 @@ class Band:
     @property
     def has_inner_loops(self) -> bool:
         return any(band.loops or band.has_inner_loops for band in self.inner)
-
-
-def left_by(loops: Sequence[Loop], dependences: isl.UnionMap) -> isl.UnionMap:
-    """The dependences that some loops leave for what is inside them."""
-    for loop in loops:
-        dependences = tied(dependences, loop)
-    return dependences
 
 
 def as_written(statements: Sequence[Statement], dependences: isl.UnionMap, level: int = 0) -> list[Band]:

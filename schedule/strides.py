@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule.bands import left_by
 from polygen.schedule.tree import Loop, loop_for
-from polygen.scop.analysis.dependences import among, carries
+from polygen.scop.analysis.dependences import among, carries, left_by
 from polygen.scop.model.expr import Access, Index
 from polygen.scop.model.scop import Statement, domain_of
 

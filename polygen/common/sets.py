@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from enum import Enum
 from functools import reduce
-from typing import cast
+from typing import TypeVar, cast
 
 import islpy as isl
 
 from polygen.common.context import CONTEXT
+
+_SetOrMap = TypeVar("_SetOrMap", isl.Set, isl.Map)
 
 PARAM = isl.dim_type.param
 IN = isl.dim_type.in_
@@ -160,6 +162,6 @@ def union_map(parts: Iterable[isl.Map | isl.UnionMap]) -> isl.UnionMap:
     return reduce(lambda a, b: a.union(b), parts, isl.UnionMap.empty(ALWAYS.get_space()))
 
 
-def united(parts: Iterable[isl.Set]) -> isl.Set:
-    """The union of one or more sets of the same space."""
-    return reduce(isl.Set.union, parts).coalesce()
+def united(parts: Iterable[_SetOrMap]) -> _SetOrMap:
+    """The union of one or more sets, or maps, of the same space."""
+    return reduce(lambda a, b: a.union(b), parts).coalesce()

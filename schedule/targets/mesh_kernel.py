@@ -26,7 +26,7 @@ from polygen.schedule.strides import innermost
 from polygen.schedule.transform.local_memory import LocalMemory, TooLarge
 from polygen.schedule.transform.local_tile import fits_local_tile, local_register_tile
 from polygen.schedule.transform.mesh import MeshMap, NotOffloadable, active_iterations
-from polygen.schedule.transform.promotion import box_of, is_safe_to_copy, united, volume
+from polygen.schedule.transform.promotion import box_of, is_safe_to_copy, volume
 from polygen.schedule.transform.streaming import stream
 from polygen.schedule.transform.transfers import transfer
 from polygen.schedule.tree import Loop, Node
@@ -198,13 +198,15 @@ class _Kernel:
                 if array in s.writes
             ]
             elements = self._memory.footprint(loops, uses)
-            if elements is not None and not (elements.is_empty() or (stored and elements.is_subset(united(stored)))):
+            if elements is not None and not (
+                elements.is_empty() or (stored and elements.is_subset(sets.united(stored)))
+            ):
                 needed.append(elements)
             certain = self._memory.footprint(
                 loops, [(s, s.certain_writes[array]) for s in part.statements if array in s.certain_writes]
             )
             stored += [certain] if certain else []
-        return united(needed) if needed else None
+        return sets.united(needed) if needed else None
 
     def _part(self, leaf: Node, part: Band) -> Node:
         shared = self._group.shared

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import islpy as isl
 
 from polygen.schedule import tree
-from polygen.schedule.bands import Band, left_by
+from polygen.schedule.bands import Band
 from polygen.schedule.contraction import Contraction, alike, find_contraction, register_shape
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
@@ -26,7 +26,7 @@ from polygen.schedule.transform.packing import Blocking, pack_and_block
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_at
 from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.dependences import carries
+from polygen.scop.analysis.dependences import carries, left_by
 from polygen.scop.model.scop import Statement
 
 # Starting threads and testing for overlap cost a few microseconds, which this many instances repay.

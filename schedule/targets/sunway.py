@@ -6,7 +6,7 @@ from dataclasses import replace
 import islpy as isl
 
 from polygen.schedule import tree
-from polygen.schedule.bands import Band, left_by
+from polygen.schedule.bands import Band
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import Offload
@@ -15,6 +15,7 @@ from polygen.schedule.targets.mesh_kernel import offload
 from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.schedule.transform.temporaries import allocate
 from polygen.schedule.tree import Node
+from polygen.scop.analysis.dependences import left_by
 from polygen.scop.model.expr import Array
 
 # A spawn and join take tens of microseconds, in which the management core runs about this many instances.

@@ -10,7 +10,7 @@ from polygen.schedule import tree
 from polygen.schedule.marks import Buffer
 from polygen.schedule.transform.mesh import MeshMap
 from polygen.schedule.transform.multibuffer import slot_of
-from polygen.schedule.transform.promotion import Span, new_buffer, united
+from polygen.schedule.transform.promotion import Span, new_buffer
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement
@@ -31,7 +31,7 @@ class LocalMemory:
     def footprint(self, loops: Sequence[Loop], uses: Iterable[tuple[Statement, isl.Map]]) -> isl.Map | None:
         """From the values of `loops` to the elements that this core's instances use, or None if there is no use."""
         parts = [self.mesh.placement(loops, statement).reverse().apply_range(use) for statement, use in uses]
-        return united(parts) if parts else None
+        return sets.united(parts) if parts else None
 
     def touched(self, loops: Sequence[Loop], statements: Sequence[Statement], array: Array, *, padded: bool) -> isl.Map:
         """With `padded`, also what register tiles touch beyond the domain's edge."""

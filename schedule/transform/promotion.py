@@ -29,14 +29,7 @@ class Span(NamedTuple):
 
 def footprint(loops: Sequence[Loop], statements: Iterable[Statement], array: Array) -> isl.Map:
     parts = [tree.placement(loops, s).reverse().apply_range(s.touches(array)) for s in statements if array in s.arrays]
-    return united(parts)
-
-
-def united(parts: Sequence[isl.Map]) -> isl.Map:
-    total = parts[0]
-    for part in parts[1:]:
-        total = total.union(part)
-    return total.coalesce()
+    return sets.united(parts)
 
 
 def is_safe_to_copy(statements: Iterable[Statement], everywhere: Iterable[Statement], array: Array) -> bool:

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from polygen.schedule import tree
-from polygen.schedule.bands import left_by
 from polygen.schedule.marks import Reduction
 from polygen.schedule.problem import Problem
 from polygen.schedule.transform.promotion import footprint, is_safe_to_copy, keep_in_scalar
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.dependences import among, carries
+from polygen.scop.analysis.dependences import among, carries, left_by
 from polygen.scop.analysis.reductions import reduction_operator
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
 from polygen.scop.model.types import INT, unsigned_of

@@ -8,7 +8,7 @@ from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Parallel, Simd, Storage, Tile
-from polygen.schedule.transform.promotion import footprint, span_of, united
+from polygen.schedule.transform.promotion import footprint, span_of
 from polygen.schedule.tree import Kind, Node
 from polygen.scop.analysis.dependences import Dependences, carries
 from polygen.scop.model.expr import Array
@@ -55,7 +55,7 @@ def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
     elements = footprint(loops, users, array)
     if not all(effect.access.is_affine for user in users for effect in user.effects if effect.access.array is array):
         stores = [tree.placement(loops, s).reverse().apply_range(s.writes[array]) for s in users if array in s.writes]
-        elements = united(stores) if stores else elements.intersect_range(_origin_of(elements))
+        elements = sets.united(stores) if stores else elements.intersect_range(_origin_of(elements))
     sizes: list[int | isl.PwAff] = []
     origin = []
     for dimension in range(array.rank):
@@ -66,11 +66,8 @@ def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
             low, high = elements.range().dim_min(dimension).coalesce(), elements.range().dim_max(dimension)
             sizes.append(sets.shifted(high.sub(low), 1).union_max(sets.constant(1)).coalesce())
             origin.append(low.union_add(sets.constant(0).subtract_domain(low.domain())).coalesce())
-    sizes = (
-        []
-        if all(size == 1 for size in sizes if isinstance(size, int)) and all(isinstance(s, int) for s in sizes)
-        else sizes
-    )
+    if all(isinstance(size, int) and size == 1 for size in sizes):
+        sizes = []  # one element: a scalar
     local = Array.temporary(f"{array.name}_kept", array.label, array.element, len(sizes))
     return tree.insert_mark(node, Storage((Buffer(local, tuple(sizes), array, (), tuple(origin), tuple(loops)),)))
 

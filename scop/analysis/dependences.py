@@ -108,6 +108,13 @@ def tied(relation: isl.UnionMap, loop: isl.UnionPwAff) -> isl.UnionMap:
     return relation.eq_at_multi_union_pw_aff(isl.MultiUnionPwAff.from_union_pw_aff(loop))
 
 
+def left_by(loops: Iterable[isl.UnionPwAff], dependences: isl.UnionMap) -> isl.UnionMap:
+    """The dependences that some loops leave for what is inside them."""
+    for loop in loops:
+        dependences = tied(dependences, loop)
+    return dependences
+
+
 def forward(relation: isl.UnionMap, loop: isl.UnionPwAff) -> isl.UnionMap:
     return relation.lex_lt_at_multi_union_pw_aff(isl.MultiUnionPwAff.from_union_pw_aff(loop))
 

@@ -21,8 +21,8 @@ from polygen.scop.analysis.dependences import (
     among,
     carries,
     components,
+    left_by,
     nearest,
-    tied,
 )
 from polygen.scop.analysis.reductions import reduction_operator
 from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, guarded, key, rewrite
@@ -106,9 +106,7 @@ def _webs(scop: Scop, array: Array) -> Iterator[_Web]:
     # A store that data may skip keeps the old value, which is to say that it reads it.
     reads = accesses.reads.union(accesses.writes.subtract(accesses.certain_writes))
     found = nearest(scop, reads, accesses.writes, accesses.writes)
-    flow = found.get_may_dependence()
-    for level in range(array.private_depth):
-        flow = tied(flow, source_loop(users, level))
+    flow = left_by((source_loop(users, level) for level in range(array.private_depth)), found.get_may_dependence())
     live_in = sets.union_set([]) if array.is_temporary else found.get_may_no_source().domain()
     for members in components(users, flow.union(flow.reverse())):
         if live_in.intersect(domain_of(members)).is_empty():
@@ -139,9 +137,7 @@ def _would_be_parallel(
             not users or array.rank == 0
         ):
             continue
-        relation = among(relation, domain_of(users))
-        for outer in range(level):
-            relation = tied(relation, source_loop(users, outer))
+        relation = left_by((source_loop(users, outer) for outer in range(level)), among(relation, domain_of(users)))
         if carries(source_loop(users, level), relation):
             return False
     return True

@@ -85,13 +85,8 @@ class _Walker:
 def merged_relation(effects: list[Effect], statement: str, *, exact: bool) -> isl.Map:
     """The union of effects on one array. Unless `exact`, many neighbours widen to their bounding box."""
     if exact or len(effects) <= _MAX_DISTINCT_READS:
-        parts = [effect.relation(statement) for effect in effects]
-    else:
-        parts = _boxes(effects, statement)
-    result = parts[0]
-    for part in parts[1:]:
-        result = result.union(part)
-    return result.coalesce()
+        return sets.united(effect.relation(statement) for effect in effects)
+    return sets.united(_boxes(effects, statement))
 
 
 def _boxes(effects: list[Effect], statement: str) -> list[isl.Map]:

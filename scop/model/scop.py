@@ -59,8 +59,7 @@ class Statement:
 
     def touches(self, array: Array) -> isl.Map:
         """Everything that an instance may read or write of one of its arrays."""
-        parts = [relations[array] for relations in (self.reads, self.writes) if array in relations]
-        return parts[0].union(parts[-1]).coalesce()
+        return sets.united(relations[array] for relations in (self.reads, self.writes) if array in relations)
 
     def _relations(self, wanted: Callable[[Effect], bool], *, exact: bool) -> dict[Array, isl.Map]:
         by_array: dict[Array, list[Effect]] = {}
