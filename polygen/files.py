@@ -48,4 +48,7 @@ def write_all(files: Mapping[Path, bytes]) -> None:
 
 
 def is_same_file(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else os.path.realpath(a) == os.path.realpath(b)
+    try:
+        return a.samefile(b)
+    except OSError:  # one is still to be written, or is no path at all, such as a long compiler option
+        return os.path.realpath(a) == os.path.realpath(b)

@@ -50,6 +50,13 @@ def test_sunway_writes_two_files_that_build_for_the_simulator(polygen, tmp_path)
     assert (without_toolchain.returncode, "--simulate" in without_toolchain.stderr) == (1, True)
 
 
+def test_a_compiler_argument_may_be_longer_than_a_file_name(polygen, tmp_path):
+    done = polygen("build", "gemm.c", "-o", "gemm", "--", "-DUNUSED=" + "1" * 300)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert run([tmp_path / "gemm", 3, 4, 5]).startswith("3 x 4 x 5")
+
+
 def test_two_translated_files_link_into_one_sunway_program(polygen, tmp_path):
     loop = "#pragma scop\nfor (int i = 0; i < 5; i++) v[i] += 2;\n#pragma endscop\n"
     (tmp_path / "a.c").write_text(
