@@ -113,6 +113,11 @@ class KernelRecord(BaseModel):
     results: list[Result] = []
     openblas: list[LibraryResult] = []
 
+    @property
+    def intensity(self) -> float:
+        """Operations for each byte, if every array crossed the memory bus once."""
+        return self.operations / self.array_bytes
+
     def result(self, tool: str, mode: Mode) -> Result | None:
         return next((result for result in self.results if (result.tool, result.mode) == (tool, mode)), None)
 

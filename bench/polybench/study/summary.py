@@ -29,6 +29,10 @@ class Column:
         results = filter(None, (kernel.result(variant.tool, variant.mode) for variant in self.variants))
         return min(results, key=lambda result: (result.status != "ok", result.seconds or 0), default=None)
 
+    def seconds(self, kernel: KernelRecord) -> float | None:
+        result = self.result(kernel)
+        return result.seconds if result else None
+
 
 @dataclass(frozen=True)
 class Group:
@@ -100,6 +104,16 @@ class Summary:
 
     def with_mode(self, mode: Mode) -> list[tuple[KernelRecord, Result]]:
         return [(kernel, found) for kernel in self.survey.kernels for found in kernel.results if found.mode == mode]
+
+    def on_roofline(self) -> list[KernelRecord]:
+        return [kernel for kernel in self.rated if gflops(kernel, self.baseline_seconds(kernel))]
+
+    def counters(self) -> list[str]:
+        results = (result for kernel in self.survey.kernels for result in kernel.results)
+        return list(dict.fromkeys(name for result in results for name in result.counters))
+
+    def simulated_totals(self) -> list[str]:
+        return list(dict.fromkeys(name for _, result in self.with_mode("simulated") for name in result.simulated))
 
 
 def gflops(kernel: KernelRecord, seconds: float | None) -> float | None:

@@ -117,7 +117,7 @@ def _speedups(summary: Summary, mode: Mode, columns: Sequence[Column]) -> Table:
 
 def _simulated(summary: Summary) -> Table:
     results = summary.with_mode("simulated")
-    totals = list(dict.fromkeys(name for _, result in results for name in result.simulated))
+    totals = summary.simulated_totals()
     table = _table("Simulated: times are modelled, not measured", ["kernel", "tool", "result", *totals])
     for kernel, result in results:
         figures = (wording.total(result.simulated.get(name)) for name in totals)
