@@ -1,6 +1,5 @@
 """Progress on standard error, and the tables on standard output."""
 
-import shutil
 from collections.abc import Sequence
 from typing import Self
 
@@ -70,8 +69,7 @@ def show(survey: Survey) -> None:
     if summary.with_mode("simulated"):
         tables.append(_simulated(summary))
     # Wide enough that no figure is ever cut short.
-    width = max(shutil.get_terminal_size().columns, 40 + 12 * max(map(len, summary.modes().values()), default=8))
-    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console = Console(markup=False, highlight=False, emoji=False, width=1000)
     for table in tables:
         console.print(table)
     notes = [f"Kernels: {wording.suite(survey)}. The extras are the survey's own, and in no other mean."]

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from study.checking import compare
+
+INF, NAN = float("inf"), float("nan")
+
+
+@pytest.mark.parametrize(
+    ("kind", "found", "expected", "agrees"),
+    [
+        ("d", [1 + 1e-12, 2], [1, 2], True),
+        ("d", [1 + 1e-7, 2], [1, 2], False),
+        ("f", [1 + 1e-5, 2], [1, 2], True),
+        ("f", [1.01, 2], [1, 2], False),
+        ("i", [2**30 + 1], [2**30], False),
+        ("d", [1e-14, 5], [0, 5], True),
+        ("d", [1e-300, 0], [0, 0], False),
+        ("d", [1e-30, 3e-30], [1e-30, 2e-30], False),
+        ("d", [NAN, INF, 1], [NAN, INF, 1], True),
+        ("d", [NAN, 1], [0, 1], False),
+        ("d", [0, 1], [NAN, 1], False),
+        ("d", [-INF, 1], [INF, 1], False),
+        ("d", [INF, 2], [INF, 1], False),
+        ("d", [1], [1, 1], False),
+    ],
+)
+def test_what_counts_as_the_same_result(kind, found, expected, agrees):
+    assert (not compare({"A": np.array(found, kind)}, {"A": np.array(expected, kind)}).fault) == agrees
