@@ -1,4 +1,4 @@
-"""Build an Athread program against the simulator of the SW26010Pro.
+"""Build an Athread program against the simulator of the SW26010Pro or the SW26010.
 
 MPE sources are compiled as they are. CPE sources take a longer way, which lets the runtime watch them:
 
@@ -12,10 +12,19 @@ import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from polygen.simulators.elf import Symbol, SymbolKind, read_symbols
 from polygen.simulators.metering import meter
 from polygen.simulators.runtime import WRAP_ALLOCATORS, build_runtime
+
+
+class _Chip(NamedTuple):
+    defines: tuple[str, ...]  # they select its calls in the headers, and its numbers in `machine.h`
+    lanes: int
+
+
+_CHIPS = {"sw26010pro": _Chip((), 8), "sw26010": _Chip(("-DSWSIM_SW26010",), 4)}
 
 _SUNWAY = Path(__file__).parent / "sunway"
 _DEFAULTS = ("-O2", "-g1", "-ffp-contract=off", "-Wno-psabi", "-isystem", str(_SUNWAY / "include"))
@@ -61,19 +70,23 @@ def build_athread(
     compile_flags: Sequence[str],
     link_flags: Sequence[str],
     scratch: Path,
+    chip: str = "sw26010pro",
 ) -> None:
-    """Build `program` from the MPE sources `host` and the CPE sources `device`.
+    """Build `program` from the MPE sources `host` and the CPE sources `device`, for "sw26010pro" or "sw26010".
 
     `compiler` runs GCC or Clang. `compile_flags` apply to both kinds of source, and `link_flags` may name
     objects and libraries. Intermediate files go to `scratch`. A tool that fails raises `CalledProcessError`,
     and one that is missing raises `OSError`.
     """
+    if chip not in _CHIPS:
+        raise ValueError(f"there is no chip {chip!r}: choose {' or '.join(_CHIPS)}")
+    defines, lanes = _CHIPS[chip]
     scratch.mkdir(parents=True, exist_ok=True)
     macros = subprocess.run(
         [*compiler, "-dM", "-E", "-x", "c", "-"], input="", stdout=subprocess.PIPE, text=True, check=True
     ).stdout
     watch = [*_WATCH, *(_WATCH_WITH_CLANG if "__clang__" in macros else _WATCH_WITH_GCC)]
-    command = [*compiler, *_DEFAULTS, *compile_flags]
+    command = [*compiler, *_DEFAULTS, *defines, *compile_flags]
     host_objects = [scratch / f"mpe{index}.o" for index in range(len(host))]
     device_objects = [scratch / f"cpe{index}.o" for index in range(len(device))]
 
@@ -84,11 +97,13 @@ def build_athread(
         assembly = output.with_suffix(".s")
         _run(*command, "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
         text = assembly.read_text(encoding="latin-1")
-        assembly.write_text(meter(text, counter="swsim_cycles"), encoding="latin-1")
+        assembly.write_text(meter(text, counter="swsim_cycles", lanes=lanes), encoding="latin-1")
         _run(*compiler, "-c", assembly, "-o", output)
 
     with ThreadPoolExecutor() as pool:
-        runtime = pool.submit(build_runtime, _SUNWAY, compiler=compiler, identity=macros, scratch=scratch)
+        runtime = pool.submit(
+            build_runtime, _SUNWAY, compiler=compiler, identity=macros, scratch=scratch, defines=defines
+        )
         list(pool.map(compile_host, host, host_objects))
         list(pool.map(compile_device, device, device_objects))
 

@@ -4,7 +4,7 @@ The compiler has put a call at the top of each basic block. This module prices t
 x86-64 or AArch64, and replaces the call by an addition to a counter. Flags and scratch registers are dead
 at a call, so the addition may use them.
 
-Each cycle, a CPE issues one floating-point operation of up to eight lanes, which may be a fused multiply-add,
+Each cycle, a CPE issues one floating-point operation on up to a whole vector, which may be a fused multiply-add,
 and beside it one load or store. A block costs what the busier of the two needs, and at least one cycle.
 """
 
@@ -12,7 +12,6 @@ import math
 import re
 from dataclasses import dataclass
 
-_LANES = 8
 # No figure is published for the CPE's libm. This is a guess at a polynomial and its range reduction.
 _LIBM_CYCLES = 50
 
@@ -42,8 +41,8 @@ class _Work:
             self.unfusable += share
 
 
-def block_cycles(assembly: str) -> int:
-    """Return the modelled cost of one basic block."""
+def block_cycles(assembly: str, *, lanes: int = 8) -> int:
+    """Return the modelled cost of one basic block, on a CPE whose vectors have that many `lanes`."""
     work = _Work()
     for mnemonic, operands in _INSTRUCTION.findall(assembly):
         if mnemonic in ("call", "callq", "bl"):
@@ -51,20 +50,20 @@ def block_cycles(assembly: str) -> int:
             work.unfusable += _LIBM_CYCLES * bool(_LIBM.match(operands))
         elif found := _X86.fullmatch(mnemonic):
             register_bytes = 64 if "%zmm" in operands else 32 if "%ymm" in operands else 16
-            lanes = register_bytes // (8 if found[3] == "d" else 4)
-            work.add_arithmetic(found[1], lanes / _LANES if found[2] == "p" else 1)
+            elements = register_bytes // (8 if found[3] == "d" else 4)
+            work.add_arithmetic(found[1], elements / lanes if found[2] == "p" else 1)
         elif found := _AARCH64.fullmatch(mnemonic):
             vector = re.match(r"v\d+\.(\d+)", operands)
-            work.add_arithmetic(found[1], int(vector[1]) / _LANES if vector else 1)
+            work.add_arithmetic(found[1], int(vector[1]) / lanes if vector else 1)
     return max(1, work.accesses, math.ceil(max(work.multiplies, work.adds) + work.unfusable))
 
 
-def meter(assembly: str, *, counter: str) -> str:
+def meter(assembly: str, *, counter: str, lanes: int = 8) -> str:
     """Return `assembly` with each block adding its cycles to the 64-bit variable `counter`."""
     head, *rest = _BLOCK.split(assembly)
     pieces = [head]
     for call, block in zip(rest[::2], rest[1::2], strict=True):
-        cycles = block_cycles(block)
+        cycles = block_cycles(block, lanes=lanes)
         if call == "bl":
             slot = f"[x9, :lo12:{counter}]"
             addition = f"add x10, x10, {cycles >> 12}, lsl 12; add x10, x10, {cycles & 4095}"

@@ -20,15 +20,17 @@ _COMMON = Path(__file__).parent / "common"
 _FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-fPIE", "-fvisibility=hidden", "-ftls-model=local-exec")
 
 
-def build_runtime(simulator: Path, *, compiler: Sequence[str], identity: str, scratch: Path) -> Path:
+def build_runtime(
+    simulator: Path, *, compiler: Sequence[str], identity: str, scratch: Path, defines: Sequence[str] = ()
+) -> Path:
     """Return an object made from `common/` and from the `runtime/` folder of `simulator`.
 
-    `identity` is any text that changes when the compiler does. Only the entry points stay global, so the
-    runtime's own names cannot collide with a program's.
+    `identity` is any text that changes when the compiler does, and `defines` are the flags that choose the chip.
+    Only the entry points stay global, so the runtime's own names cannot collide with a program's.
     """
     folders = [_COMMON, simulator / "include", simulator / "runtime"]
     files = [path for folder in folders for path in sorted(folder.glob("*.[ch]"))]
-    key = repr([list(compiler), identity, _FLAGS, [path.read_bytes() for path in files]])
+    key = repr([list(compiler), identity, _FLAGS, list(defines), [path.read_bytes() for path in files]])
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "polygen"  # noqa: PTH111
     cached = cache / f"{simulator.name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.o"
     runtime = scratch / "runtime.o"
@@ -38,7 +40,7 @@ def build_runtime(simulator: Path, *, compiler: Sequence[str], identity: str, sc
     def compile_one(source: Path) -> Path:
         output = scratch / f"runtime-{source.stem}.o"
         includes = [f"-I{folder}" for folder in folders]
-        subprocess.run([*compiler, *_FLAGS, *includes, "-c", source, "-o", output], check=True)
+        subprocess.run([*compiler, *_FLAGS, *defines, *includes, "-c", source, "-o", output], check=True)
         return output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -51,10 +51,10 @@ def compiler(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture(scope="session")
 def build(compiler: str, tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Program]:
-    """`build(host, device, *flags)` builds two files of `programs/`, once for each compiler."""
+    """`build(host, device, *flags)` builds two files of `programs/`, once for each compiler and `chip`."""
 
     @functools.cache
-    def build_once(host: str, device: str, *flags: str) -> Program:
+    def build_once(host: str, device: str, *flags: str, chip: str = "sw26010pro") -> Program:
         folder = tmp_path_factory.mktemp("program")
         build_athread(
             [PROGRAMS / host],
@@ -64,6 +64,7 @@ def build(compiler: str, tmp_path_factory: pytest.TempPathFactory) -> Callable[.
             compile_flags=["-Wall", "-Werror", *flags],
             link_flags=[],
             scratch=folder,
+            chip=chip,
         )
         return Program(folder / "program")
 

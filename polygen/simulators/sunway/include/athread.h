@@ -13,9 +13,13 @@
 
 #define athread_init() swsim_init()
 #define athread_spawn(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
-#define athread_spawn_noflush(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
 #define athread_join() swsim_join(SWSIM_HERE)
+
+#ifdef SWSIM_SW26010
+#define athread_halt() swsim_halt(SWSIM_HERE)
+#else
 #define athread_halt() ((void)swsim_halt(SWSIM_HERE))
+#define athread_spawn_noflush(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
 
 #define athread_init_cgs() swsim_init()
 #define athread_spawn_cgs(name, argument) SWSIM_SPAWN(slave_##name, argument, 6)
@@ -25,5 +29,6 @@
 #define CRTS_athread_spawn(name, argument) SWSIM_SPAWN(slave_##name, argument, 1)
 #define CRTS_athread_join() swsim_join(SWSIM_HERE)
 #define CRTS_athread_halt() swsim_halt(SWSIM_HERE)
+#endif
 
 #endif

@@ -1,4 +1,4 @@
-/* Simulated Sunway vectors, on the compiler's generic ones: eight lanes on a CPE, four on the MPE.
+/* Simulated Sunway vectors, on the compiler's generic ones: eight lanes on a CPE of the SW26010Pro, else four.
  * Everything is a macro, so that a report names the program's line and not one of these. */
 #ifndef SWSIM_SIMD_H
 #define SWSIM_SIMD_H
@@ -7,7 +7,7 @@
 
 #define SWSIM_VECTOR(bytes) __attribute__((__vector_size__(bytes), __aligned__(bytes), __may_alias__))
 
-#ifdef __sw_slave__
+#if defined __sw_slave__ && !defined SWSIM_SW26010
 #define SWSIM_LANES 8
 typedef double doublev8 SWSIM_VECTOR(64);
 typedef float floatv8 SWSIM_VECTOR(32);
@@ -62,8 +62,6 @@ typedef int swsim_masks SWSIM_VECTOR(4 * SWSIM_LANES);
     scalar swsim_scalar = (x);            \
     (vector){SWSIM_REPEAT(swsim_scalar)}; \
   })
-#define simd_vcpyfd(x) SWSIM_SPLAT(swsim_vd, double, x)
-#define simd_vcpyfs(x) SWSIM_SPLAT(swsim_vs, float, x)
 
 /* Arithmetic. In the helpers, `t` is the suffix: d or s. */
 
@@ -91,55 +89,23 @@ typedef int swsim_masks SWSIM_VECTOR(4 * SWSIM_LANES);
 
 /* Comparison and selection. Only "nonzero" is promised of a true lane, so it is 2 and not 1. */
 
-#define SWSIM_SELECT(t, condition, a, b)                                                                  \
-  __extension__({                                                                                         \
-    swsim_v##t swsim_pair[2] = {a, b};                                                                    \
-    swsim_mask##t swsim_on = (swsim_mask##t)(condition);                                                  \
-    (swsim_v##t)((swsim_on & (swsim_mask##t)swsim_pair[0]) | (~swsim_on & (swsim_mask##t)swsim_pair[1])); \
+#define SWSIM_SELECT(vector, condition, a, b)                                                                       \
+  __extension__({                                                                                                   \
+    vector swsim_pair[2] = {a, b};                                                                                  \
+    typedef __typeof__(swsim_pair[0] < swsim_pair[1]) swsim_mask;                                                   \
+    swsim_mask swsim_on = (swsim_mask)(condition);                                                                  \
+    (__typeof__(-swsim_pair[0]))((swsim_on & (swsim_mask)swsim_pair[0]) | (~swsim_on & (swsim_mask)swsim_pair[1])); \
   })
-#define SWSIM_TRUTH(t, condition) ((swsim_v##t)((swsim_mask##t)(condition) & (swsim_mask##t)simd_vcpyf##t(2)))
-#define simd_vfcmpeqd(a, b) SWSIM_TRUTH(d, (a) == (b))
-#define simd_vfcmpeqs(a, b) SWSIM_TRUTH(s, (a) == (b))
-#define simd_vfcmpltd(a, b) SWSIM_TRUTH(d, (a) < (b))
-#define simd_vfcmplts(a, b) SWSIM_TRUTH(s, (a) < (b))
-#define simd_vfcmpled(a, b) SWSIM_TRUTH(d, (a) <= (b))
-#define simd_vfcmples(a, b) SWSIM_TRUTH(s, (a) <= (b))
-#define simd_vfseleqd(c, a, b) SWSIM_SELECT(d, (c) == 0, (a), (b))
-#define simd_vfseleqs(c, a, b) SWSIM_SELECT(s, (c) == 0, (a), (b))
-#define simd_vfselltd(c, a, b) SWSIM_SELECT(d, (c) < 0, (a), (b))
-#define simd_vfsellts(c, a, b) SWSIM_SELECT(s, (c) < 0, (a), (b))
-#define simd_vfselled(c, a, b) SWSIM_SELECT(d, (c) <= 0, (a), (b))
-#define simd_vfselles(c, a, b) SWSIM_SELECT(s, (c) <= 0, (a), (b))
-
-#define SWSIM_EXTREME(t, beats, a, b)                                                 \
-  __extension__({                                                                     \
-    swsim_v##t swsim_both[2] = {a, b};                                                \
-    SWSIM_SELECT(t, swsim_both[0] beats swsim_both[1], swsim_both[0], swsim_both[1]); \
+#define SWSIM_TRUTH(vector, condition)                                                   \
+  __extension__({                                                                        \
+    vector swsim_two = {SWSIM_REPEAT(2)};                                                \
+    (__typeof__(swsim_two))((condition) & (__typeof__(swsim_two < swsim_two))swsim_two); \
   })
-#define simd_smaxd(a, b) SWSIM_EXTREME(d, >, (a), (b))
-#define simd_smaxs(a, b) SWSIM_EXTREME(s, >, (a), (b))
-#define simd_smind(a, b) SWSIM_EXTREME(d, <, (a), (b))
-#define simd_smins(a, b) SWSIM_EXTREME(s, <, (a), (b))
 
-/* Reductions, from lane 0 upward */
-
-#define SWSIM_REDUCE(t, combine, a)                                \
-  __extension__({                                                  \
-    swsim_v##t swsim_all = (a);                                    \
-    __typeof__(swsim_all[0] + 0) swsim_result = swsim_all[0];      \
-    int swsim_lane;                                                \
-    for (swsim_lane = 1; swsim_lane < SWSIM_LANES; swsim_lane++)   \
-      swsim_result = combine(swsim_result, swsim_all[swsim_lane]); \
-    swsim_result;                                                  \
-  })
-#define SWSIM_PLUS(a, b) (a + b)
-#define SWSIM_MAX(a, b) (a > b ? a : b)
-#define SWSIM_MIN(a, b) (a < b ? a : b)
-#define simd_reduc_plusd(a) SWSIM_REDUCE(d, SWSIM_PLUS, a)
-#define simd_reduc_pluss(a) SWSIM_REDUCE(s, SWSIM_PLUS, a)
-#define simd_reduc_smaxd(a) SWSIM_REDUCE(d, SWSIM_MAX, a)
-#define simd_reduc_smaxs(a) SWSIM_REDUCE(s, SWSIM_MAX, a)
-#define simd_reduc_smind(a) SWSIM_REDUCE(d, SWSIM_MIN, a)
-#define simd_reduc_smins(a) SWSIM_REDUCE(s, SWSIM_MIN, a)
+#ifdef SWSIM_SW26010
+#include "swsim_simd_old.h"
+#else
+#include "swsim_simd_pro.h"
+#endif
 
 #endif

@@ -6,138 +6,45 @@
 
 #include "swsim.h"
 
-typedef volatile int crts_rply_t;
-
 /* Identity */
 
 extern __thread char _PEN, _ROW, _COL, _CGN;
 extern __thread int _MYID;
 
-#define CRTS_tid _PEN
-#define CRTS_rid _ROW
-#define CRTS_cid _COL
-#define CRTS_cgn _CGN
 #define athread_get_id(core) ((core) < 0 ? _MYID : (core))
 
 /* LDM */
 
 #define ldm_malloc(size) swsim_ldm_malloc(SWSIM_HERE, size)
 #define ldm_free(block, size) swsim_ldm_free(SWSIM_HERE, block, size)
-#define get_allocatable_size() swsim_ldm_available()
-#define flush_slave_cache() ((void)0)
 
-/* DMA: the destination comes first. */
-
-#define athread_dma_iget_stride(ldm, mem, len, bsize, stride, reply) \
-  swsim_dma_get(SWSIM_HERE, ldm, mem, len, bsize, stride, reply)
-#define athread_dma_iput_stride(mem, ldm, len, bsize, stride, reply) \
-  swsim_dma_put(SWSIM_HERE, ldm, mem, len, bsize, stride, reply)
-#define athread_dma_get_stride(ldm, mem, len, bsize, stride) \
-  athread_dma_iget_stride(ldm, mem, len, bsize, stride, SWSIM_BLOCKING)
-#define athread_dma_put_stride(mem, ldm, len, bsize, stride) \
-  athread_dma_iput_stride(mem, ldm, len, bsize, stride, SWSIM_BLOCKING)
-#define athread_dma_iget(ldm, mem, len, reply) athread_dma_iget_stride(ldm, mem, len, 0, 0, reply)
-#define athread_dma_iput(mem, ldm, len, reply) athread_dma_iput_stride(mem, ldm, len, 0, 0, reply)
-#define athread_dma_get(ldm, mem, len) athread_dma_get_stride(ldm, mem, len, 0, 0)
-#define athread_dma_put(mem, ldm, len) athread_dma_put_stride(mem, ldm, len, 0, 0)
-#define athread_dma_wait_value(reply, value) swsim_wait(SWSIM_HERE, reply, value)
-#define athread_dma_barrier() swsim_dma_barrier(SWSIM_HERE)
-#define athread_dma_all_barrier() swsim_dma_barrier(SWSIM_HERE)
-
-#define athread_dma_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_ARRAY, ldm, mem, len, bsize, stride)
-#define athread_dma_row_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_ROW, ldm, mem, len, bsize, stride)
-#define athread_dma_col_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_COL, ldm, mem, len, bsize, stride)
-#define athread_dma_bcast_coll(ldm, mem, len) athread_dma_bcast_stride_coll(ldm, mem, len, 0, 0)
-#define athread_dma_row_bcast_coll(ldm, mem, len) athread_dma_row_bcast_stride_coll(ldm, mem, len, 0, 0)
-#define athread_dma_col_bcast_coll(ldm, mem, len) athread_dma_col_bcast_stride_coll(ldm, mem, len, 0, 0)
-
-/* The SW26010's forms: the source comes first, and the stride before the block size. */
+/* DMA on both chips: the source comes first, and the stride before the block size. */
 
 #define PE_MODE SWSIM_PE_MODE
-#define COL_MODE SWSIM_COL_MODE
 #define athread_get(mode, mem, ldm, len, reply, mask, stride, bsize) \
-  (swsim_dma_mode(SWSIM_HERE, mode, mask), athread_dma_iget_stride(ldm, mem, len, bsize, stride, reply))
+  (swsim_dma_mode(SWSIM_HERE, mode, mask), swsim_dma_get(SWSIM_HERE, ldm, mem, len, bsize, stride, reply))
 #define athread_put(mode, ldm, mem, len, reply, stride, bsize) \
-  (swsim_dma_mode(SWSIM_HERE, mode, 0), athread_dma_iput_stride(mem, ldm, len, bsize, stride, reply))
-
-/* RMA: `l` is the caller's reply word, and `r` is the one on the far CPE. */
-
-#define athread_rma_iget(local, l, len, tid, remote, r) swsim_rma_get(SWSIM_HERE, local, l, len, tid, remote, r)
-#define athread_rma_iput(local, l, len, tid, remote, r) swsim_rma_put(SWSIM_HERE, local, l, len, tid, remote, r)
-#define athread_rma_get(local, len, tid, remote, r) athread_rma_iget(local, SWSIM_BLOCKING, len, tid, remote, r)
-#define athread_rma_put(local, len, tid, remote, r) athread_rma_iput(local, SWSIM_BLOCKING, len, tid, remote, r)
-#define athread_rma_wait_value(reply, value) swsim_wait(SWSIM_HERE, reply, value)
-
-#define athread_rma_ibcast(dst, src, l, len, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_ARRAY, dst, src, len, l, r)
-#define athread_rma_row_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_ROW, dst, src, len, l, r)
-#define athread_rma_col_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_COL, dst, src, len, l, r)
-#define athread_rma_bcast(dst, src, len, r) athread_rma_ibcast(dst, src, SWSIM_BLOCKING, len, r)
-#define athread_rma_row_bcast(dst, src, len, r) athread_rma_row_ibcast(dst, src, len, SWSIM_BLOCKING, r)
-#define athread_rma_col_bcast(dst, src, len, r) athread_rma_col_ibcast(dst, src, len, SWSIM_BLOCKING, r)
-
-#define athread_rma_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_ARRAY, dst, src, len, root)
-#define athread_rma_row_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_ROW, dst, src, len, root)
-#define athread_rma_col_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_COL, dst, src, len, root)
-
-#define athread_rma_row_imcast(dst, src, len, l, mask, r) \
-  swsim_rma_multicast(SWSIM_HERE, SWSIM_ROW, dst, src, len, l, mask, r)
-#define athread_rma_col_imcast(dst, src, len, l, mask, r) \
-  swsim_rma_multicast(SWSIM_HERE, SWSIM_COL, dst, src, len, l, mask, r)
-#define athread_rma_row_mcast(dst, src, len, mask, r) athread_rma_row_imcast(dst, src, len, SWSIM_BLOCKING, mask, r)
-#define athread_rma_col_mcast(dst, src, len, mask, r) athread_rma_col_imcast(dst, src, len, SWSIM_BLOCKING, mask, r)
+  (swsim_dma_mode(SWSIM_HERE, mode, 0), swsim_dma_put(SWSIM_HERE, ldm, mem, len, bsize, stride, reply))
 
 /* Barriers */
 
 #define ROW_SCOPE SWSIM_ROW
 #define COL_SCOPE SWSIM_COL
 #define ARRAY_SCOPE SWSIM_ARRAY
-#define PP_SCOPE SWSIM_PEER
 #define athread_syn(scope, mask) swsim_syn(SWSIM_HERE, scope, mask)
-#define athread_ssync(scope, mask) swsim_ssync(SWSIM_HERE, scope, mask)
-#define athread_ssync_array() swsim_syn(SWSIM_HERE, SWSIM_ARRAY, 0xffff)
-#define CRTS_ssync_row() swsim_syn(SWSIM_HERE, SWSIM_ROW, 0xff)
-#define CRTS_ssync_col() swsim_syn(SWSIM_HERE, SWSIM_COL, 0xff)
 
-/* The same calls under their CRTS names */
+#ifdef SWSIM_SW26010
+/* With sw5cc, these come from the header and not from the compiler. */
+#define __thread_local __thread
+#define __thread_local_fix __thread
 
-#define CRTS_dma_all_barrier athread_dma_all_barrier
-#define CRTS_dma_barrier athread_dma_barrier
-#define CRTS_dma_bcast_coll athread_dma_bcast_coll
-#define CRTS_dma_bcast_stride_coll athread_dma_bcast_stride_coll
-#define CRTS_dma_col_bcast_coll athread_dma_col_bcast_coll
-#define CRTS_dma_col_bcast_stride_coll athread_dma_col_bcast_stride_coll
-#define CRTS_dma_get athread_dma_get
-#define CRTS_dma_get_stride athread_dma_get_stride
-#define CRTS_dma_iget athread_dma_iget
-#define CRTS_dma_iget_stride athread_dma_iget_stride
-#define CRTS_dma_iput athread_dma_iput
-#define CRTS_dma_iput_stride athread_dma_iput_stride
-#define CRTS_dma_put athread_dma_put
-#define CRTS_dma_put_stride athread_dma_put_stride
-#define CRTS_dma_row_bcast_coll athread_dma_row_bcast_coll
-#define CRTS_dma_row_bcast_stride_coll athread_dma_row_bcast_stride_coll
-#define CRTS_dma_wait_value athread_dma_wait_value
-#define CRTS_rma_bcast athread_rma_bcast
-#define CRTS_rma_bcast_coll athread_rma_bcast_coll
-#define CRTS_rma_col_bcast athread_rma_col_bcast
-#define CRTS_rma_col_bcast_coll athread_rma_col_bcast_coll
-#define CRTS_rma_col_ibcast athread_rma_col_ibcast
-#define CRTS_rma_col_imcast athread_rma_col_imcast
-#define CRTS_rma_col_mcast athread_rma_col_mcast
-#define CRTS_rma_get athread_rma_get
-#define CRTS_rma_ibcast athread_rma_ibcast
-#define CRTS_rma_iget athread_rma_iget
-#define CRTS_rma_iput athread_rma_iput
-#define CRTS_rma_put athread_rma_put
-#define CRTS_rma_row_bcast athread_rma_row_bcast
-#define CRTS_rma_row_bcast_coll athread_rma_row_bcast_coll
-#define CRTS_rma_row_ibcast athread_rma_row_ibcast
-#define CRTS_rma_row_imcast athread_rma_row_imcast
-#define CRTS_rma_row_mcast athread_rma_row_mcast
-#define CRTS_rma_wait_value athread_rma_wait_value
-#define CRTS_ssync_array athread_ssync_array
+#define BCAST_MODE SWSIM_BCAST_MODE
+#define ROW_MODE SWSIM_ROW_MODE
+#define BROW_MODE SWSIM_BROW_MODE
+#define RANK_MODE SWSIM_RANK_MODE
+#else
+#define COL_MODE SWSIM_COL_MODE
+#include "swsim_slave_pro.h"
+#endif
 
 #endif

@@ -1,14 +1,19 @@
 /* What the Sunway compilers provide without a header, and the simulator's entry points.
  *
  * Programs use the macros of athread.h, slave.h, crts.h and simd.h, never these names. The headers may come
- * after a program's own macros, so they include nothing from the C library and name no parameters. */
+ * after a program's own macros, so they include nothing from the C library and name no parameters.
+ *
+ * The build defines SWSIM_SW26010 for the older chip. The headers then offer only what its compiler, sw5cc, does. */
 #ifndef SWSIM_H
 #define SWSIM_H
 
+#ifndef SWSIM_SW26010
 #define __thread_local __thread
 #define __thread_local_fix __thread
 #define __uncached
 #define __cross
+typedef volatile long athread_rply_t;
+#endif
 
 /* The fence. It needs no instruction, since CPEs take turns. */
 __asm__(".macro memb\n.endm");
@@ -23,9 +28,7 @@ __asm__(".macro memb\n.endm");
 #define SWSIM_MISALIGNMENT_SHIFT 56
 
 enum { SWSIM_ROW = 1, SWSIM_COL, SWSIM_ARRAY, SWSIM_PEER };
-enum { SWSIM_PE_MODE, SWSIM_COL_MODE };
-
-typedef volatile long athread_rply_t;
+enum { SWSIM_PE_MODE, SWSIM_COL_MODE, SWSIM_BCAST_MODE, SWSIM_ROW_MODE, SWSIM_BROW_MODE, SWSIM_RANK_MODE };
 
 #pragma GCC visibility push(default)
 

@@ -15,13 +15,25 @@ extern __thread int _MYID;
  * so it gives up its turn, less and less often. After very many reads, and no store that could end the loop,
  * it is taken to be stuck. */
 
-enum { FEW_WORDS = 8, FIRST_YIELD = 64, HOPELESS = 1 << 22 };
+enum { FEW_WORDS = 8, FIRST_YIELD = 64, HOPELESS = 1 << 22, IDLE_CYCLES = 8 };
 
 static uint64_t spin_reads;
 static uint64_t spin_words; /* a bit for each word's hash */
 static bool spin_stored;
 
-void access_end_spin(void) { spin_reads = spin_words = 0; }
+static bool polling;
+static uint64_t polled_at; /* swsim_cycles at the last read of a reply word */
+
+void access_end_spin(void) { spin_reads = spin_words = polling = 0; }
+
+/* A loop that does next to nothing between two reads of a reply word is a wait, so its cycles are taken back. */
+static void poll(Site site, size_t reply) {
+  bool idle = polling && swsim_cycles - polled_at <= IDLE_CYCLES;
+  if (idle) swsim_cycles = polled_at;
+  transfer_poll(site, reply, idle);
+  access_end_spin();
+  polling = true, polled_at = swsim_cycles;
+}
 
 COLD void consider_spin(Site site, size_t offset) {
   uint64_t reads = spin_reads;
@@ -41,6 +53,12 @@ HOT void count_spin(Site site, size_t offset) {
 }
 
 /* Outside LDM */
+
+#ifdef SWSIM_SW26010
+#define DIRECT_ACCESS_HARM "which is very slow"
+#else
+#define DIRECT_ACCESS_HARM "through a cache that is not coherent"
+#endif
 
 /* What the C library and the vendor's runtime keep for the CPE. */
 static bool belongs_to_runtime(const void *address, bool writing) {
@@ -69,8 +87,8 @@ COLD void check_outside(uintptr_t address, size_t size, bool writing, Site site)
   if (allowed(LENIENT_DIRECT_ACCESS)) return;
   const Variable *variable = variable_before(&static_variables, address);
   bool named = variable && address - variable->start < variable->size;
-  violation("direct-access", site, "%s %s directly, through a cache that is not coherent\nhelp: move the data by DMA",
-            verb, named ? text("'%s' in main memory", variable->name) : "main memory");
+  violation("direct-access", site, "%s %s directly, " DIRECT_ACCESS_HARM "\nhelp: move the data by DMA", verb,
+            named ? text("'%s' in main memory", variable->name) : "main memory");
 }
 
 /* Inside LDM */
@@ -86,7 +104,7 @@ COLD void check_marked(size_t offset, size_t size, bool writing, Site site) {
     if (marks & MARK_REPLY && writing)
       violation("in-flight", site, "overwrites the reply word %s while a transfer may raise it%s", ldm_name(self, at),
                 transfer_note(self, at, marks));
-    if (marks & MARK_REPLY) transfer_poll(site, at - at % WORD);
+    if (marks & MARK_REPLY) poll(site, at - at % WORD);
   }
 }
 

@@ -54,11 +54,8 @@ static uint32_t record_transfer(Event event) {
 }
 
 /* Interpolates the measured time of one request, linearly in its size. */
-static double request_cycles(size_t bytes, bool writing, bool aligned) {
+static double request_cycles(size_t bytes, const double *rates) {
   static const double sizes[] = {32, 64, 128, 256, 512, 1024, 2048, 4096, LARGE_REQUEST_BYTES};
-  static const double tables[2][2][COUNT_OF(sizes)] = {{GET_UNALIGNED_GBS, GET_ALIGNED_GBS},
-                                                       {PUT_UNALIGNED_GBS, PUT_ALIGNED_GBS}};
-  const double *rates = tables[writing][aligned];
   size_t above = 0;
   while (above < COUNT_OF(sizes) && sizes[above] < bytes) above++;
   double nanoseconds;
@@ -73,15 +70,27 @@ static double request_cycles(size_t bytes, bool writing, bool aligned) {
   return nanoseconds * 1e-9 * CYCLES_PER_SECOND;
 }
 
-uint32_t clock_dma(Footprint footprint, bool writing) {
-  if (!clock_enabled) return 0;
+/* How long a request keeps the memory busy. */
+static double memory_cycles(Footprint footprint, bool writing) {
+  static const double tables[2][2][9] = {{GET_UNALIGNED_GBS, GET_ALIGNED_GBS}, {PUT_UNALIGNED_GBS, PUT_ALIGNED_GBS}};
+#ifdef STRIDED_GBS
+  /* The two tables come from different programs. Gaps must not make a request faster than it would be without. */
+  if (footprint.count > 1)
+    return later(footprint.count * request_cycles(footprint.block, (const double[])STRIDED_GBS),
+                 request_cycles(footprint.count * footprint.block, tables[writing][true]));
+#endif
   /* The stack moves from run to run, so it always counts as unaligned. */
   size_t aligned = 0;
   if (!objects_on_stack(footprint.start))
     for (size_t i = 0; i < footprint.count; i++)
       aligned += (footprint.start + i * footprint.pitch) % MEMORY_LINE_BYTES == 0;
-  double cycles = aligned * request_cycles(footprint.block, writing, true) +
-                  (footprint.count - aligned) * request_cycles(footprint.block, writing, false);
+  return aligned * request_cycles(footprint.block, tables[writing][true]) +
+         (footprint.count - aligned) * request_cycles(footprint.block, tables[writing][false]);
+}
+
+uint32_t clock_dma(Footprint footprint, bool writing) {
+  if (!clock_enabled) return 0;
+  double cycles = memory_cycles(footprint, writing);
   return record_transfer(
       (Event){writing ? DMA_PUT : DMA_GET, .bytes = footprint.block * footprint.count, .memory_cycles = cycles});
 }

@@ -16,8 +16,9 @@ MARKER(last) = 1;
 
 /* A NaN as a float or a double, and -1 as an integer. */
 enum { POISON = 0xff };
-/* The vendor promises no alignment, so a block is never aligned well enough for a doublev8 by luck. */
-enum { BLOCK_SKEW = VECTOR_BYTES / 2 };
+/* The vendor promises no alignment, so a block is never aligned well enough for a doublev8 by luck.
+ * It is for a doublev4, on which programs for the SW26010 rely. */
+enum { BLOCK_SKEW = 32 };
 
 typedef struct {
   size_t offset, size;
@@ -124,7 +125,7 @@ const char *ldm_name(const Cpe *cpe, size_t offset) {
     best = object;
     best.name = block ? text("the block from %s", site_text(block->site)) : text("'%s'", object.name);
   }
-  if (least > 2 * VECTOR_BYTES && offset >= OFFSET_OF(heap)) return "unallocated LDM";
+  if (least > 4 * BLOCK_SKEW && offset >= OFFSET_OF(heap)) return "unallocated LDM";
   if (least) return text("byte %ld of %s, which has %zu bytes", (long)(offset - best.start), best.name, best.size);
   return offset == best.start ? best.name : text("byte %zu of %s", offset - best.start, best.name);
 }
@@ -138,7 +139,7 @@ void *swsim_ldm_malloc(const char *where, unsigned long size) {
 
   size_t index = 0, offset = OFFSET_OF(heap) + BLOCK_SKEW;
   for (; index < heap->blocks.count && offset + size + BLOCK_SKEW > heap->blocks.items[index].offset; index++)
-    offset = round_to(heap->blocks.items[index].offset + heap->blocks.items[index].size, VECTOR_BYTES) + BLOCK_SKEW;
+    offset = round_to(heap->blocks.items[index].offset + heap->blocks.items[index].size, 2 * BLOCK_SKEW) + BLOCK_SKEW;
   if (offset + size + BLOCK_SKEW > ldm_extent) return NULL;
 
   APPEND(heap->blocks) = (Block){0};

@@ -8,6 +8,14 @@
 enum { LINE = 256 };
 #define UNFINISHED UINT32_MAX
 
+#ifdef SWSIM_SW26010
+#define TO_ORDER_A_PUT "keep the data in LDM, or join and spawn again"
+#define TO_HAND_OVER "join and spawn again"
+#else
+#define TO_ORDER_A_PUT "call athread_dma_barrier() between the two"
+#define TO_HAND_OVER "join and spawn again, or send the data by RMA"
+#endif
+
 typedef struct {
   Site site;
   uint32_t dma_barriers; /* that its CPE had passed */
@@ -82,12 +90,11 @@ static void check_after_put(Site site, bool writing, const Request *put) {
   if (is_mine(put)) {
     if (put->dma_barriers == self->dma_barriers && !allowed(LENIENT_UNORDERED_DMA))
       conflict("unordered-dma", site, writing, put, true,
-               "a put's reply does not mean that memory is written; call athread_dma_barrier() between the two");
+               "a put's reply does not mean that memory is written; " TO_ORDER_A_PUT);
   } else if (!happens_before(put)) {
     conflict("memory-race", site, writing, put, true, "give each CPE its own bytes, or use two launches");
   } else if (!allowed(LENIENT_MEMORY_HANDOFF)) {
-    conflict("memory-handoff", site, writing, put, true,
-             "a barrier does not complete a put; join and spawn again, or send the data by RMA");
+    conflict("memory-handoff", site, writing, put, true, "a barrier does not complete a put; " TO_HAND_OVER);
   }
 }
 

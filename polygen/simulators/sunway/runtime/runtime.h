@@ -149,8 +149,8 @@ Transfer *transfer_begin(const char *name, Site site, size_t size);
  * data and the timing must be in place. A leg out of LDM fills in the data. */
 void transfer_add_leg(Transfer *transfer, Cpe *owner, Direction direction, size_t offset, size_t reply);
 void transfer_issued(Transfer *transfer);
-/* The running CPE reads a word marked MARK_REPLY. */
-void transfer_poll(Site site, size_t reply);
+/* The running CPE reads a word marked MARK_REPLY. If `idle`, it has done nothing since it last read one. */
+void transfer_poll(Site site, size_t reply, bool idle);
 /* A line about the transfer that put `mark` on a word. */
 const char *transfer_note(const Cpe *owner, size_t offset, int mark);
 void transfer_check_none_left(const Cpe *owner);

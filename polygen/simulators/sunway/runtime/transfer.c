@@ -7,8 +7,9 @@
 
 #include "runtime.h"
 
-/* Reading a reply word once is not waiting for it. It rises by one after this many reads. */
-enum { READS_PER_SIGNAL = 16 };
+/* Reading a reply word once is not waiting for it. It rises by one after this many reads, and sooner for a loop
+ * that has already seen it rise and does nothing else. */
+enum { READS_PER_SIGNAL = 16, READS_PER_SIGNAL_IN_A_SPIN = 2 };
 
 typedef struct {
   Transfer *transfer;
@@ -21,6 +22,7 @@ typedef struct {
   ARRAY_OF(Leg) legs; /* in flight; none if this record is free */
   size_t signals;     /* how many of them the word has risen for */
   unsigned reads;
+  Site spinner; /* the read that last made it rise */
 } Reply;
 
 typedef struct {
@@ -214,16 +216,18 @@ static void signal_once(Reply *reply, Site site) {
     finish_leg(*leg, site);
     let_go(leg->transfer);
   }
-  reply->legs.count = reply->signals = 0;
+  reply->legs.count = reply->signals = reply->spinner = 0;
   self->marks[reply->offset / WORD] &= ~MARK_REPLY;
   /* A signal that is not ordered after this wait could have ended it instead. The stamp makes that an error. */
   self->written[reply->offset / WORD] = stamp_now(self, site);
 }
 
-void transfer_poll(Site site, size_t offset) {
+void transfer_poll(Site site, size_t offset, bool idle) {
   Reply *reply = find_reply(self, offset);
-  access_end_spin();
-  if (++reply->reads == READS_PER_SIGNAL) signal_once(reply, site);
+  if (!idle) reply->spinner = 0;
+  if (++reply->reads < (site == reply->spinner ? READS_PER_SIGNAL_IN_A_SPIN : READS_PER_SIGNAL)) return;
+  reply->spinner = site;
+  signal_once(reply, site);
 }
 
 int swsim_wait(const char *where, Pointer word, long value) {

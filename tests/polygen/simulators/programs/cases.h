@@ -17,8 +17,8 @@ struct job {
 extern double global[16];
 
 #ifdef __sw_slave__
-#include <crts.h>
 #include <simd.h>
+#include <slave.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +41,7 @@ extern const struct kernel __start_kernels[], __stop_kernels[];
 static __thread_local struct job job;
 static __thread_local const void *job_address;
 static __thread_local double a[16] __attribute__((aligned(64))), b[16] __attribute__((aligned(64)));
-static __thread_local crts_rply_t l, r;
+static __thread_local volatile int l, r;
 static __thread_local volatile double sink;
 
 /* This CPE's own part of each array */
@@ -58,7 +58,9 @@ static __attribute__((noinline, no_sanitize("thread", "kernel-address"))) struct
 
 void dispatch(void *argument) {
   job_address = argument;
-  athread_dma_get(&job, argument, sizeof job);
+  r = 0;
+  athread_get(PE_MODE, argument, &job, sizeof job, &r, 0, 0, 0);
+  while (r < 1) continue;
   for (int i = 0; i < 16; i++) a[i] = 100 * _PEN + i, b[i] = -1;
   l = r = sink = 0;
   find_kernel().body(job.broken);
