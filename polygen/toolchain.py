@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from polygen.common.diagnostics import PolygenError
 from polygen.scop.c.preprocess import c_compiler
@@ -14,6 +15,41 @@ from polygen.targets import SLAVE_SUFFIX, companion_path
 
 _LINKED_SUFFIXES = (".o", ".a", ".so")
 _OPTIONS_WITH_VALUE = frozenset({"-I", "-D", "-U", "-L", "-l", "-include", "-isystem", "-iquote", "-x"})
+_ASSEMBLY_SUFFIXES = (".s", ".S")
+_DEVICE_ENDINGS = (SLAVE_SUFFIX, "_slave.s", "_slave.S")
+
+
+class _Side(NamedTuple):
+    flags: tuple[str, ...]
+    dialect: str
+
+
+class _Vendor(NamedTuple):
+    compiler: str
+    host: _Side
+    device: _Side
+    link: str
+    ieee: str  # register tiles compute on padding, so floating-point exceptions must not trap
+
+
+# The MPE file is mostly the user's own, so it gets the newest dialect that the compiler knows. swgcc predefines a macro
+# for each side, and sw5cc is given the same ones: the customary MPE and CPE could be names in the user's program.
+_VENDORS = {
+    "sw26010pro": _Vendor(
+        "swgcc",
+        host=_Side(("-mhost",), "-std=gnu11"),
+        device=_Side(("-mslave", "-msimd"), "-std=gnu99"),
+        link="-mhybrid",
+        ieee="-mieee",
+    ),
+    "sw26010": _Vendor(
+        "sw5cc",
+        host=_Side(("-host", "-D__sw_host__"), "-std=gnu99"),
+        device=_Side(("-slave", "-msimd", "-D__sw_slave__"), "-std=gnu99"),
+        link="-hybrid",
+        ieee="-OPT:IEEE_arith=1",
+    ),
+}
 
 
 def build_commands(source: Path, program: Path, target: str, extra: Sequence[str], objects: Path) -> list[list[str]]:
@@ -33,14 +69,14 @@ def build_commands(source: Path, program: Path, target: str, extra: Sequence[str
             ]
         ]
     host, device, flags, linked = _sorted_arguments(source, extra)
-    sides = [(path, ["-mhost"]) for path in host] + [(path, ["-mslave", "-msimd"]) for path in device]
-    made = [operand(objects / f"{path.stem}.o") for path, _ in sides]
-    # Register tiles compute on padding, so floating-point exceptions must not trap: hence -mieee.
-    commands = [
-        ["swgcc", *side, "-mieee", "-O2", "-std=gnu11", *flags, "-c", operand(path), "-o", output]
-        for (path, side), output in zip(sides, made, strict=True)
-    ]
-    return [*commands, ["swgcc", "-mhybrid", *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
+    vendor = _VENDORS[target]
+    sides = [(path, vendor.host) for path in host] + [(path, vendor.device) for path in device]
+    made = [operand(objects / name) for name in _object_names([*host, *device])]
+    commands = []
+    for (path, side), output in zip(sides, made, strict=True):
+        for_c = [] if path.suffix in _ASSEMBLY_SUFFIXES else [vendor.ieee, "-O2", side.dialect]
+        commands.append([vendor.compiler, *side.flags, *for_c, *flags, "-c", operand(path), "-o", output])
+    return [*commands, [vendor.compiler, vendor.link, *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
 def build(source: Path, program: Path, target: str, *, simulate: bool = False, extra: Sequence[str] = ()) -> None:
@@ -52,11 +88,7 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
     with tempfile.TemporaryDirectory() as scratch:
         try:
             if simulate and target != "openmp":
-                host, device, flags, linked = _sorted_arguments(source, extra)
-                build_athread(
-                    host, device, program,
-                    compiler=c_compiler(), compile_flags=flags, link_flags=linked, scratch=Path(scratch),
-                )  # fmt: skip
+                _build_simulated(source, program, target, extra, Path(scratch))
                 return
             commands = build_commands(source, program, target, extra, Path(scratch))
             if shutil.which(commands[0][0]) is None:
@@ -72,8 +104,31 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
             raise PolygenError(f"cannot build {source}: {error}", code="build") from None
 
 
+def _build_simulated(source: Path, program: Path, chip: str, extra: Sequence[str], scratch: Path) -> None:
+    host, device, flags, linked = _sorted_arguments(source, extra)
+    for path in (*host, *device):
+        if path.suffix in _ASSEMBLY_SUFFIXES:
+            advice = f"give a C stand-in that defines the same functions, such as {path.with_suffix('.c').name}"
+            raise PolygenError(f"the simulator cannot run the assembly file {path}", code="assembly", help=advice)
+    build_athread(
+        host, device, program, compiler=c_compiler(), compile_flags=flags, link_flags=linked, scratch=scratch, chip=chip
+    )
+
+
+def _object_names(sources: Sequence[Path]) -> list[str]:
+    """One for each source, numbered where stems repeat."""
+    names: list[str] = []
+    for source in sources:
+        name, number = f"{source.stem}.o", 1
+        while name in names:
+            number += 1
+            name = f"{source.stem}-{number}.o"
+        names.append(name)
+    return names
+
+
 def _sorted_arguments(source: Path, extra: Sequence[str]) -> tuple[list[Path], list[Path], list[str], list[str]]:
-    """C files for the host and for the device, flags for compiling, and what is only for linking."""
+    """Sources for the host and for the device, flags for compiling, and what is only for linking."""
     host, device, flags, linked = [source], [companion_path(source, SLAVE_SUFFIX)], [], []
     words = iter(extra)
     for word in words:
@@ -83,7 +138,7 @@ def _sorted_arguments(source: Path, extra: Sequence[str]) -> tuple[list[Path], l
         elif word.startswith("-"):
             flags += group
         else:
-            (device if word.endswith(SLAVE_SUFFIX) else host).append(Path(word))
+            (device if word.endswith(_DEVICE_ENDINGS) else host).append(Path(word))
     return host, list(dict.fromkeys(device)), flags, linked
 
 
