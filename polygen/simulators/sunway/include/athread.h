@@ -7,8 +7,8 @@
 #define SLAVE_FUN(name) slave_##name
 
 /* The cast goes through void (*)(void), since kernels are often declared with their own parameter type. */
-#define SWSIM_SPAWN(entry, argument, groups)                                           \
-  swsim_spawn(SWSIM_HERE, (void (*)(void *))(void (*)(void))entry, (void *)(argument), \
+#define SWSIM_SPAWN(entry, argument, groups)                                                   \
+  swsim_spawn(SWSIM_HERE, #entry, (void (*)(void *))(void (*)(void))entry, (void *)(argument), \
               __builtin_object_size((void *)(argument), 0), groups)
 
 #define athread_init() swsim_init()

@@ -34,7 +34,7 @@ enum { SWSIM_PE_MODE, SWSIM_COL_MODE, SWSIM_BCAST_MODE, SWSIM_ROW_MODE, SWSIM_BR
 
 /* The first argument, where it is a string, is the caller's file and line. */
 int swsim_init(void);
-int swsim_spawn(const char *, void (*)(void *), void *, unsigned long, int);
+int swsim_spawn(const char *, const char *, void (*)(void *), void *, unsigned long, int);
 int swsim_join(const char *);
 int swsim_halt(const char *);
 

@@ -25,6 +25,7 @@ typedef struct {
   ARRAY_OF(Event) events;
   size_t next;
   double now;                /* when the last event ended */
+  double computing_since;    /* when it last stood still */
   double dma_free, rma_free; /* when its engines can take more */
 } Timeline;
 
@@ -145,6 +146,23 @@ static double finish_time(Timeline *timeline, const Event *event, double start) 
   return later(timeline->dma_free + (put ? DMA_PUT_LATENCY : DMA_GET_LATENCY), memory_free);
 }
 
+static void start_transfer(int id, const Event *event, double now) {
+  static const Track tracks[] = {[DMA_GET] = TRACK_DMA_GET, [DMA_PUT] = TRACK_DMA_PUT, [RMA] = TRACK_RMA};
+  double finish = finishes.items[event->timing - 1] = finish_time(&timelines[id], event, now);
+  trace_slice(event->kind == RMA ? event->sender : id, tracks[event->kind], now, finish, event->bytes);
+}
+
+/* Takes a CPE past its next event, which ends `now`. */
+static void advance(int id, double now) {
+  Timeline *timeline = &timelines[id];
+  if (now > arrival(timeline) || next_event(timeline)->kind == RETURN) {
+    trace_slice(id, TRACK_COMPUTE, timeline->computing_since, arrival(timeline), 0);
+    timeline->computing_since = now;
+  }
+  timeline->now = now;
+  timeline->next++;
+}
+
 double clock_replay(void) {
   double dues[CPES], end = 0;
   for (int id = 0; id < CPES; id++) dues[id] = due(&timelines[id]);
@@ -157,12 +175,9 @@ double clock_replay(void) {
     end = later(end, now);
 
     const Event *event = next_event(&timelines[first]);
-    if (event->kind <= RMA) finishes.items[event->timing - 1] = finish_time(&timelines[first], event, now);
+    if (event->kind <= RMA) start_transfer(first, event, now);
     CpeSet moved = event->kind == MEET ? event->members : (CpeSet)1 << first;
-    for (CpeSet rest = moved; rest; rest &= rest - 1) {
-      timelines[__builtin_ctzll(rest)].now = now;
-      timelines[__builtin_ctzll(rest)].next++;
-    }
+    for (CpeSet rest = moved; rest; rest &= rest - 1) advance(__builtin_ctzll(rest), now);
     /* Only an RMA can unblock another CPE's wait. The last CPE to reach a meeting moves all of its members. */
     for (CpeSet rest = event->kind == RMA ? ALL_CPES : moved; rest; rest &= rest - 1) {
       int id = __builtin_ctzll(rest);
@@ -171,7 +186,7 @@ double clock_replay(void) {
   }
   for (Timeline *timeline = timelines; timeline < timelines + CPES; timeline++) {
     timeline->events.count = timeline->next = 0;
-    timeline->now = timeline->dma_free = timeline->rma_free = 0;
+    timeline->now = timeline->computing_since = timeline->dma_free = timeline->rma_free = 0;
   }
   finishes.count = 0;
   memory_free = 0;

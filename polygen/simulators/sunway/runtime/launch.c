@@ -21,6 +21,7 @@ static bool initialized;
  * any earlier sees none of them. */
 static struct {
   void (*entry)(void *); /* null unless a spawn awaits its join */
+  const char *name;
   void *argument;
   size_t argument_size;
   int core_groups;
@@ -59,7 +60,8 @@ int swsim_init(void) {
   return 0;
 }
 
-int swsim_spawn(const char *where, void (*entry)(void *), void *argument, unsigned long argument_size, int groups) {
+int swsim_spawn(const char *where, const char *name, void (*entry)(void *), void *argument, unsigned long argument_size,
+                int groups) {
   Site site = site_of(where);
   if (!initialized) violation("lifecycle", site, "spawn before athread_init");
   check_idle(site, "spawn");
@@ -68,7 +70,7 @@ int swsim_spawn(const char *where, void (*entry)(void *), void *argument, unsign
     image_load();
     ldm_survey(site);
   }
-  launch = (__typeof__(launch)){entry, argument, argument_size, groups, site};
+  launch = (__typeof__(launch)){entry, name, argument, argument_size, groups, site};
   return 0;
 }
 
@@ -84,7 +86,9 @@ int swsim_join(const char *where) {
     double seconds = clock_replay();
     if (seconds > slowest) slowest = seconds;
   }
-  totals.modelled_seconds += LAUNCH_SECONDS + slowest;
+  double start = totals.modelled_seconds;
+  totals.modelled_seconds = start + LAUNCH_SECONDS + slowest;
+  trace_launch(launch.name, start, totals.modelled_seconds);
   launch.entry = NULL;
   return 0;
 }
@@ -97,11 +101,12 @@ int swsim_halt(const char *where) {
 __attribute__((constructor(101))) static void start(void) {
   const char *path = getenv("POLYGEN_SIM_STATS");
   if (path && *path) totals_path = path;
-  clock_enabled = totals_path;
+  clock_enabled = trace_open() || totals_path;
 }
 
 __attribute__((destructor(101))) static void finish(void) {
   if (launch.entry && !self) violation("lifecycle", launch.site, "the program ends without joining this spawn");
+  trace_close();
   if (!totals_path) return;
   /* Whole picoseconds, since the program may have set a locale with a decimal comma. */
   FILE *file = fopen(totals_path, "w");

@@ -5,6 +5,7 @@
 enum {
   MESH_SIDE = 8,
   CPES = MESH_SIDE * MESH_SIDE,
+  CORE_GROUPS = 6, /* that one launch can use */
   /* Transfers move whole words, and a DMA descriptor has 18 bits for the length. */
   WORD = 4,
   DMA_LENGTH_LIMIT = 1 << 18,
@@ -35,6 +36,7 @@ enum {
   VECTOR_BYTES = 32,
 };
 
+#define CHIP_NAME "sw26010"
 #define CYCLES_PER_SECOND 1.45e9
 
 /* Measured on a copy, and assumed for both directions and any alignment. */
@@ -54,6 +56,7 @@ enum {
   VECTOR_BYTES = 64,
 };
 
+#define CHIP_NAME "sw26010pro"
 #define CYCLES_PER_SECOND 2.25e9
 
 #define GET_ALIGNED_GBS {4.0, 8.0, 16, 22, 31, 37, 46, 48, 48}

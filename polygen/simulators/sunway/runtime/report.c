@@ -37,6 +37,7 @@ void violation(const char *rule, Site site, const char *format, ...) {
   va_start(arguments, format);
   if (vasprintf(&message, format, arguments) < 0) stop(rule);
   va_end(arguments);
+  trace_close();
   int headline = strcspn(message, "\n");
   stop(text("%s: error: %s: %.*s [%s]%s", site_text(site), self ? cpe_name(self) : "MPE", headline, message, rule,
             message + headline));

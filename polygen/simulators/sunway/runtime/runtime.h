@@ -179,4 +179,16 @@ void clock_return(void);
 /* Plays back what was recorded, forgets it, and returns how long it took. */
 double clock_replay(void);
 
+/* trace.c: the timeline. Without POLYGEN_SIM_TRACE these do nothing. */
+
+typedef enum { TRACK_COMPUTE, TRACK_DMA_GET, TRACK_DMA_PUT, TRACK_RMA, TRACKS } Track;
+
+/* Says whether a trace was asked for. */
+bool trace_open(void);
+/* In cycles since the CPEs started. The slices of one track must come in the order of their ends. */
+void trace_slice(int cpe, Track track, double from, double to, size_t bytes);
+/* In seconds. It follows the launch's slices. */
+void trace_launch(const char *kernel, double from, double to);
+void trace_close(void);
+
 #endif
