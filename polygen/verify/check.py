@@ -154,9 +154,10 @@ def _has_main(unit: Unit, compiler_arguments: Sequence[str]) -> bool:
 
 def _kernels(unit: Unit, nests: Sequence[Nest], warn: Callable[[Diagnostic], None]) -> list[Kernel]:
     kernels, refusals = [], []
+    dead = {variable for nest in nests for variable in nest.dead_variables}
     for function in dict.fromkeys(nest.function for nest in nests):
         try:
-            kernels.append(kernel_of(unit, function))
+            kernels.append(kernel_of(unit, function, dead))
         except Unsupported as refusal:
             refusals.append(refusal)
     last = None if kernels else refusals.pop()

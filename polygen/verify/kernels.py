@@ -59,11 +59,16 @@ class Kernel:
         return [variable for variable in inputs if variable.element.is_integer and not variable.brackets]
 
 
-def kernel_of(unit: Unit, function: Function) -> Kernel:
-    """Raises `Unsupported` if the function takes something that a driver cannot make up."""
+def kernel_of(unit: Unit, function: Function, dead: set[Declaration]) -> Kernel:
+    """Raises `Unsupported` if the function takes something that a driver cannot make up.
+
+    The `dead` variables are neither set nor compared.
+    """
     variables = [_variable(unit, function, parameter, "parameter") for parameter in function.parameters]
     for declarations in _globals(unit, function):
         latest = declarations[-1]
+        if latest in dead:
+            continue
         is_preset = any(declaration.initializer for declaration in declarations)
         if _is_constant(unit, latest) or (is_preset and not isinstance(_without_arrays(latest.type)[0], Scalar)):
             continue

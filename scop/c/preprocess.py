@@ -18,13 +18,14 @@ from pathlib import Path
 from polygen.common.diagnostics import PolygenError
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.macros import MacroTable
+from polygen.scop.c.origins import Includes, Inclusion, Origin
 from polygen.scop.c.source import Source, decode, encode
 
 CUT = "__polygen_cut_"
 CONDITIONALS = frozenset({"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else"})
 _BRANCH = "__polygen_branch_"
 _ENDS_STATEMENT_PART = frozenset({";", "{", "}", ")", ":", "else", "do"})
-_LINE_MARKER = re.compile(r'# \d+ "(.*)"(.*)')
+_LINE_MARKER = re.compile(r'# (\d+) "(.*)"(.*)')
 _TIMEOUT_S = 60
 
 
@@ -42,6 +43,7 @@ class Segment:
     tokens: list[str] = field(default_factory=list)
     end: int = 0
     hides_constants: bool = False
+    origins: list[Origin] = field(default_factory=list)  # empty unless it includes a header
 
 
 @dataclass
@@ -49,6 +51,7 @@ class Preprocessed:
     segments: list[Segment]
     macros: MacroTable
     taken_branches: set[int]  # offsets of the conditional directives whose text was kept
+    inclusions: list[Inclusion]
 
 
 def preprocess(source: Source, include_dirs: Sequence[Path], defines: Sequence[str]) -> Preprocessed:
@@ -57,7 +60,7 @@ def preprocess(source: Source, include_dirs: Sequence[Path], defines: Sequence[s
     done = run_preprocessor(_with_cuts(source), ["-dD", *flags], folder)
     if done.returncode != 0:
         raise _located_error(source, run_preprocessor(source.text, flags, folder).stderr or done.stderr)
-    result = read_output(decode(done.stdout))
+    result = read_output(decode(done.stdout), folder)
     for segment, following in pairwise(result.segments):
         segment.end = following.start
     result.segments[-1].end = len(source.text)
@@ -116,20 +119,27 @@ def _with_cuts(source: Source) -> str:
     return "".join(pieces) + source.text[done:] + "\n"
 
 
-def read_output(output: str) -> Preprocessed:
-    result = Preprocessed([Segment(0, 0)], MacroTable(), set())
+def read_output(output: str, folder: Path = Path()) -> Preprocessed:
+    includes = Includes(folder)
+    result = Preprocessed([Segment(0, 0)], MacroTable(), set(), includes.all)
     in_system_header = True
     for line in output.split("\n"):
+        segment, header, number = result.segments[-1], includes.current, includes.line
+        includes.line += 1
+        if line and (header or segment.origins) and not line.startswith("#"):
+            segment.origins.append(Origin(len(segment.tokens), header, number))
         if line.startswith(f"#define {_BRANCH}"):
             result.taken_branches.add(int(line.split()[1].removeprefix(_BRANCH)))
         elif line.startswith(("#define", "#undef")):
             result.macros.record(line, in_system_header)
+            includes.note_epoch(number, len(result.macros.changes))
         elif marker := _LINE_MARKER.match(line):
-            in_system_header = "3" in marker[2] or marker[1] == "<built-in>"
+            in_system_header = "3" in marker[3] or marker[2] == "<built-in>"
+            includes.mark(int(marker[1]), marker[2], marker[3], len(result.macros.changes))
         elif line.lstrip().startswith("#pragma"):
-            result.segments[-1].tokens.append(line.strip())
+            segment.tokens.append(line.strip())
         elif CUT not in line:
-            result.segments[-1].tokens += [] if line.startswith("#") else lex_plain(line)
+            segment.tokens += [] if line.startswith("#") else lex_plain(line)
         else:
             for token in lex_plain(line):
                 if token.startswith(CUT):

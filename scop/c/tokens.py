@@ -82,6 +82,10 @@ class Tokens:
             yield range(start, end)
             start = end + 1
 
+    def attributes(self, position: int) -> list[str]:
+        """The names in the `__attribute__((...))` at a position, without underscores around them."""
+        return [self[part.start].strip("_") for part in self.split(",", self.inside(position + 2)) if part]
+
     def segment_of(self, position: int) -> Segment:
         return self.segments[bisect_right(self._firsts, position) - 1]
 

@@ -37,6 +37,7 @@ class Unit:
         self.source = source
         self.macros = preprocessed.macros
         self.taken_branches = preprocessed.taken_branches
+        self.headers = [header for header in preprocessed.inclusions if not header.is_system]
         self._hidden = hide_constants(source, preprocessed)
         self.tokens = Tokens(source, preprocessed.segments)
         self.outline = FileOutline(self.tokens)

@@ -79,6 +79,7 @@ class Affine:
             value = Polynomial.of(self.affine(node, value))
             fits = sets.between(value.terms[()], scalar.lowest, scalar.highest)
             if state.reached.subtract(fits).intersect(state.parameters.type_ranges).is_empty():
+                state.met_needs.append(RangeNeed(node, value, scalar, state.reached))
                 return
         state.range_needs.append(RangeNeed(node, value, scalar, state.reached))
 

@@ -25,6 +25,7 @@ class Aliasing:
         self._state, self._values, self._arrays, self._checks = state, values, arrays, checks
         self._footprint = cache(arrays.footprint)
         self._parts = cache(self._find_parts)
+        self.tests_steering = False  # whether a failed test may mean that a store changes a bound or a subscript
 
     def add_checks(self) -> None:
         for storage in self._arrays.all:
@@ -38,6 +39,7 @@ class Aliasing:
         written = set(scans)
         for a, b in combinations(stores, 2):
             if (a.is_written or b.is_written) and self._may_overlap(a, b):
+                self.tests_steering |= not self._values.steering.isdisjoint(a.references + b.references)
                 for pair in product(self._parts(a), self._parts(b)):
                     fixed = [part for part in pair if part.when.is_params()]
                     if len(fixed) == 2:

@@ -73,7 +73,8 @@ class Arrays:
             else:
                 layout.append(step)
         label = next((step for step in reversed(place.steps) if isinstance(step, str)), place.root.name)
-        is_live_out = sample.follows_pointer or state.usage.is_live_out(place.root)
+        is_kept = place.signature in state.choices.kept
+        is_live_out = is_kept or sample.follows_pointer or state.usage.is_live_out(place.root)
         name = f"A{len(self.all)}"
         array = Array(name, label, sample.type, base, tuple(layout), sum(widths[:row_subscripts]), is_live_out)
         if state.usage.is_local(place.root):

@@ -8,6 +8,8 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
+from polygen.scop.analysis.liveness import is_live_in
+from polygen.scop.analysis.merge import merge_statements
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.structure import Function
@@ -56,10 +58,22 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     )
     syntax, epoch = Syntax(unit), unit.tokens.segment_of(positions.start).epoch
     nodes = unit.parse_statements(positions)
-    usage, purity, choices = Usage(syntax, function, nodes, positions), Purity(syntax), Choices()
+    usage, purity, choices = Usage(syntax, function, nodes, positions, offsets), Purity(syntax), Choices()
+    surroundings = Surroundings(
+        is_taken=lambda name: name in words or name in unit.macros,
+        is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
+        is_size_macro=unit.is_hidden,
+    )
     while True:
         with suppress(StartOver):
             nest = _Nest(State(syntax, purity, usage, choices, epoch), nodes)
+            parameters = tuple(
+                replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values()
+            )
+            scop = Scop(
+                nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue), surroundings, span
+            )
+            nest.keep_what_is_read_again(scop)
             break
     if moving := sorted(words & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
@@ -68,13 +82,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     for callee in purity.known.values():
         if callee.definition and unit.is_in_file(callee.definition):
             guard_callee(unit, callee.definition, epoch, nest.checks)
-    surroundings = Surroundings(
-        is_taken=lambda name: name in words or name in unit.macros,
-        is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
-        is_size_macro=unit.is_hidden,
-    )
-    parameters = tuple(replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values())
-    return Scop(nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue), surroundings, span)
+    return scop
 
 
 class _Nest:
@@ -93,9 +101,34 @@ class _Nest:
         bodies = [found for found in walker.found if not found.variable and not found.where.is_empty()]
         self.statements = self._named([self._statement(index, found) for index, found in enumerate(bodies)])
         self.checks = Checks(sets.ALWAYS)
-        Aliasing(state, self._values, self.arrays, self.checks).add_checks()
+        self._aliasing = Aliasing(state, self._values, self.arrays, self.checks)
+        self._aliasing.add_checks()
+        self._endless = walker.endless
         self.context = self._assume_ranges(walker.endless)
         self._assert_declarations(nodes[0])
+
+    def keep_what_is_read_again(self, scop: Scop) -> None:
+        """Start over if the nest's own next run can see an array that was taken to be dead after it."""
+        state = self.state
+        doubtful = [
+            storage
+            for storage in self.arrays.all
+            if not storage.array.is_live_out and state.usage.reaches_next_run(storage.sample.place.root)
+            if storage.is_written and storage.array in scop.arrays
+        ]
+        if not doubtful:
+            return
+        scop, is_exact = merge_statements(scop), self._is_exact()
+        if kept := [storage for storage in doubtful if is_live_in(scop, storage.array, is_exact=is_exact)]:
+            state.choices.kept.update(storage.sample.place.signature for storage in kept)
+            raise StartOver
+
+    def _is_exact(self) -> bool:
+        """Whether the model has the original's iterations and subscripts even where a test at entry fails."""
+        needs, ranges = self.state.range_needs + self.state.met_needs, self.state.parameters.full_ranges
+        if self._aliasing.tests_steering or not all(need.value.is_affine for need in needs):
+            return False
+        return all(bad.intersect(ranges).is_empty() for bad in (self._endless, *map(violations, needs)))
 
     def _last_values(self, assignments: list[Found]) -> list[Expr]:
         state = self.state

@@ -18,7 +18,8 @@ LARGEST = 1 << 44
 class Parameters:
     def __init__(self) -> None:
         self.all: dict[str, Parameter] = {}
-        self.type_ranges = sets.ALWAYS  # what the types alone guarantee
+        self.type_ranges = sets.ALWAYS  # what the types and `LARGEST` guarantee
+        self.full_ranges = sets.ALWAYS  # what the types alone do
         self.products: set[str] = set()
         self._by_key: dict[str, str] = {}
         self._factors: dict[str, isl.PwAff] = {}
@@ -40,6 +41,7 @@ class Parameters:
             lowest, highest = (-128, 255) if value.type.kind == "char" else (value.type.lowest, value.type.highest)
             bounds = sets.between(sets.parameter(name), max(lowest, -LARGEST), min(highest, LARGEST))
             self.type_ranges = self.type_ranges.intersect(bounds)
+            self.full_ranges = self.full_ranges.intersect(sets.between(sets.parameter(name), lowest, highest))
         return sets.parameter(name)
 
     def factor(self, value: isl.PwAff) -> str:

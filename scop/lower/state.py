@@ -32,6 +32,7 @@ class StartOver(Exception):
 class Choices:
     in_memory: set[Declaration] = field(default_factory=set)  # integer variables that are not tracked as affine
     baked: dict[str, int] = field(default_factory=dict)  # constants whose value the model needs
+    kept: set[tuple[object, ...]] = field(default_factory=set)  # places that the nest's next run may read
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class State:
         self.frozen: dict[Node, Polynomial] = {}  # offsets in pointer declarations, as they were then
         self.declared_depth: dict[Declaration, int] = {}
         self.range_needs: list[RangeNeed] = []
+        self.met_needs: list[RangeNeed] = []  # those that the limits on the parameters satisfy
         self.dereferenced: dict[str, isl.Set] = {}  # pointers' targets that the original certainly touches
         self.assertions: dict[str, None] = {}
 

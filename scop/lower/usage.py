@@ -7,6 +7,7 @@ from pycparser import c_ast
 
 from polygen.scop.c.ctypes import Pointer
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.statics import is_confined
 from polygen.scop.c.structure import Function
 from polygen.scop.lower.syntax import Node, Subscript, Syntax, assigned_by, descendants, is_element
 from polygen.scop.model.types import Scalar
@@ -19,7 +20,7 @@ def counters_of(syntax: Syntax, loop: Node) -> list[Declaration]:
 
 
 class Usage:
-    def __init__(self, syntax: Syntax, function: Function, nodes: list[Node], positions: range) -> None:
+    def __init__(self, syntax: Syntax, function: Function, nodes: list[Node], positions: range, offsets: range) -> None:
         self._syntax = syntax
         self._function = function
         self._mentions = syntax.unit.mentions(function)
@@ -27,6 +28,7 @@ class Usage:
         self.counters: set[Declaration] = set()
         self.written: set[tuple[object, ...]] = set()  # signatures of places
         self.written_roots: set[Declaration] = set()
+        self._confined: set[Declaration] = set()  # static arrays that nothing else names
         everything = [node for top in nodes for node in descendants(top)]
         self._find_pointer_values(everything)
         for node in everything:
@@ -50,6 +52,7 @@ class Usage:
         self.steering = self._feeding([*headers, *syntax.pointer_values.values()], sources)
         tests = [node.cond for node in everything if isinstance(node, c_ast.If | c_ast.TernaryOp)]
         self.affine_variables = self._affine_variables(sources, self.steering | self._feeding(tests, sources))
+        self._confined = {v for v in self.written_roots if is_confined(syntax.unit, v, function, positions, offsets)}
 
     def _assignments(self, everything: list[Node]) -> dict[Declaration, list[Node]]:
         """The variables that the nest declares or changes, and the values that it gives them."""
@@ -112,9 +115,14 @@ class Usage:
         return not isinstance(variable.type, Scalar | Pointer) and self._is_mentioned(variable, anywhere=True)
 
     def is_live_out(self, variable: Declaration) -> bool:
-        if self.is_local(variable):
+        """Whether code outside the nest can see what the nest leaves in a variable."""
+        if self.is_local(variable) or variable in self._confined:
             return False
         return self.escapes(variable) or self._is_mentioned(variable, anywhere=self._repeats)
+
+    def reaches_next_run(self, variable: Declaration) -> bool:
+        """Whether the nest may run again while a variable still holds what it left there."""
+        return not self.is_local(variable) and (self._repeats or not variable.is_automatic)
 
     def is_untouched_parameter(self, variable: Declaration) -> bool:
         changeable = self._mentions.assigned | self._mentions.address_taken

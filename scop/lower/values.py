@@ -43,6 +43,7 @@ class Values:
         self.affine = Affine(state, self._parameter_for)
         self.references: list[Reference] = []
         self.read_by_calls: dict[Declaration, Node] = {}
+        self.steering: set[Reference] = set()  # those that bounds, subscripts or affine conditions may depend on
         self._in_parameter = False
 
     def expression(self, node: Node) -> Expr:
@@ -190,6 +191,8 @@ class Values:
             pointer, known if len(known) == len(indices) else None,
         )  # fmt: skip
         self.references.append(reference)
+        if self._in_parameter:
+            self.steering.add(reference)
         if not state.is_speculative:
             self.note_exists(reference)
         return reference
@@ -283,4 +286,5 @@ class Values:
         while isinstance(scalar, ArrayOf):
             scalar = scalar.element
         place = Place(variable, (), variable.type)
-        self._record(node, place, scalar if isinstance(scalar, Scalar) else INT, [], None, is_write=is_write)
+        element = scalar if isinstance(scalar, Scalar) else INT
+        self.steering.add(self._record(node, place, element, [], None, is_write=is_write))
