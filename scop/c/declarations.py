@@ -16,14 +16,17 @@ from polygen.scop.c.lexer import is_name
 from polygen.scop.c.tokens import Tokens
 
 QUALIFIERS = frozenset({"const", "volatile", "restrict", "_Atomic"})
-_STORAGE = frozenset("typedef extern static auto register inline _Noreturn _Thread_local".split())
-_TAGS = frozenset({"struct", "union", "enum"})
+STORAGE = frozenset("typedef extern static auto register inline _Noreturn _Thread_local".split())
+TAGS = frozenset({"struct", "union", "enum"})
 _WITH_ARGUMENTS = frozenset({"__attribute__", "__declspec", "_Alignas", "asm"})
 _BUILTIN_TYPES = frozenset(
     "__int128 __int128_t __uint128_t __float128 __fp16 __bf16 _Float16 _Float32 _Float32x _Float64 _Float64x "
     "_Float128 __builtin_va_list __auto_type".split()
 )
-_SPECIFIERS = BASIC_WORDS | QUALIFIERS | _STORAGE | _TAGS | _BUILTIN_TYPES | (_WITH_ARGUMENTS - {"asm"}) | {"typeof"}
+_SPECIFIERS = BASIC_WORDS | QUALIFIERS | STORAGE | TAGS | _BUILTIN_TYPES | (_WITH_ARGUMENTS - {"asm"}) | {"typeof"}
+KEYWORDS = _SPECIFIERS | frozenset(
+    "if else for while do switch case default break continue goto return sizeof _Alignof _Static_assert".split()
+)
 # Attributes that change what a declaration stores, or where.
 _TYPE_ATTRIBUTES = frozenset({"vector_size", "ext_vector_type", "mode", "alias", "cleanup", "may_alias"})
 
@@ -114,7 +117,7 @@ class Scope:
         tokens, position, has_type = self.tokens, within.start, False
         while position < within.stop:
             word = tokens[position]
-            if word in _TAGS:
+            if word in TAGS:
                 position, has_type = self._enter_tag(position, until), True
             elif word in _SPECIFIERS:
                 takes_group = word in _WITH_ARGUMENTS or (word in ("typeof", "_Atomic") and tokens[position + 1] == "(")
@@ -133,7 +136,7 @@ class Scope:
             position = self.tokens.skip(position + 1)
         return position
 
-    def _tag_at(self, keyword: int) -> tuple[str | None, int]:
+    def tag_at(self, keyword: int) -> tuple[str | None, int]:
         """The name of a struct, union or enum, and the position after it."""
         position = self._after_attributes(keyword + 1)
         if is_name(self.tokens[position]):
@@ -142,7 +145,7 @@ class Scope:
 
     def _enter_tag(self, keyword: int, until: int) -> int:
         tokens = self.tokens
-        name, brace = self._tag_at(keyword)
+        name, brace = self.tag_at(keyword)
         if tokens[brace] != "{":
             return brace
         body = range(brace, tokens.skip(brace))
@@ -176,9 +179,9 @@ class Scope:
                 return Opaque(word.strip("_").lower())
             if word in _BUILTIN_TYPES or word == "typeof" or self._changes_type(position):
                 return Opaque(f"declared with {word}")
-            if word in _TAGS:
+            if word in TAGS:
                 named = self._tagged_type(position)
-                position = self._tag_at(position)[1]
+                position = self.tag_at(position)[1]
                 continue
             if word in BASIC_WORDS:
                 words.append(word)
@@ -199,7 +202,7 @@ class Scope:
         tokens = self.tokens
         if tokens[keyword] == "union":
             return Opaque("a union")
-        name, brace = self._tag_at(keyword)
+        name, brace = self.tag_at(keyword)
         if tokens[keyword] == "enum":
             tag = self.lookup(name, keyword) if name else None
             return self._enum_type(brace if tokens[brace] == "{" else tag.body.start if tag and tag.body else None)
@@ -230,6 +233,11 @@ class Scope:
                 is_bit_field = self.tokens.find((":",), member.declarator) < member.declarator.stop
                 members[member.name] = Opaque("a bit-field") if is_bit_field else member.type
         return members
+
+    def member_positions(self, brace: int) -> list[int]:
+        """Where the body of a struct names its own members."""
+        lines = self.tokens.split(";", self.tokens.inside(brace))
+        return [member.position for line in lines for member in self._read(line, 1 << 62)]
 
     def derived_type(self, base: CType, declarator: range) -> CType:
         """Apply a declarator, which C reads from the name outward, to the type of its specifiers."""

@@ -28,6 +28,11 @@ class Token(NamedTuple):
     end: int
     words: tuple[str, ...] | None = None
 
+    @property
+    def directive(self) -> str:
+        """The word after the `#`, or nothing."""
+        return self.words[0] if self.words else ""
+
 
 def lex_source(text: str) -> Iterator[Token]:
     directive: list[re.Match[str]] = []

@@ -28,6 +28,19 @@ class Macro:
         parameters = "" if self.parameters is None else f"({', '.join(self.parameters)})"
         return f"#define {self.name}{parameters} {self.body}"
 
+    @property
+    def use_and_meaning(self) -> tuple[str, str] | None:
+        """Two texts that expand alike for as long as the macro keeps this definition."""
+        body = re.sub(r"\s*##\s*", "", self.body)
+        again = r"\b" if self.parameters is None else r"\s*\("
+        expands_again = re.search(rf"\b{re.escape(self.name)}{again}", body)
+        if "#" in body or "_Pragma" in body or expands_again or body.count("(") != body.count(")"):
+            return None  # these cannot be restated outside a #define
+        if self.parameters is None:
+            return self.name, body
+        names = [name.removesuffix("...") or "rest" for name in self.parameters]
+        return f"{self.name}({', '.join(names)})", body.replace("__VA_ARGS__", "rest")
+
 
 class MacroTable:
     """Every `#define` and `#undef`, by the number of them that came before: the *epoch*."""

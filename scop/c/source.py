@@ -48,8 +48,14 @@ class Source:
         first, last = (bisect_left(self.tokens, offset, key=lambda token: token.start) for offset in (start, end))
         return self.tokens[first:last]
 
+    def line_of(self, offset: int) -> int:
+        return max(1, bisect_right(self._line_starts, offset))
+
+    def start_of(self, line: int) -> int:
+        return self._line_starts[max(0, line - 1)] if line <= len(self._line_starts) else len(self.text)
+
     def span(self, start: int, end: int) -> Span:
-        line = max(1, bisect_right(self._line_starts, start))
+        line = self.line_of(start)
         line_start = self._line_starts[line - 1]
         line_end = _NEWLINE.search(self.text, line_start)
         text = self.text[line_start : line_end.start() if line_end else None]

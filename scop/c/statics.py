@@ -82,7 +82,8 @@ def _is_never_named(unit: Unit, variable: Declaration, others: list[Token]) -> b
     in_headers = [token for header in headers if header for token in header.tokens]
     outside = others if variable.scope.parent else others + in_headers
     used = {word for token in outside for word in _uses(token)}
-    definitions = [token.words[1:] for token in unit.source.tokens + in_headers if token.words and _defines(token)]
+    everything = unit.source.tokens + in_headers
+    definitions = [token.words[1:] for token in everything if token.words and token.directive == "define"]
     definitions += [(name, *macro.mentions) for name, macro in unit.macros.changes if macro and not macro.is_system]
     can_be_pasted = _is_made_of(variable.name, used.union(*definitions) - {variable.name})
     names, count = {variable.name, *["##"] * can_be_pasted}, 0  # and the macros that may expand to it
@@ -90,10 +91,6 @@ def _is_never_named(unit: Unit, variable: Declaration, others: list[Token]) -> b
         count = len(names)
         names |= {words[0] for words in definitions if not names.isdisjoint(words[1:])}
     return names.isdisjoint(used)
-
-
-def _defines(token: Token) -> bool:
-    return (token.words or ())[:1] == ("define",)
 
 
 def _uses(token: Token) -> Iterator[str]:

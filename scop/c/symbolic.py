@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from polygen.scop.c import literals
 from polygen.scop.c.lexer import is_name, match_brackets
+from polygen.scop.c.macros import MacroTable
 from polygen.scop.c.preprocess import CUT, Preprocessed, Segment, read_output, run_preprocessor
 from polygen.scop.c.source import Source, decode
 from polygen.scop.model.types import DOUBLE, FLOAT, LONG_DOUBLE, Scalar, complex_of
@@ -48,27 +49,27 @@ def hide_constants(source: Source, unit: Preprocessed) -> dict[str, HiddenMacro]
         if all(macros.is_stable(word) for word in macros.reachable([name]) if word in macros)
     ]
     hidden = {}
-    for name, expansion in zip(candidates, _replay(unit, used, [(last, name) for name in candidates]), strict=False):
+    for name, expansion in zip(candidates, replay(macros, used, [(last, name) for name in candidates]), strict=False):
         macro = macros.lookup(name, last)
         if macro and (constant := _as_constant(expansion, macro.is_system)):
             hidden[name] = constant
     if not hidden:
         return hidden
     texts_to_expand = [(segment.epoch, source.text[segment.start : segment.end]) for segment in plain]
-    for segment, tokens in zip(plain, _replay(unit, used - hidden.keys(), texts_to_expand), strict=False):
+    for segment, tokens in zip(plain, replay(macros, used - hidden.keys(), texts_to_expand), strict=False):
         restored = [word for token in tokens for word in (hidden[token].expansion if token in hidden else [token])]
         if restored == segment.tokens:
             segment.tokens, segment.hides_constants = tokens, True
     return hidden
 
 
-def _replay(unit: Preprocessed, names: set[str], texts: list[tuple[int, str]]) -> list[list[str]]:
+def replay(macros: MacroTable, names: set[str], texts: list[tuple[int, str]]) -> list[list[str]]:
     """Expand each text with the macros of its epoch, but only those in `names`. Empty on failure."""
     if not texts:
         return []
     lines, done = [], 0
     for epoch, text in texts:
-        for name, macro in unit.macros.changes[done:epoch]:
+        for name, macro in macros.changes[done:epoch]:
             if name in names:
                 lines += [f"#undef {name}", macro.definition if macro else ""]
         lines.append(f"{CUT}0 {text.removeprefix(chr(0xFEFF))}")

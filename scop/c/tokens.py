@@ -28,6 +28,11 @@ class Pragma(NamedTuple):
         return self.text.replace("(", " (").split()[1:]
 
 
+def is_code(token: str) -> bool:
+    """Whether a token of a segment gets a position."""
+    return token != "__extension__" and not token.startswith("#pragma")
+
+
 def _skipped_pragmas(source: Source, segment: Segment) -> list[str]:
     """OpenMP pragmas that an #if left out. With other -D options they would apply to the next statement."""
     found: list[str] = []
@@ -51,10 +56,10 @@ class Tokens:
         for segment in segments:
             self._firsts.append(len(self.texts))
             for token in segment.tokens or _skipped_pragmas(source, segment):
-                if token.startswith("#pragma"):
-                    self.pragmas[len(self.texts)].append(Pragma(token, len(self.texts), segment))
-                elif token != "__extension__":
+                if is_code(token):
                     self.texts.append(_SPELLINGS.get(token, token))
+                elif token.startswith("#pragma"):
+                    self.pragmas[len(self.texts)].append(Pragma(token, len(self.texts), segment))
         self.partner = match_brackets(self.texts)
 
     def __getitem__(self, position: int) -> str:

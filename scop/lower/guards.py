@@ -4,13 +4,8 @@ The output may be compiled with other -D options than it was translated with. Si
 them; anything else that they change must stop the compiler rather than be ignored.
 """
 
-import re
-from dataclasses import dataclass
-
+from polygen.scop.c.conditionals import Conditional, conditionals_in
 from polygen.scop.c.ctypes import ArrayOf, CType, Struct
-from polygen.scop.c.lexer import Token
-from polygen.scop.c.macros import Macro
-from polygen.scop.c.preprocess import CONDITIONALS
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.references import POINTER, Reference
@@ -23,7 +18,7 @@ from polygen.scop.model.types import Scalar
 def guard_nest(unit: Unit, positions: range, offsets: range, epoch: int, checks: Checks) -> None:
     _guard_macros(unit, positions, epoch, checks)
     for conditional in _evaluated_conditionals(unit, offsets):
-        checks.branches += _branches(unit, conditional)
+        checks.branches += conditional.restated(unit.taken_branches)
 
 
 def guard_callee(unit: Unit, callee: Function, epoch: int, checks: Checks) -> None:
@@ -36,7 +31,7 @@ def guard_callee(unit: Unit, callee: Function, epoch: int, checks: Checks) -> No
             then = unit.tokens.segment_at(start).epoch
             words = unit.macros.reachable(word for token in conditional.directives for word in token.words or ())
             if all(unit.macros.lookup(word, then) == unit.macros.lookup(word, epoch) for word in words):
-                checks.branches += _branches(unit, conditional)
+                checks.branches += conditional.restated(unit.taken_branches)
 
 
 def _guard_macros(unit: Unit, positions: range, epoch: int, checks: Checks) -> None:
@@ -52,53 +47,15 @@ def _guard_macros(unit: Unit, positions: range, epoch: int, checks: Checks) -> N
             seen.add(name)
             if not (segment.hides_constants and unit.is_hidden(name)):
                 pending += sorted(macro.mentions)
-                if (pair := _use_and_meaning(macro)) and pair not in checks.same_text:
+                if (pair := macro.use_and_meaning) and pair not in checks.same_text:
                     checks.same_text.append(pair)
 
 
-def _use_and_meaning(macro: Macro) -> tuple[str, str] | None:
-    body = re.sub(r"\s*##\s*", "", macro.body)
-    again = r"\b" if macro.parameters is None else r"\s*\("
-    expands_again = re.search(rf"\b{re.escape(macro.name)}{again}", body)
-    if "#" in body or "_Pragma" in body or expands_again or body.count("(") != body.count(")"):
-        return None  # these cannot be restated outside a #define
-    if macro.parameters is None:
-        return macro.name, body
-    names = [name.removesuffix("...") or "rest" for name in macro.parameters]
-    return f"{macro.name}({', '.join(names)})", body.replace("__VA_ARGS__", "rest")
-
-
-@dataclass
-class _Conditional:
-    directives: list[Token]  # from the #if to the last #elif or #else
-    end: int = 0
-    has_code: bool = False  # rather than only pragmas
-
-
-def _evaluated_conditionals(unit: Unit, offsets: range) -> list[_Conditional]:
-    found: list[_Conditional] = []
-    enclosing: list[_Conditional] = []
-    for token in unit.source.tokens_between(offsets.start, offsets.stop):
-        kind = token.words[0] if token.words else ""
-        if kind.startswith("if"):
-            is_reached = all(outer.directives[-1].start in unit.taken_branches for outer in enclosing)
-            enclosing.append(_Conditional([token]))
-            found += enclosing[-1:] if is_reached else []
-        elif kind in CONDITIONALS and enclosing:
-            enclosing[-1].directives.append(token)
-        elif kind == "endif" and enclosing:
-            enclosing.pop().end = token.end
-        elif token.words is None:
-            for outer in enclosing:
-                outer.has_code = True
-    return [conditional for conditional in found if conditional.has_code]
-
-
-def _branches(unit: Unit, conditional: _Conditional) -> list[tuple[str, bool]]:
-    branches = [(token.text, token.start in unit.taken_branches) for token in conditional.directives]
-    has_else = (conditional.directives[-1].words or ())[:1] == ("else",)
-    is_open = any(is_taken for _, is_taken in branches) and not has_else
-    return [*branches, *[("#else", False)] * is_open, ("#endif", True)]
+def _evaluated_conditionals(unit: Unit, offsets: range) -> list[Conditional]:
+    found = conditionals_in(unit.source.tokens_between(offsets.start, offsets.stop))
+    return [
+        conditional for conditional in found if conditional.has_code and conditional.is_reached(unit.taken_branches)
+    ]
 
 
 def guard_types(state: State, reference: Reference) -> None:

@@ -26,6 +26,14 @@ _BUILTINS = (
 )
 
 
+def header_of(name: str) -> str | None:
+    """The header that declares one of `FUNCTIONS` under `-std=gnu99`, if one does."""
+    if name in ("abs", "labs", "llabs"):
+        return "stdlib.h"
+    is_complex = name.startswith("c") and not name.startswith(("cos", "cbrt", "ceil", "copysign"))
+    return "complex.h" if is_complex else None if name.startswith("exp10") else "math.h"
+
+
 def builtin_type(name: str) -> Scalar | None:
     """The result of a pure compiler builtin, such as the one that `isnan` expands to."""
     return _BUILTINS.get(name.removeprefix("__builtin_")) if name.startswith("__builtin_") else None

@@ -21,6 +21,7 @@ from polygen.scop.lower.guards import guard_callee, guard_nest, guard_typedef, g
 from polygen.scop.lower.last_values import last_value
 from polygen.scop.lower.parameters import LARGEST
 from polygen.scop.lower.polynomial import counters_in, in_loops, points_in_loops
+from polygen.scop.lower.portable.functions import Functions
 from polygen.scop.lower.purity import Purity
 from polygen.scop.lower.state import Choices, RangeNeed, StartOver, State
 from polygen.scop.lower.statements import Found, Statements
@@ -59,6 +60,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     syntax, epoch = Syntax(unit), unit.tokens.segment_of(positions.start).epoch
     nodes = unit.parse_statements(positions)
     usage, purity, choices = Usage(syntax, function, nodes, positions, offsets), Purity(syntax), Choices()
+    functions = Functions(syntax, purity, positions.start)
     surroundings = Surroundings(
         is_taken=lambda name: name in words or name in unit.macros,
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
@@ -66,7 +68,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     )
     while True:
         with suppress(StartOver):
-            nest = _Nest(State(syntax, purity, usage, choices, epoch), nodes)
+            nest = _Nest(State(syntax, purity, functions, usage, choices, epoch), nodes)
             parameters = tuple(
                 replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values()
             )

@@ -10,6 +10,7 @@ from polygen.common import sets
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.parameters import Parameters
 from polygen.scop.lower.polynomial import Polynomial
+from polygen.scop.lower.portable.functions import Functions
 from polygen.scop.lower.purity import Purity
 from polygen.scop.lower.syntax import Node, Syntax
 from polygen.scop.lower.usage import Usage
@@ -46,10 +47,13 @@ class RangeNeed:
 
 
 class State:
-    def __init__(self, syntax: Syntax, purity: Purity, usage: Usage, choices: Choices, epoch: int) -> None:
+    def __init__(
+        self, syntax: Syntax, purity: Purity, functions: Functions, usage: Usage, choices: Choices, epoch: int
+    ) -> None:
         self.epoch = epoch  # of the macros at the nest
         self.syntax = syntax
         self.purity = purity
+        self.functions = functions
         self.usage = usage
         self.choices = choices
         self.parameters = Parameters()

@@ -129,7 +129,8 @@ class Values:
                 raise syntax.refuse(node.name, message, "call", "pass the value as an argument")
             self.read_by_calls[here] = node
         arguments = tuple([self.expression(argument) for argument in (node.args.exprs if node.args else ())])
-        return Call(syntax.scalar_type(node), node.name.name, arguments, callee.in_library)
+        portable = "" if callee.in_library else self._state.functions.portable(node.name.name)
+        return Call(syntax.scalar_type(node), node.name.name, arguments, callee.in_library, portable)
 
     def _read(self, node: Node, scalar: Scalar) -> Expr:
         place = self._syntax.place(node)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common.sets import constant
+from polygen.scop.model.functions import Portable
 from polygen.scop.model.types import INT, LONG, Scalar
 
 ASSIGNMENTS = frozenset("= += -= *= /= %= <<= >>= &= |= ^=".split())
@@ -67,6 +68,7 @@ class Call(Expr):
     function: str
     operands: tuple[Expr, ...]
     in_library: bool
+    portable: Portable | str = ""  # for the user's: its text for a device, or what completes "it calls 'f', which ..."
 
 
 class Stride(NamedTuple):

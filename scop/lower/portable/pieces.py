@@ -1,0 +1,166 @@
+"""Copy one entity of the file: a type, a variable, a constant table or a function."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from polygen.scop.c import layout
+from polygen.scop.c.ctypes import ArrayOf, FunctionOf, Struct
+from polygen.scop.c.declarations import STORAGE, TAGS, Declaration
+from polygen.scop.c.passages import is_from_system
+from polygen.scop.c.structure import Function, Outline
+from polygen.scop.lower import library
+from polygen.scop.lower.portable import NotPortable
+from polygen.scop.lower.portable.sizes import initialized_length, size_of
+from polygen.scop.lower.portable.spelling import Speller, file_name
+from polygen.scop.lower.syntax import Syntax
+from polygen.scop.model.types import Scalar
+
+# A name of the file, or the position of the keyword of a struct's or an enum's definition.
+Entity = str | int
+
+MAX_TOKENS = 50_000
+
+_LIBRARY_COST = 50
+_ITERATIONS = 8  # a guess, for each loop
+_OPERATORS = frozenset(
+    "+ - * / % << >> & | ^ ~ ! < > <= >= == != && || ? [ ++ -- += -= *= /= %= <<= >>= &= |= ^=".split()
+)
+_LOOP_HINTS = frozenset({"unroll", "nounroll", "ivdep", "novector"})
+
+
+@dataclass
+class Piece:
+    kind: Literal["type", "variable", "table", "function"]
+    text: str
+    sources: list[range]  # the tokens that decide what it means
+    position: int = 0  # of its first declaration
+    needs: list[Entity] = field(default_factory=list)
+    headers: set[str] = field(default_factory=set)
+    bytes: int = 0  # of a variable, or of a function's local arrays and structs
+    cost: int = 0  # without its callees
+    calls: dict[str, int] = field(default_factory=dict)  # about how often one call calls each
+    system_type: Scalar | None = None  # what a typedef such as `size_t` stands for on this machine
+
+
+class Copier:
+    def __init__(self, syntax: Syntax) -> None:
+        self._syntax, self._unit, self._tokens = syntax, syntax.unit, syntax.unit.tokens
+        self._scope = syntax.unit.outline.scope
+
+    def copy(self, entity: Entity) -> Piece:
+        if isinstance(entity, int):
+            speller = Speller(self._unit, self._scope, is_type=True)
+            source = range(entity, self._tokens.skip(self._scope.tag_at(entity)[1]) + 1)
+            return self._finished(Piece("type", layout.declaration(speller.body(entity)), [source]), speller, entity)
+        declarations = self._scope.names[entity]
+        if function := self._unit.outline.by_name.get(entity):
+            speller = Speller(self._unit, function.scope)
+            piece = self._function(function, speller)
+        elif declarations[0].kind == "typedef":
+            speller = Speller(self._unit, self._scope, is_type=True)
+            piece = self._typedef(declarations[0], speller)
+        elif isinstance(declarations[0].type, FunctionOf):
+            raise NotPortable(f"calls '{entity}', a function of another file")
+        else:
+            speller = Speller(self._unit, self._scope)
+            piece = self._variable(declarations, speller)
+        for declaration in declarations:
+            for part in (declaration.specifiers, declaration.declarator):
+                speller.check_attributes(part)
+            piece.sources += [
+                declaration.specifiers,
+                range(declaration.declarator.start, declaration.declarator.stop + 1),
+            ]
+        return self._finished(piece, speller, entity)
+
+    def _finished(self, piece: Piece, speller: Speller, entity: Entity) -> Piece:
+        needs = [*speller.bodies, *map(self._entity_of, speller.uses)]
+        piece.needs = [need for need in dict.fromkeys(needs) if need != entity]
+        piece.headers = speller.headers
+        piece.position = entity if isinstance(entity, int) else self._scope.names[entity][0].position
+        return piece
+
+    def _entity_of(self, declaration: Declaration) -> Entity:
+        """Tags and enumerators come with the outermost definition that holds them."""
+        if declaration.kind not in ("tag", "enumerator"):
+            return declaration.name
+        tokens = self._tokens
+        inside = declaration.body.start if declaration.body else declaration.position
+        brace = min(start for start, end in tokens.partner.items() if start <= inside < end)
+        for keyword in (brace - 1, brace - 2):
+            if tokens[brace] == "{" and tokens[keyword] in TAGS:
+                return keyword
+        raise NotPortable(f"uses '{declaration.name.removeprefix('tag ')}', whose definition cannot be copied")
+
+    def _words(self, speller: Speller, positions: range) -> list[str]:
+        if len(positions) > MAX_TOKENS:
+            raise NotPortable(f"needs a definition of more than {MAX_TOKENS} tokens")
+        return speller.words(positions)
+
+    def _declared(self, declaration: Declaration, speller: Speller) -> list[str]:
+        specifiers = [word for word in speller.words(declaration.specifiers) if word not in STORAGE]
+        return specifiers + speller.words(declaration.declarator)
+
+    def _typedef(self, typedef: Declaration, speller: Speller) -> Piece:
+        if isinstance(typedef.type, Scalar) and is_from_system(self._tokens, typedef.position):
+            return Piece(
+                "type", f"typedef {typedef.type.name} {file_name(typedef.name)};", [], system_type=typedef.type
+            )
+        return Piece("type", layout.declaration(["typedef", *self._declared(typedef, speller), ";"]), [])
+
+    def _variable(self, declarations: list[Declaration], speller: Speller) -> Piece:
+        variable = max(declarations, key=lambda declaration: (bool(declaration.initializer), declaration.has_size))
+        words = self._declared(variable, speller)
+        if variable.initializer and "const" in variable.words:
+            words = ["static", *words, "=", *self._words(speller, variable.initializer), ";"]
+            return Piece("table", layout.declaration(words), [variable.initializer])
+        size = size_of(self._syntax, variable)
+        if size is None:
+            raise NotPortable(f"reads '{variable.name}', whose size is not known")
+        if isinstance(variable.type, ArrayOf) and not variable.type.length:
+            name = words.index(file_name(variable.name), len(words) - len(speller.words(variable.declarator)))
+            if words[name + 1 : name + 3] != ["[", "]"]:
+                raise NotPortable(f"reads '{variable.name}', whose size is not known")
+            words.insert(name + 2, str(initialized_length(self._syntax, variable)))
+        return Piece("variable", layout.line([word for word in words if word != "const"]), [], bytes=size)
+
+    def _function(self, function: Function, speller: Speller) -> Piece:
+        tokens, declaration = self._tokens, function.declaration
+        if declaration.declarator.stop != function.tokens.start:
+            raise NotPortable(f"needs '{declaration.name}', whose definition is in the old style")
+        for pragma in (pragma for position in function.tokens[1:] for pragma in tokens.pragmas.get(position, ())):
+            if _LOOP_HINTS.isdisjoint(pragma.words[:2]):
+                raise NotPortable(f"depends on '{pragma.text}'")
+        labels = (statement.tokens.start for statement in function.body.walk() if statement.kind == "label")
+        speller.labels.update(labels)
+        self._words(speller, function.tokens)  # finds the members of local structs
+        head = ["static", *["inline"] * ("inline" in declaration.words), *self._declared(declaration, speller)]
+        piece = Piece("function", layout.function(head, function.body, speller.words), [function.tokens])
+        piece.bytes = self._stack_bytes(function)
+        self._count(piece, function.body, 1)
+        return piece
+
+    def _stack_bytes(self, function: Function) -> int:
+        total = 0
+        for local in (declaration for declarations in function.scope.names.values() for declaration in declarations):
+            if local.kind == "object" and local.is_automatic and isinstance(local.type, ArrayOf | Struct):
+                size = size_of(self._syntax, local)
+                if size is None:
+                    raise NotPortable(f"has a local variable, '{local.name}', whose size is not known")
+                total += size
+        return total
+
+    def _count(self, piece: Piece, statement: Outline, times: int) -> None:
+        times *= _ITERATIONS if statement.kind in ("for", "while", "do") else 1
+        position = statement.tokens.start
+        for child in [*statement.children, None]:
+            for at in range(position, (child.tokens.start if child else statement.tokens.stop)):
+                word = self._tokens[at]
+                piece.cost += times * (word in _OPERATORS)
+                if self._tokens[at + 1] == "(" and word in self._unit.outline.by_name:
+                    piece.calls[word] = piece.calls.get(word, 0) + times
+                elif self._tokens[at + 1] == "(" and word.removeprefix("__builtin_") in library.FUNCTIONS:
+                    piece.cost += times * _LIBRARY_COST
+            if child:
+                self._count(piece, child, times)
+                position = child.tokens.stop

@@ -1,0 +1,138 @@
+"""Respell the user's tokens for a file that shares no names or macros with theirs."""
+
+from polygen.scop.c.ctypes import FunctionOf
+from polygen.scop.c.declarations import KEYWORDS, TAGS, Declaration, Scope
+from polygen.scop.c.lexer import is_name
+from polygen.scop.c.unit import Unit
+from polygen.scop.lower import library
+from polygen.scop.lower.portable import NotPortable
+
+_NOT_COPIED = frozenset({"asm", "typeof", "_Thread_local", "_Alignas", "__declspec", "__builtin_offsetof"})
+# These change nothing that a pure function computes, so they are left out.
+_HINTS = frozenset(
+    "const pure always_inline gnu_inline noinline noclone noipa flatten artificial unused used hot cold nothrow leaf "
+    "visibility warn_unused_result deprecated aligned".split()
+)
+
+
+def file_name(name: str) -> str:
+    return f"polygen_user_{name}"
+
+
+def _local_name(name: str) -> str:
+    """Neither a header's macro nor a keyword of C or C++ ends in an underscore, unless it begins with one."""
+    return f"polygen_local_{name}" if name.startswith(("_", "polygen")) else f"{name}_"
+
+
+class Speller:
+    """Spells the tokens of one entity, and collects what they refer to."""
+
+    def __init__(self, unit: Unit, scope: Scope, *, is_type: bool = False) -> None:
+        self._unit, self._tokens, self._scope, self._is_type = unit, unit.tokens, scope, is_type
+        self.labels: set[int] = set()  # positions of names that no scope holds: labels, and members where declared
+        self.uses: list[Declaration] = []  # of the file's
+        self.bodies: list[int] = []  # the keywords of the structs and enums that the tokens define, outside functions
+        self.headers: set[str] = set()
+
+    def words(self, positions: range) -> list[str]:
+        tokens, position = self._tokens, positions.start
+        words: list[str] = []
+        while position < positions.stop:
+            word, after = tokens[position], position + 1
+            if word == "__attribute__":
+                self.check_attributes(range(position, after))
+                after = tokens.skip(after)
+            elif word in TAGS and (brace := self._brace_of(position)):
+                if self._unit.outline.function_at(position):
+                    words.append(word)
+                    self._note_members(position)
+                else:
+                    words += self._head(position)
+                    self.bodies.append(position)
+                    after = tokens.skip(brace)
+                    self._check_layout(range(position, after + 1))
+            else:
+                words += self._word(position)
+            position = after
+        return words
+
+    def body(self, keyword: int) -> list[str]:
+        """The definition of a struct or enum of the file, on its own."""
+        tokens, brace = self._tokens, self._brace_of(keyword)
+        positions = range(brace, tokens.skip(brace))
+        self._check_layout(range(keyword, positions.stop + 1))
+        for position in range(keyword, positions.stop):
+            self._note_members(position)
+        return [*self._head(keyword), *(word for position in positions for word in self._word(position)), ";"]
+
+    def check_attributes(self, positions: range) -> None:
+        tokens = self._tokens
+        for position in positions:
+            if tokens[position] in _NOT_COPIED:
+                raise NotPortable(f"depends on a use of '{tokens[position]}'")
+            for name in tokens.attributes(position) if tokens[position] == "__attribute__" else ():
+                if name not in _HINTS or self._is_type:
+                    raise NotPortable(f"depends on the attribute '{name}'")
+
+    def _note_members(self, keyword: int) -> None:
+        tokens = self._tokens
+        if tokens[keyword] in ("struct", "union") and (brace := self._brace_of(keyword)):
+            members = self._scope.member_positions(brace)
+            if len(members) != sum(len([*tokens.split(",", line)]) for line in tokens.split(";", tokens.inside(brace))):
+                raise NotPortable("uses a struct with a member that has no name")
+            self.labels.update(members)
+
+    def _check_layout(self, positions: range) -> None:
+        if any(self._tokens[position] == "__attribute__" for position in positions):
+            raise NotPortable("uses a struct or an enum with an attribute")
+        pragmas = (pragma for pragmas in self._tokens.pragmas.values() for pragma in pragmas)
+        if any(pragma.words[:1] in (["pack"], ["scalar_storage_order"]) for pragma in pragmas):
+            raise NotPortable("uses a type whose layout a pragma may change")
+
+    def _brace_of(self, keyword: int) -> int:
+        """Where the body after a `struct`, `union` or `enum` opens, or 0."""
+        brace = self._scope.tag_at(keyword)[1]
+        return brace if self._tokens[brace] == "{" else 0
+
+    def _head(self, keyword: int) -> list[str]:
+        """A type without a tag gets one, since its definition is split from the declarations that use it."""
+        tokens, brace = self._tokens, self._brace_of(keyword)
+        if brace > keyword + 1:
+            return [tokens[keyword], file_name(tokens[brace - 1])]
+        if tokens[keyword - 1] == "(":
+            raise NotPortable("uses a type that is defined in an expression")
+        rest = range(brace + 1 if tokens[keyword] == "enum" else tokens.skip(brace), len(tokens.texts))
+        name = next(tokens[p] for p in rest if is_name(tokens[p]) and tokens[p] not in KEYWORDS)
+        return [tokens[keyword], f"polygen_type_{name}"]
+
+    def _word(self, position: int) -> list[str]:
+        tokens, word = self._tokens, self._tokens[position]
+        if macro := self._unit.hidden_macro(position):
+            return list(macro.expansion)
+        self.check_attributes(range(position, position + 1))
+        if not is_name(word) or word in KEYWORDS:
+            return [word]
+        before = tokens[position - 1]
+        is_designator = before in ("{", ",") and tokens[position + 1] == ":" and not self._scope.parent
+        if position in self.labels or before in (".", "->", "goto") or is_designator:
+            return [_local_name(word)]
+        name = f"tag {word}" if before in TAGS else word
+        found = self._scope.lookup(name, position)
+        if not found and before in TAGS:  # it may be completed later
+            found = self._unit.outline.scope.lookup(name, len(tokens.texts))
+        if not found:
+            if word.startswith("__builtin_"):
+                return [word]
+            raise NotPortable(f"uses '{word}', whose declaration is not in sight")
+        is_function = found.kind == "object" and isinstance(found.type, FunctionOf)
+        if found.scope.parent:
+            if is_function or "extern" in found.words:
+                raise NotPortable(f"declares '{word}' inside a function")
+            return [_local_name(word)]
+        if is_function and word in library.FUNCTIONS and word not in self._unit.outline.by_name:
+            if not (header := library.header_of(word)):
+                raise NotPortable(f"calls '{word}', a function that only the GNU library has")
+            self.headers.add(header)
+            return [word]
+        self.uses.append(found)
+        return [file_name(word)]
