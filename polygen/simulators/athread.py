@@ -51,7 +51,7 @@ _WATCH_WITH_CLANG = (
     *("-fsanitize=kernel-address", "-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-integrated-as"),
     *(
         word
-        for option in ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", "globals=0")
+        for option in ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", "globals=0", "use-stack-safety=0")
         for word in ("-mllvm", f"-asan-{option}")
     ),
 )

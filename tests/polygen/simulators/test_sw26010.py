@@ -42,6 +42,15 @@ def test_the_rules_hold(program, name, message):
     assert message in done.stderr
 
 
+def test_the_stack_may_be_allowed_to_count_as_ldm_and_is_then_checked(program):
+    refused = program.run("transfers_on_the_stack", 0)
+    correct, broken = (program.run("transfers_on_the_stack", n, POLYGEN_SIM_ALLOW="stack-in-ldm") for n in (0, 1))
+
+    assert "[not-in-ldm]" in refused.stderr
+    assert (correct.returncode, correct.stderr) == (0, "")
+    assert "reads a variable on the stack while a transfer is writing it [in-flight]" in broken.stderr
+
+
 def modelled_cycles(program, name):
     return (program.totals(name, 0)["modelled_seconds"] - program.totals("idle", 0)["modelled_seconds"]) * HERTZ
 

@@ -41,6 +41,8 @@ int swsim_halt(const char *);
 int swsim_dma_get(const char *, const volatile void *, const volatile void *, long, long, long, const volatile void *);
 int swsim_dma_put(const char *, const volatile void *, const volatile void *, long, long, long, const volatile void *);
 int swsim_dma_collective(const char *, int, const volatile void *, const volatile void *, long, long, long);
+int swsim_dma_broadcast(const char *, int, const volatile void *, const volatile void *, long, long, long,
+                        const volatile void *);
 int swsim_dma_mode(const char *, int, int);
 int swsim_dma_barrier(const char *);
 

@@ -8,6 +8,12 @@ typedef volatile int crts_rply_t;
 #define CRTS_rid _ROW
 #define CRTS_cid _COL
 #define CRTS_cgn _CGN
+#define athread_get_tid() ((int)_PEN)
+#define athread_get_rid() ((int)_ROW)
+#define athread_get_cid() ((int)_COL)
+#define athread_get_cgn() ((int)_CGN)
+/* The cluster of two by two CPEs, counted along rows. */
+#define CRTS_smng_get_spcn() (_ROW / 2 * 4 + _COL / 2)
 
 #define get_allocatable_size() swsim_ldm_available()
 #define flush_slave_cache() ((void)0)
@@ -39,6 +45,15 @@ typedef volatile int crts_rply_t;
 #define athread_dma_bcast_coll(ldm, mem, len) athread_dma_bcast_stride_coll(ldm, mem, len, 0, 0)
 #define athread_dma_row_bcast_coll(ldm, mem, len) athread_dma_row_bcast_stride_coll(ldm, mem, len, 0, 0)
 #define athread_dma_col_bcast_coll(ldm, mem, len) athread_dma_col_bcast_stride_coll(ldm, mem, len, 0, 0)
+
+/* One CPE gets for its row or column, and raises the reply word of every member. */
+
+#define athread_dma_row_ibcast_stride(ldm, mem, len, bsize, stride, reply) \
+  swsim_dma_broadcast(SWSIM_HERE, SWSIM_ROW, ldm, mem, len, bsize, stride, reply)
+#define athread_dma_col_ibcast_stride(ldm, mem, len, bsize, stride, reply) \
+  swsim_dma_broadcast(SWSIM_HERE, SWSIM_COL, ldm, mem, len, bsize, stride, reply)
+#define athread_dma_row_ibcast(ldm, mem, len, reply) athread_dma_row_ibcast_stride(ldm, mem, len, 0, 0, reply)
+#define athread_dma_col_ibcast(ldm, mem, len, reply) athread_dma_col_ibcast_stride(ldm, mem, len, 0, 0, reply)
 
 /* RMA: `l` is the caller's reply word, and `r` is the one on the far CPE. */
 
@@ -82,6 +97,8 @@ typedef volatile int crts_rply_t;
 #define CRTS_dma_bcast_stride_coll athread_dma_bcast_stride_coll
 #define CRTS_dma_col_bcast_coll athread_dma_col_bcast_coll
 #define CRTS_dma_col_bcast_stride_coll athread_dma_col_bcast_stride_coll
+#define CRTS_dma_col_ibcast athread_dma_col_ibcast
+#define CRTS_dma_col_ibcast_stride athread_dma_col_ibcast_stride
 #define CRTS_dma_get athread_dma_get
 #define CRTS_dma_get_stride athread_dma_get_stride
 #define CRTS_dma_iget athread_dma_iget
@@ -92,7 +109,12 @@ typedef volatile int crts_rply_t;
 #define CRTS_dma_put_stride athread_dma_put_stride
 #define CRTS_dma_row_bcast_coll athread_dma_row_bcast_coll
 #define CRTS_dma_row_bcast_stride_coll athread_dma_row_bcast_stride_coll
+#define CRTS_dma_row_ibcast athread_dma_row_ibcast
+#define CRTS_dma_row_ibcast_stride athread_dma_row_ibcast_stride
 #define CRTS_dma_wait_value athread_dma_wait_value
+#define CRTS_pldm_free ldm_free
+#define CRTS_pldm_get_free_size get_allocatable_size
+#define CRTS_pldm_malloc ldm_malloc
 #define CRTS_rma_bcast athread_rma_bcast
 #define CRTS_rma_bcast_coll athread_rma_bcast_coll
 #define CRTS_rma_col_bcast athread_rma_col_bcast
@@ -111,6 +133,10 @@ typedef volatile int crts_rply_t;
 #define CRTS_rma_row_imcast athread_rma_row_imcast
 #define CRTS_rma_row_mcast athread_rma_row_mcast
 #define CRTS_rma_wait_value athread_rma_wait_value
+#define CRTS_smng_get_cgn athread_get_cgn
+#define CRTS_smng_get_cid athread_get_cid
+#define CRTS_smng_get_rid athread_get_rid
+#define CRTS_smng_get_tid athread_get_tid
 #define CRTS_ssync_array athread_ssync_array
 
 #endif

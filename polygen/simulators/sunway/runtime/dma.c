@@ -81,6 +81,13 @@ int swsim_dma_collective(const char *where, int scope, Pointer ldm, Pointer memo
   return 0;
 }
 
+/* The vendor's row form is a blocking get and then an RMA in place. The column form is taken to be no worse. */
+int swsim_dma_broadcast(const char *where, int scope, Pointer ldm, Pointer memory, long length, long block, long gap,
+                        Pointer reply) {
+  swsim_dma_get(where, ldm, memory, length, block, gap, SWSIM_BLOCKING);
+  return swsim_rma_broadcast(where, scope, ldm, ldm, length, SWSIM_BLOCKING, reply);
+}
+
 int swsim_dma_mode(const char *where, int mode, int mask) {
   if (mode != SWSIM_PE_MODE || mask)
     violation("unsupported", enter_call(where), "only PE_MODE with mask 0 is simulated");

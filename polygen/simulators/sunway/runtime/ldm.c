@@ -5,20 +5,26 @@
 
 /* The build's linker script puts the program's variables between these, with guards:
  *
- *     first | variables with an initializer | uninitialized | the other variables | heap | ... | last */
+ *     first | variables with an initializer | uninitialized | the other variables | heap | ... | last
+ *
+ * A thread's stack lies just below its thread-local storage. So for the stack to count as LDM, the LDM only has to
+ * begin some way before the first marker. */
 #define MARKER(name) \
   __thread char ldm_##name##_marker __attribute__((section(".tdata.swsim." #name), aligned(128), used))
 MARKER(first) = 1;
 MARKER(uninitialized) = 1;
 MARKER(heap) = 1;
 MARKER(last) = 1;
-#define OFFSET_OF(name) ((uintptr_t)&ldm_##name##_marker - (uintptr_t)&ldm_first_marker)
+#define OFFSET_OF(name) (lead + (uintptr_t)&ldm_##name##_marker - (uintptr_t)&ldm_first_marker)
 
+static size_t lead; /* from the start of the LDM to the first marker */
+
+/* More than the C library keeps between a thread's stack and the program's own thread-local storage. */
+enum { LIBRARY_BYTES = 64 * 1024 };
 /* A NaN as a float or a double, and -1 as an integer. */
 enum { POISON = 0xff };
-/* The vendor promises no alignment, so a block is never aligned well enough for a doublev8 by luck.
- * It is for a doublev4, on which programs for the SW26010 rely. */
-enum { BLOCK_SKEW = 32 };
+/* The vendor promises no alignment, so a block is never aligned well enough for the widest vector by luck. */
+enum { BLOCK_SKEW = VECTOR_BYTES / 2 };
 
 typedef struct {
   size_t offset, size;
@@ -43,7 +49,8 @@ void ldm_survey(Site spawn) {
   while (symbol < end && strcmp(symbol->name, "ldm_first_marker")) symbol++;
   if (symbol == end)
     stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
-  for (uintptr_t base = symbol++->start; symbol->start - base < OFFSET_OF(heap); symbol++) {
+  if (allowed(LENIENT_STACK_IN_LDM)) lead = round_to(LDM_BYTES_WITH_STACK + LIBRARY_BYTES + symbol->start, DIRTY_CHUNK);
+  for (uintptr_t base = symbol++->start - lead; symbol->start - base < OFFSET_OF(heap); symbol++) {
     if (symbol->start - base == OFFSET_OF(uninitialized)) continue;
     APPEND(variables) = (Variable){symbol->start - base, symbol->size, symbol->name};
     static_bytes += round_to(symbol->size, WORD);
@@ -64,12 +71,12 @@ static void set_marks(Cpe *cpe, size_t offset, size_t size, int marks) {
 
 void ldm_attach(Cpe *cpe) {
   size_t words = ldm_extent / WORD;
-  cpe->ldm = &ldm_first_marker;
+  cpe->ldm = (char *)((uintptr_t)&ldm_first_marker - lead);
   cpe->marks = allocate(words);
   cpe->read = allocate(words * sizeof(Stamp));
   cpe->written = allocate(words * sizeof(Stamp));
   cpe->dirty = allocate(ldm_extent / DIRTY_CHUNK + 1);
-  set_marks(cpe, 0, ldm_extent, MARK_GUARD);
+  set_marks(cpe, lead, ldm_extent - lead, MARK_GUARD);
   for (size_t i = 0; i < variables.count; i++) set_marks(cpe, variables.items[i].start, variables.items[i].size, 0);
   ldm_mark_dirty(cpe, 0, OFFSET_OF(heap));
 }
@@ -111,6 +118,7 @@ size_t ldm_offset(Site site, Pointer pointer, const char *what) {
 }
 
 const char *ldm_name(const Cpe *cpe, size_t offset) {
+  if (offset < lead) return "a variable on the stack";
   /* Choose the nearest object, since the offset may lie in a guard. */
   const Heap *heap = &heaps[cpe->id];
   Variable best = {0, 0, "LDM"};
@@ -125,7 +133,7 @@ const char *ldm_name(const Cpe *cpe, size_t offset) {
     best = object;
     best.name = block ? text("the block from %s", site_text(block->site)) : text("'%s'", object.name);
   }
-  if (least > 4 * BLOCK_SKEW && offset >= OFFSET_OF(heap)) return "unallocated LDM";
+  if (least > 2 * VECTOR_BYTES && offset >= OFFSET_OF(heap)) return "unallocated LDM";
   if (least) return text("byte %ld of %s, which has %zu bytes", (long)(offset - best.start), best.name, best.size);
   return offset == best.start ? best.name : text("byte %zu of %s", offset - best.start, best.name);
 }
@@ -139,7 +147,7 @@ void *swsim_ldm_malloc(const char *where, unsigned long size) {
 
   size_t index = 0, offset = OFFSET_OF(heap) + BLOCK_SKEW;
   for (; index < heap->blocks.count && offset + size + BLOCK_SKEW > heap->blocks.items[index].offset; index++)
-    offset = round_to(heap->blocks.items[index].offset + heap->blocks.items[index].size, 2 * BLOCK_SKEW) + BLOCK_SKEW;
+    offset = round_to(heap->blocks.items[index].offset + heap->blocks.items[index].size, VECTOR_BYTES) + BLOCK_SKEW;
   if (offset + size + BLOCK_SKEW > ldm_extent) return NULL;
 
   APPEND(heap->blocks) = (Block){0};

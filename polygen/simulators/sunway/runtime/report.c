@@ -10,18 +10,17 @@ unsigned leniencies;
 
 void read_leniencies(void) {
   static const char *const names[] = {
-      [LENIENT_DIRECT_ACCESS] = "direct-access",
-      [LENIENT_MEMORY_HANDOFF] = "memory-handoff",
-      [LENIENT_UNORDERED_DMA] = "unordered-dma",
-      [LENIENT_STALE_LDM] = "stale-ldm",
+      [LENIENT_DIRECT_ACCESS] = "direct-access", [LENIENT_MEMORY_HANDOFF] = "memory-handoff",
+      [LENIENT_UNORDERED_DMA] = "unordered-dma", [LENIENT_STALE_LDM] = "stale-ldm",
+      [LENIENT_STACK_IN_LDM] = "stack-in-ldm",
   };
   const char *list = getenv("POLYGEN_SIM_ALLOW");
   while (list && *list) {
     size_t length = strcspn(list, ","), i = 0;
     while (i < COUNT_OF(names) && (strlen(names[i]) != length || strncmp(names[i], list, length))) i++;
     if (i == COUNT_OF(names))
-      stop(text("simulator: error: POLYGEN_SIM_ALLOW names '%.*s', but takes only %s, %s, %s and %s", (int)length, list,
-                names[0], names[1], names[2], names[3]));
+      stop(text("simulator: error: POLYGEN_SIM_ALLOW names '%.*s', but takes only %s, %s, %s, %s and %s", (int)length,
+                list, names[0], names[1], names[2], names[3], names[4]));
     leniencies |= 1u << i;
     list += length + (list[length] == ',');
   }

@@ -64,7 +64,13 @@ static inline Stamp stamp_now(const Cpe *cpe, Site site) { return (Stamp)cpe->kn
 
 /* report.c */
 
-typedef enum { LENIENT_DIRECT_ACCESS, LENIENT_MEMORY_HANDOFF, LENIENT_UNORDERED_DMA, LENIENT_STALE_LDM } Leniency;
+typedef enum {
+  LENIENT_DIRECT_ACCESS,
+  LENIENT_MEMORY_HANDOFF,
+  LENIENT_UNORDERED_DMA,
+  LENIENT_STALE_LDM,
+  LENIENT_STACK_IN_LDM,
+} Leniency;
 extern unsigned leniencies;
 static inline bool allowed(Leniency leniency) { return leniencies >> leniency & 1; }
 void read_leniencies(void);

@@ -6,6 +6,8 @@
 CASE(ids) {
   EXPECT(_PEN == 8 * _ROW + _COL && _MYID == _PEN && athread_get_id(-1) == _PEN && _CGN == 0);
   EXPECT(CRTS_tid == _PEN && CRTS_rid == _ROW && CRTS_cid == _COL && CRTS_cgn == 0);
+  EXPECT(CRTS_smng_get_tid() == _PEN && CRTS_smng_get_rid() == _ROW && CRTS_smng_get_cid() == _COL);
+  EXPECT(CRTS_smng_get_cgn() == 0 && (CRTS_smng_get_spcn() == 5) == (_PEN == 18 || _PEN == 19 || _PEN == 26 || _PEN == 27));
   athread_dma_put(job.out + _PEN, a, 8); /* two CPEs with one id would race */
 }
 
@@ -65,6 +67,14 @@ CASE(collective_dma) {
   athread_dma_row_bcast_coll(b + 1, job.in + _ROW, 8);
   athread_dma_col_bcast_stride_coll(b + 2, job.in + _COL, 16, 8, 72);
   EXPECT(b[0] == 7 && b[1] == _ROW && b[2] == _COL && b[3] == _COL + 10);
+}
+
+CASE(one_cpe_gets_for_its_row_or_column) {
+  athread_ssync_array();
+  if (_COL == 2) CRTS_dma_row_ibcast(b, job.in + _ROW, 8, &r);
+  if (_ROW == 5) CRTS_dma_col_ibcast_stride(b + 1, job.in + _COL, 16, 8, 72, &r);
+  athread_dma_wait_value(&r, 2);
+  EXPECT(b[0] == _ROW && b[1] == _COL && b[2] == _COL + 10);
 }
 
 CASE(rma_put_and_get) {
@@ -147,10 +157,10 @@ CASE(ldm_malloc_reuses_freed_room) {
   char *first = ldm_malloc(100000), *second = ldm_malloc(100000);
   EXPECT(first && second && !ldm_malloc(100000) && get_allocatable_size() == room - 200000);
   ldm_free(first, 100000);
-  EXPECT(ldm_malloc(100000) == first);
-  ldm_free(first, 100000);
+  EXPECT(CRTS_pldm_malloc(100000) == first);
+  CRTS_pldm_free(first, 100000);
   ldm_free(second, 100000);
-  EXPECT(get_allocatable_size() == room);
+  EXPECT(CRTS_pldm_get_free_size() == room);
 }
 
 CASE(constants_stack_and_libm_are_in_reach) {
