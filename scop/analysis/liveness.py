@@ -1,9 +1,18 @@
-"""Whether a nest can see what an array held before it."""
+"""Whether a nest can see what an array held before it, and whether it uses the array for anything."""
 
 from polygen.common.context import OverBudget, budget
 from polygen.scop.analysis.dependences import FLOW_BUDGET, Accesses, nearest
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
+
+
+def is_intermediate(scop: Scop, array: Array) -> bool:
+    """Whether some statement reads an array to compute another."""
+    return any(
+        any(effect.access.array is array and not effect.is_write for effect in statement.effects)
+        and any(effect.access.array is not array and effect.is_write for effect in statement.effects)
+        for statement in scop.statements
+    )
 
 
 def is_live_in(scop: Scop, array: Array, *, is_exact: bool) -> bool:

@@ -8,7 +8,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
-from polygen.scop.analysis.liveness import is_live_in
+from polygen.scop.analysis.liveness import is_intermediate, is_live_in
 from polygen.scop.analysis.merge import merge_statements
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import lex_plain
@@ -120,8 +120,15 @@ class _Nest:
         ]
         if not doubtful:
             return
-        scop, is_exact = merge_statements(scop), self._is_exact()
-        if kept := [storage for storage in doubtful if is_live_in(scop, storage.array, is_exact=is_exact)]:
+        merged, is_exact = merge_statements(scop), self._is_exact()
+        # A static array that feeds nothing is a result, if only for a debugger or for `verify`.
+        kept = [
+            storage
+            for storage in doubtful
+            if not (storage.sample.place.root.is_automatic or is_intermediate(scop, storage.array))
+            or is_live_in(merged, storage.array, is_exact=is_exact)
+        ]
+        if kept:
             state.choices.kept.update(storage.sample.place.signature for storage in kept)
             raise StartOver
 

@@ -25,6 +25,7 @@ DEAD = {
 }  # fmt: skip
 LIVE = {
     "external": kernel(top="double w[64];"),
+    "a result": kernel(f"{EACH} w[i] = x[i]; {EACH} w[i] *= y[i];"),
     "read later": kernel(end="double g(void) { return w[1]; }"),
     "address taken earlier": kernel(top="static double w[64], *q = w;"),
     "read in another branch": kernel(end="#ifdef DEBUG\ndouble g(void) { return w[1]; }\n#endif"),
