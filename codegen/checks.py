@@ -14,6 +14,7 @@ from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
 from polygen.schedule import tree
+from polygen.schedule.problem import Plan
 from polygen.scop.model.checks import AnyOf, AtMost, Extent, RowFits, Scan, StridedSum
 from polygen.scop.model.expr import Expr, Invariant, Op, number
 from polygen.scop.model.scop import Statement
@@ -21,9 +22,9 @@ from polygen.scop.model.types import LONG
 
 
 class EntryTests:
-    def __init__(self, scope: Scope, least_work: int) -> None:
+    def __init__(self, scope: Scope, plan: Plan) -> None:
         self._scope, self._scop, self._names = scope, scope.scop, scope.names
-        self._least_work = least_work
+        self._plan = plan
         self._safe = scope.names.fixed("go")
         self._extents: dict[Extent, tuple[str, str]] = {}
         self._declarations: list[str] = []
@@ -33,7 +34,7 @@ class EntryTests:
         """Statements, and the expression that holds after them if the optimized code may run."""
         checks = self._scop.checks
         first = [self._site(sets.ALWAYS).condition(checks.holds)]
-        first += [self._enough_work(self._least_work)] if self._least_work else []
+        first += [self._enough_work()] if self._plan.least_work else []
         test = syntax.all_of([*first, *map(self._condition, checks.conditions)])
         if not checks.disjoint and not checks.scans:
             return [], test
@@ -47,13 +48,16 @@ class EntryTests:
     def _site(self, known: isl.Set) -> Site:
         return Site.at_entry(self._scope.affine, known)
 
-    def _enough_work(self, least: int) -> Text:
+    def _enough_work(self) -> Text:
         """Counts the bounding boxes of the deepest statements, in floating point so that it cannot overflow."""
         deepest = max(statement.depth for statement in self._scop.statements)
         statements = [statement for statement in self._scop.statements if statement.depth == deepest]
         volumes = [self._volume(statement.domain, "double") for statement in statements]
         work = syntax.total(syntax.product([syntax.integer(volumes.count(v)), v]) for v in dict.fromkeys(volumes))
-        return syntax.binary(">=", work, syntax.integer(least))
+        costs = [
+            syntax.product([syntax.integer(each), self._volume(runs, "double")]) for runs, each in self._plan.launches
+        ]
+        return syntax.binary(">=", work, syntax.total([syntax.integer(self._plan.least_work), *costs]))
 
     def _volume(self, points: isl.Set, type_name: str) -> Text:
         points = (

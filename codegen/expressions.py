@@ -74,10 +74,10 @@ class ExpressionPrinter:
 
     def _operation(self, expr: Op) -> Text:
         first = expr.operands[0]
-        if expr.op in ("address", "pitch") and isinstance(first, Access):
-            access = self._locate(first)
+        if expr.op in ("address", "in_memory", "pitch") and isinstance(first, Access):
+            access = first if expr.op == "in_memory" else self._locate(first)
             if expr.op == "pitch":
-                return self._scope.pitches(access.array)[-2]
+                return self._scope.pitches(access.array)[int(self.plain(expr.operands[1]).code)]
             return self._scope.address(access.array, self._indices(access))
         if expr.op == "cast":
             return syntax.cast(expr.type.name, self.text(first))

@@ -8,6 +8,7 @@ from polygen.schedule.marks import Buffer
 
 _STACK_BYTES = 4096
 _ALIGNMENT = 64
+_WORD_ALIGNED = " __attribute__((__aligned__(16)))"  # for narrow elements that DMA moves
 # Past this, expanding a temporary is more likely to swap than to help, and the original loops run.
 _MOST_BYTES = 1 << 31
 
@@ -29,7 +30,7 @@ class Heap:
         sizes = [self._size(buffer, position) for position in range(len(buffer.sizes))]
         brackets = [f"[{size}]" for size in sizes]
         if buffer.bytes is not None and buffer.bytes <= _STACK_BYTES and not buffer.is_zeroed:
-            return [f"{element} {name}{''.join(brackets)};"]
+            return [f"{element} {name}{''.join(brackets)}{_WORD_ALIGNED * buffer.has_cells};"]
         part = buffer, thread is not None
         if buffer.bytes is not None:
             self._parts[part] = syntax.integer(-(-buffer.bytes // _ALIGNMENT) * _ALIGNMENT)

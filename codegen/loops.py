@@ -10,7 +10,7 @@ from polygen.common.context import CONTEXT
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage, Tile
-from polygen.schedule.tree import Kind, Loop, Node
+from polygen.schedule.tree import Kind, Node
 from polygen.scop.model.scop import Statement
 
 _MAX_DEPTH = 128
@@ -83,7 +83,7 @@ def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel
         for part in sets.sets_in(node.get_universe_domain())
         if (name := sets.name_of(part)) in statements
     ]
-    info = LoopInfo({loop_id(depth): _name_of(loop, below) for depth, loop in loops}, runs_as)
+    info = LoopInfo({loop_id(depth): tree.label_of(loop, below) for depth, loop in loops}, runs_as)
     return tree.insert_mark(node, info)
 
 
@@ -92,16 +92,3 @@ def _with_tiles_grouped(schedule: isl.Schedule) -> isl.Schedule:
         node = next(node for node in tree.descendants(schedule.get_root()) if isinstance(tree.mark_of(node), Tile))
         schedule = node.delete().group(sets.identifier(f"tile{number}")).get_schedule()
     return schedule
-
-
-def _name_of(loop: Loop, statements: list[Statement]) -> str:
-    """After the innermost source loop that it involves."""
-    for statement in sorted(statements, key=lambda statement: -statement.depth):
-        value = tree.loop_for(loop, statement)
-        levels = [level for level in range(statement.depth) if value.involves_dims(sets.IN, level, 1)]
-        if levels and statement.loops and statement.loops[levels[-1]]:
-            aff = value.get_pieces()[0][1]
-            name = statement.loops[levels[-1]]
-            tiles = sum(not aff.get_coefficient_val(sets.DIV, k).is_zero() for k in range(aff.dim(sets.DIV)))
-            return "wave" if tiles > 1 else f"{name}_tile" if tiles else name if len(levels) == 1 else f"{name}_skewed"
-    return "part"

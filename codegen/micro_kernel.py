@@ -8,7 +8,7 @@ from polygen.codegen.names import Names
 from polygen.codegen.rendering import render
 from polygen.codegen.syntax import Text
 from polygen.schedule.contraction import ACCUMULATOR
-from polygen.schedule.marks import RegisterTile, Stream
+from polygen.schedule.marks import RegisterTile, Stream, UserKernel
 from polygen.scop.model.expr import Expr, Local, Op
 from polygen.scop.model.types import LONG
 
@@ -66,6 +66,8 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
         printer.locals[ACCUMULATOR] = Text(total(row, vector))
         return printer.text(tile.update).code
 
+    if tile.calls:
+        return [f"{_user_call(tile, tile.calls, printer)};"]
     rows, columns = range(tile.rows), range(tile.vectors)
     return render(
         "shared/micro_kernel",
@@ -94,3 +96,14 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
             for r in rows
         ],
     )
+
+
+def _user_call(tile: RegisterTile, kernel: UserKernel, printer: ExpressionPrinter) -> Text:
+    """docs/sunway.md describes the interface."""
+    streams = {stream.name: stream for stream in tile.streams}
+    a, b, c = streams[kernel.rows], streams[kernel.lanes], tile.accumulator
+    arguments = [syntax.integer(tile.rows), syntax.integer(tile.vectors * tile.lanes), printer.site.value(tile.steps)]
+    arguments.append(printer.text(kernel.factor))
+    for stream, strides in ((a, (a.per_row, a.per_step)), (b, (b.per_step, b.per_lane)), (c, (c.per_row,))):
+        arguments += [printer.text(Op(LONG, "address", (stream.start,))), *map(syntax.integer, strides)]
+    return syntax.call(kernel.name, arguments)

@@ -6,14 +6,14 @@ from itertools import count
 from polygen.scop.model.scop import Scop
 
 # Vendor headers define these as macros or types, and CPE code takes its loop names from the user.
-_CLAIMED_BY_HEADERS = frozenset({"scope", "round_up", "PAGE_SIZE", "MAX_CORES", "PRINT", "complex", "I"})
+CLAIMED_BY_HEADERS = frozenset({"scope", "round_up", "PAGE_SIZE", "MAX_CORES", "PRINT", "complex", "I"})
 
 
 class Names:
     def __init__(self, scop: Scop) -> None:
         self._is_taken = scop.surroundings.is_taken
         # No statement mentions the user's own counters, so a loop may hide them.
-        self._counters = {name for s in scop.statements for name in s.loops} - _CLAIMED_BY_HEADERS
+        self._counters = {name for s in scop.statements for name in s.loops} - CLAIMED_BY_HEADERS
         self._given: dict[Hashable, str] = {}
         self._variables: set[str] = set()
         self._loops: set[str] = set(self._counters)
@@ -36,7 +36,7 @@ class Names:
         return name
 
     def _is_free(self, name: str) -> bool:
-        return name not in self._variables and name not in _CLAIMED_BY_HEADERS and not self._is_taken(name)
+        return name not in self._variables and name not in CLAIMED_BY_HEADERS and not self._is_taken(name)
 
 
 def _numbered(stem: str) -> Iterator[str]:

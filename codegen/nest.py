@@ -8,10 +8,11 @@ from polygen.codegen.affine import Site
 from polygen.codegen.checks import EntryTests
 from polygen.codegen.expressions import ExpressionPrinter
 from polygen.codegen.heap import Heap
-from polygen.codegen.rendering import indented, render, wrapped
+from polygen.codegen.rendering import call_macro, indented, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.schedule.problem import Plan
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.source import Edit, Source
 from polygen.scop.model.scop import Scop
@@ -26,13 +27,13 @@ class Replacement(NamedTuple):
 
 
 def nest_block(
-    scope: Scope, loops: list[str], heap: Heap, least_work: int, setup: list[str], threads: Text
+    scope: Scope, loops: list[str], heap: Heap, plan: Plan, setup: list[str], threads: Text, *, is_c99: bool = False
 ) -> list[str]:
     """`setup` declares what `threads`, the most threads that will use the heap, needs."""
     scop = scope.scop
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
-    tests, test = EntryTests(scope, least_work).print()
+    tests, test = EntryTests(scope, plan).print()
     allocation, test, release = heap.allocate(test, threads)
     if test != syntax.TRUE and not test.code.isidentifier():
         tests.append(f"const int {scope.names.fixed('go')} = {test};")
@@ -40,14 +41,22 @@ def nest_block(
     parameters = _parameters(scope)
     if scop.checks.same_text:
         scope.helper("quote")
+    same, assertions = scope.names.fixed("polygen_same"), []
+    if conditions := scop.checks.assertions:
+        complaint = "a type or a constant is not what polygen saw"
+        assertions = call_macro(
+            "shared/assertions", "require", conditions=conditions, complaint=complaint, is_c99=is_c99
+        )
     lines = render(
         "shared/nest",
+        is_c99=is_c99,
+        same_text=[f"{same}(({use}), ({meaning}))" for use, meaning in scop.checks.same_text],
         helpers=scope.helpers,
-        same=scope.names.fixed("polygen_same"),
+        same=same,
         checks=scop.checks,
         entry=_shielded(
             scop,
-            [*render("shared/assertions", assertions=scop.checks.assertions), *parameters, *tests, *setup, *allocation],
+            [*assertions, *parameters, *tests, *setup, *allocation],
         ),
         test=None if test == syntax.TRUE else test,
         body=_shielded(scop, [*loops, *release, *epilogue]),

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import islpy as isl
 
@@ -13,11 +15,12 @@ from polygen.codegen.micro_kernel import Vectors, micro_kernel
 from polygen.codegen.rendering import braced, call_macro
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.codegen.tracking import tracked
 from polygen.common import sets
 from polygen.common.sets import kind_of
-from polygen.schedule.marks import Action, Buffer, RegisterTile, Storage
+from polygen.schedule.marks import BOUNDS, Action, Buffer, RegisterTile, Storage, access_name
 from polygen.schedule.tree import loop_for
-from polygen.scop.model.expr import Access, Array
+from polygen.scop.model.expr import Access, Array, element
 from polygen.scop.model.scop import Statement
 
 _Node = isl.ast_node_type
@@ -30,6 +33,7 @@ class Printer:
         self.scope = scope
         self.storages: list[Storage] = []  # those around the current node, outermost first
         self._bands: dict[str, LoopInfo] = {}
+        self.bounds: dict[str, dict[str, Text]] = {}  # the operands of each `BOUNDS` action so far
         self._builds: list[isl.AstBuild] = []
 
     def declare(self, buffer: Buffer) -> list[str]:
@@ -62,8 +66,9 @@ class Printer:
             return self.loop(node, self._bands.get(iterator_of(node)))
         if kind == _Node.__members__["if_"]:
             otherwise = self.node(node.if_get_else_node()) if node.if_has_else_node() else []
-            return if_statement(
-                self.scope.affine.text(node.if_get_cond()), self.node(node.if_get_then_node()), otherwise
+            then = self.node(node.if_get_then_node())
+            return (
+                if_statement(self.scope.affine.text(node.if_get_cond()), then, otherwise) if then or otherwise else []
             )
         if kind == _Node.user:
             return self._call(node)
@@ -80,7 +85,7 @@ class Printer:
     def plain_loop(self, node: isl.AstNode) -> list[str]:
         text = self.scope.affine.text
         start = text(node.for_get_init())
-        with self._counter(iterator_of(node)) as name:
+        with self.counter(iterator_of(node)) as name:
             body = self.node(node.for_get_body())
             if node.for_is_degenerate():
                 return braced("", [f"const long {name} = {start};", *body])
@@ -89,7 +94,7 @@ class Printer:
             return headed(f"for (long {name} = {start}; {text(node.for_get_cond())}; {increment})", body)
 
     @contextmanager
-    def _counter(self, iterator: str) -> Iterator[str]:
+    def counter(self, iterator: str) -> Iterator[str]:
         scope, band = self.scope, self._bands.get(iterator)
         stem = band.names[iterator] if band else "part"
         name = scope.names.for_loop(stem, {text.code for text in scope.loops.values()})
@@ -98,7 +103,7 @@ class Printer:
         del scope.loops[iterator]
 
     def _storage(self, storage: Storage, child: isl.AstNode) -> list[str]:
-        declarations = [line for buffer in storage.buffers for line in self.declare(buffer)]
+        declarations = list(dict.fromkeys(line for buffer in storage.buffers for line in self.declare(buffer)))
         self.storages.append(storage)
         body = self.node(child)
         self.storages.pop()
@@ -114,27 +119,48 @@ class Printer:
         )
         statement, visible = next(owners, None) or (self._statements[name], len(self.storages))
         site = Site.of_statement(self.scope.affine, self._builds[int(node.get_annotation().get_name())])
-        printer = ExpressionPrinter(self.scope, site, lambda access: self._locate(access, statement, visible))
+        locate = partial(self._locate, statement=statement, visible=visible)
+        printer = ExpressionPrinter(self.scope, site, locate)
         if isinstance(statement, MicroKernel) and statement.tile:
             return micro_kernel(statement.tile, self.vectors(statement.tile), printer, self.scope.names)
         if isinstance(statement, Action):
             operands = {name: printer.plain(operand) for name, operand in statement.operands.items()}
-            return call_macro(self.actions_template, statement.kind, **operands)
+            if statement.kind != BOUNDS:
+                return call_macro(self.actions_template, statement.kind, **operands)
+            self.bounds[name] = operands
+            return []
+        trackers = {own: buffer for storage in self.storages for buffer in storage.buffers for own in buffer.tracks}
+        if trackers:
+            body = tracked(statement.body, lambda access: trackers.get(access_name(name, access)), locate)
+            statement = replace(statement, body=body)
         return self.statement(statement, printer)
 
-    def holder(self, array: Array, visible: int | None = None) -> Buffer | None:
-        """The innermost buffer that stands in for an array, among the first `visible` storages."""
+    def holder(self, array: Array) -> Buffer | None:
+        """The innermost buffer that stands in for a whole array."""
+        return self._holder_of(element(array, []), "", len(self.storages))
+
+    def _holder_of(self, access: Access, name: str, visible: int) -> Buffer | None:
+        """For an access of the statement `name`, which sees the first `visible` storages."""
         buffers = (buffer for storage in reversed(self.storages[:visible]) for buffer in storage.buffers)
-        return next((buffer for buffer in buffers if buffer.replaces is array), None)
+        standing_in = (buffer for buffer in buffers if buffer.replaces is access.array)
+        return next((own for own in standing_in if own.serves is None or access_name(name, access) in own.serves), None)
 
     def _locate(self, access: Access, statement: Statement | Action, visible: int) -> Access:
-        buffer = self.holder(access.array, visible)
+        buffer = self._holder_of(access, statement.name, visible)
         if buffer is None:
             return access
         space = statement.domain.reset_tuple_id().get_space()
         if isinstance(statement, Statement) and statement.name in self._statements:
             return buffer.locate(access, space, [loop_for(loop, statement) for loop in buffer.loops])
         return buffer.locate(access, space, sets.coordinates(space)[: len(buffer.loops)])
+
+
+def is_straight(body: isl.AstNode) -> bool:
+    """Whether a loop's body is only statements, one after the other."""
+    if kind_of(body) == _Node.block:
+        children = body.block_get_children()
+        return all(is_straight(children.get_at(position)) for position in range(len(children)))
+    return kind_of(body) == _Node.user or (kind_of(body) == _Node.mark and is_straight(body.mark_get_node()))
 
 
 def iterator_of(loop: isl.AstNode) -> str:

@@ -60,6 +60,7 @@ def _add_translation_options(parser: argparse.ArgumentParser) -> None:
     add("--strict", action="store_true", help="fail if a region is left unchanged")
     add("--autodetect", action="store_true", help="also look for loops in functions that have no #pragma scop")
     add("--vector-bits", type=int, choices=VECTOR_BITS, help="OpenMP's vector width; default: this machine's")
+    add("--micro-kernel", metavar="NAME", help="on Sunway, leave matrix products' tiles to NAME_double or NAME_float")
     add("--config", type=Path, metavar="C.json", help="tile sizes and other tunable values")
     add("--dump", action="store_true", help="print the model, the dependences and the schedule")
 
@@ -77,6 +78,7 @@ def _options(parsed: argparse.Namespace) -> Options:
         "strict",
         "autodetect",
         "vector_bits",
+        "micro_kernel",
     )
     return Options(
         config=_read_config(parsed.config) if parsed.config else {}, **{f: getattr(parsed, f) for f in flags}

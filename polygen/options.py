@@ -17,6 +17,7 @@ class Options:
     strict: bool = False
     autodetect: bool = False
     vector_bits: int | None = None  # of this machine if None
+    micro_kernel: str | None = None
     config: Mapping[str, int] = field(default_factory=dict)
 
     @property

@@ -4,9 +4,10 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from polygen.report import REPORT_VERSION, describe_nest, describe_region
 from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
 from polygen.schedule.config import Config
 from polygen.schedule.problem import Problem
+from polygen.schedule.transform.recompute import bypassing
 from polygen.schedule.validate import validate
 from polygen.scop.analysis.prepare import analyse
 from polygen.scop.c.regions import Region, function_bodies, marked_regions
@@ -125,22 +127,24 @@ def _optimize(candidate: Candidate, target: Target, options: Options, config: Co
     _log.debug("model of %s:\n%s", scop.span, scop)
     scop, dependences = analyse(scop, fast_math=options.fast_math)
     _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
-    problem = Problem(scop, dependences, config, options.fast_math, options.always_transform)
+    problem = Problem(scop, dependences, config, options.fast_math, options.always_transform, options.micro_kernel)
     bands = as_written(scop.statements, dependences.all)
-    if target.skews and any(map(could_be_deeper, bands)):
-        deeper = (rescheduled(band, dependences.all, scop.context) for band in bands)
+    if any(map(could_be_deeper, bands)):
+        deepen = partial(rescheduled, dependences=dependences.all, context=scop.context)
         with suppress(OverBudget):  # this attempt has an allowance of its own
-            return within(candidate.seconds, lambda: _schedule_and_generate(problem, list(deeper), target))
-    return _schedule_and_generate(problem, bands, target)
+            return within(candidate.seconds, lambda: _schedule_and_generate(problem, bands, deepen, target))
+    return _schedule_and_generate(problem, bands, lambda band: band, target)
 
 
-def _schedule_and_generate(problem: Problem, bands: list[Band], target: Target) -> _Generated:
-    plan = target.plan(problem, bands)
+def _schedule_and_generate(
+    problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], target: Target
+) -> _Generated:
+    plan = target.plan(problem, bands, deepen)
     facts = describe_nest(problem, plan)
     if plan.schedule is None:
         return _Generated(None, (), facts)
     _log.debug("schedule:\n%s", plan.schedule)
-    validate(plan.schedule, problem.scop, problem.dependences)
+    validate(plan.schedule, problem.scop, bypassing(problem.dependences, plan.recomputed))
     return _Generated(*target.generate(problem, plan), facts)
 
 

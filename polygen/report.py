@@ -19,7 +19,9 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     scop = problem.scop
     nodes = list(tree.descendants(plan.schedule.get_root())) if plan.schedule else []
     marks = [tree.mark_of(node) for node in nodes]
-    reductions = [reduction for mark in marks if isinstance(mark, Parallel | Simd) for reduction in mark.reductions]
+    reductions = [
+        reduction for mark in marks if isinstance(mark, Parallel | Simd | Offload) for reduction in mark.reductions
+    ]
     loops = [loop for node in nodes if kind_of(node) == tree.Kind.band for loop in tree.loops_of(node)]
     checks = scop.checks
 
@@ -29,7 +31,7 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     return {
         "line": scop.span.line,
         "statements": len(scop.statements),
-        "tiled": any(tree.counts_tiles(loop) for loop in loops),
+        "tiled": has(Offload) or any(tree.counts_tiles(loop) for loop in loops),
         "parallel": has(Parallel, Offload),
         "vectorized": has(Simd, RegisterTile),
         "register_tiled": has(RegisterTile),

@@ -1,7 +1,9 @@
 """The targets: for each, a strategy, a code generator and the files that come out."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,7 +13,7 @@ from polygen.codegen.targets import sunway as sunway_code
 from polygen.common.diagnostics import PolygenError
 from polygen.options import Options
 from polygen.schedule.bands import Band
-from polygen.schedule.machine import SW26010PRO, VECTOR_BITS, this_cpu
+from polygen.schedule.machine import SW26010, SW26010PRO, VECTOR_BITS, Mesh, this_cpu
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.targets import openmp, sunway
 from polygen.scop.c.source import Source, encode
@@ -21,9 +23,9 @@ class Target(Protocol):
     """Made for one file."""
 
     defines: tuple[str, ...]  # what the target's compiler predefines
-    skews: bool  # whether deeper bands are worth losing parallel loops for
 
-    def plan(self, problem: Problem, bands: list[Band]) -> Plan: ...
+    def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
+        """`deepen` may skew a band, so that more of its loops can be tiled."""
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         """The lines that replace the nest, and the kernels that they launch."""
@@ -37,16 +39,17 @@ class Target(Protocol):
 
 class OpenMp:
     defines: tuple[str, ...] = ("_OPENMP=201511",)
-    skews = True
 
     def __init__(self, source: Source, options: Options) -> None:
         if options.vector_bits not in (None, *VECTOR_BITS):
             raise PolygenError(f"vectors cannot have {options.vector_bits} bits", help="use 128, 256 or 512")
+        if options.micro_kernel is not None:
+            raise PolygenError("only Sunway code calls a micro-kernel of yours", help="choose a Sunway target")
         self._cpu = this_cpu(options.vector_bits)
         preload("openmp")
 
-    def plan(self, problem: Problem, bands: list[Band]) -> Plan:
-        return openmp.plan(problem, bands, self._cpu)
+    def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
+        return openmp.plan(problem, list(map(deepen, bands)), self._cpu)
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return openmp_code.generate(problem, plan), ()
@@ -58,29 +61,34 @@ class OpenMp:
         return {}
 
 
-class Sw26010Pro:
+class Sunway:
     defines: tuple[str, ...] = ("__sw_host__",)
-    skews = False
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, mesh: Mesh, source: Source, options: Options) -> None:
+        if options.micro_kernel is not None and not re.fullmatch(r"[A-Za-z_]\w*", options.micro_kernel, re.ASCII):
+            raise PolygenError(f"a micro-kernel cannot be named {options.micro_kernel!r}", help="use a C identifier")
+        self._mesh = mesh
         self._prefix = sunway_code.kernel_prefix(encode(source.text), os.fsencode(Path(source.path).name))
         preload("sunway")
 
-    def plan(self, problem: Problem, bands: list[Band]) -> Plan:
-        return sunway.plan(problem, bands, SW26010PRO)
+    def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
+        return sunway.plan(problem, bands, deepen, self._mesh)
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
-        return sunway_code.generate(problem, plan, self._prefix)
+        return sunway_code.generate(problem, plan, self._mesh, self._prefix)
 
     def ending(self, kernels: Sequence[Any]) -> str:
         return sunway_code.host_ending(kernels)
 
     def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
-        return {SLAVE_SUFFIX: sunway_code.slave_file(kernels)}
+        return {SLAVE_SUFFIX: sunway_code.slave_file(kernels, self._mesh)}
 
 
 SLAVE_SUFFIX = "_slave.c"
-TARGETS: dict[str, Callable[[Source, Options], Target]] = {"openmp": OpenMp, "sw26010pro": Sw26010Pro}
+TARGETS: dict[str, Callable[[Source, Options], Target]] = {
+    "openmp": OpenMp,
+    **{mesh.name: partial(Sunway, mesh) for mesh in (SW26010PRO, SW26010)},
+}
 
 
 def companion_path(output: Path, suffix: str) -> Path:

@@ -24,6 +24,12 @@ class Config:
     simdlen: int | None = _choice((2, 4, 8, 16, 32, 64))
     buffers: int | None = _choice(range(1, 5))  # for each stream of transfers
     fuse: int | None = _choice((0, 1))
+    tile_time: int | None = _choice(range(1, 4097))  # of the outermost loop of a wavefront on a mesh
+    gets_ahead: int | None = _choice(range(4))  # steps by which a get precedes its use
+    puts_late: int | None = _choice(range(4))  # steps for which a put may stay in flight
+    register_tiles: int | None = _choice((0, 1))
+    vectorize: int | None = _choice((0, 1))
+    broadcast: int | None = _choice((0, 1))
 
     @classmethod
     def from_mapping(cls, values: Mapping[str, object]) -> "Config":

@@ -1,7 +1,7 @@
 """What the cost models know about a machine."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from polygen.scop.c.preprocess import run_preprocessor
@@ -20,17 +20,67 @@ class Cpu:
 
 
 @dataclass(frozen=True)
-class Mesh:
-    """A square of cores, each with a local memory, fed by DMA and joined by row and column broadcasts."""
+class Link:
+    """What one core's transfer takes, if nothing else is moving."""
 
-    side: int
+    latency: float  # cycles
+    bytes_per_cycle: float
+
+    def cycles(self, size: float) -> float:
+        return self.latency + size / self.bytes_per_cycle
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """A square of cores, each with a local memory that DMA feeds. docs/sunway.md gives each figure's source."""
+
+    name: str
     local_bytes: int  # the part that generated code may use
     lanes: int  # for float and double alike
-    vector_registers: int
-    dma_unit: int  # addresses and lengths are multiples of this
+    hertz: float
+    get: Link
+    put: Link
+    rma: Link | None  # between cores, with row and column broadcasts
+    orders_dma: bool  # whether a core can make its later requests wait for its puts
+    has_c11: bool  # in its compiler
+    # GB/s for all cores together, in requests of 32, 64, 128, ... bytes. The last holds for any larger size.
+    get_rates: tuple[float, ...]
+    put_rates: tuple[float, ...]
+    side: int = 8
+    vector_registers: int = 32
+    dma_unit: int = 4  # addresses and lengths are multiples of this
+    launch_seconds: float = 20e-6
+
+    @property
+    def cores(self) -> int:
+        return self.side * self.side
 
 
-SW26010PRO = Mesh(side=8, local_bytes=200 * 1024, lanes=8, vector_registers=32, dma_unit=4)
+SW26010PRO = Mesh(
+    name="sw26010pro",
+    local_bytes=200 * 1024,
+    lanes=8,
+    hertz=2.25e9,
+    get=Link(500, 17.8),
+    put=Link(245, 18.8),
+    rma=Link(115, 25.6),
+    orders_dma=True,
+    has_c11=True,
+    get_rates=(4.0, 8.0, 11, 18, 27, 34, 44, 47),  # rows seldom start on a 128-byte line
+    put_rates=(1.8, 1.8, 2.7, 4.9, 8.8, 13, 16, 23),
+)
+SW26010 = replace(
+    SW26010PRO,
+    name="sw26010",
+    local_bytes=56 * 1024,
+    lanes=4,
+    hertz=1.45e9,
+    rma=None,
+    orders_dma=False,
+    has_c11=False,
+    get_rates=(6.3, 12, 13, 18, 21, 23, 25),
+    put_rates=(6.3, 12, 13, 18, 21, 23, 25),
+)
 
 
 def this_cpu(vector_bits: int | None = None) -> Cpu:

@@ -1,12 +1,13 @@
 """The decisions that a schedule tree carries to the code generator, as payloads of mark nodes."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.model.expr import Access, Array, Expr, Index, Op
+from polygen.scop.model.expr import Access, Array, Expr, Index, Op, key, number
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import LONG, Scalar
 
@@ -23,6 +24,12 @@ class Buffer:
     origin: tuple[isl.PwAff, ...] = ()
     loops: tuple[isl.UnionPwAff, ...] = ()
     is_zeroed: bool = False  # padding is computed on, and should not hold NaNs or denormals
+    has_cells: bool = False  # each element is the first of a last dimension, which pads it to what DMA can move
+    serves: frozenset[str] | None = None  # the accesses that it is for, by `access_name`; None for all
+    # Where elements are moved one run at a time: for each row, words with a bit for each element to get or to put.
+    marks: Array | None = None
+    tracks: frozenset[str] = frozenset()  # the accesses whose stores mark their elements as they happen
+    is_lazy: bool = False  # an element is fetched when it is first read
 
     @property
     def bytes(self) -> int | None:
@@ -32,6 +39,13 @@ class Buffer:
                 return None
             total *= size
         return total
+
+    @property
+    def element_bytes(self) -> int:
+        """From one element to the next."""
+        cell = self.sizes[-1] if self.has_cells else 1
+        assert isinstance(cell, int)
+        return self.array.element.size * cell
 
     def locate(self, access: Access, space: isl.Space, loops: list[isl.PwAff]) -> Access:
         """Where an element is kept, for a statement on `space` whose enclosing loops have the values `loops`."""
@@ -44,7 +58,17 @@ class Buffer:
                 indices.append(Index(LONG, sets.on_space(index.value, space).sub(offset)))
             else:
                 indices.append(Op(LONG, "-", (Op(LONG, "cast", (index,)), Index(LONG, offset))))
-        return Access(access.type, self.array, tuple(indices))
+        return Access(access.type, self.array, (*indices, *[number(0)] * self.has_cells))
+
+    def marks_of(self, located: Access) -> tuple[Access, Expr]:
+        """The first word for an element's row, and the element's place in that row."""
+        assert self.marks is not None
+        *row, column = located.indices[len(self.slot) :][: len(self.origin)] or [number(0)]
+        return Access(self.marks.element, self.marks, (*row, number(0))), column
+
+
+def access_name(statement: str, access: Access) -> str:
+    return f"{statement} {key(access)}"
 
 
 class Reduction(NamedTuple):
@@ -91,6 +115,8 @@ class Simd:
 
     length: int
     reductions: tuple[Reduction, ...] = ()
+    # For targets that spell out vector code: by statement, how its counters move from one lane to the next.
+    steps: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -103,6 +129,15 @@ class Stream:
     per_lane: int
     per_step: int
     is_aligned: bool = False
+
+
+class UserKernel(NamedTuple):
+    """A function that adds `factor` times the product of two streams to the accumulator."""
+
+    name: str
+    factor: Expr
+    rows: str  # the names of the streams
+    lanes: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,14 +160,50 @@ class RegisterTile:
     update: Expr  # assigns to the accumulator, from the values
     whole: isl.Set | None  # the tiles that are updated in place, not in the accumulator's buffer
     row_starts: tuple[Expr, ...]  # the first element of each row of such a tile
+    calls: UserKernel | None = None  # in place of polygen's own code
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Offload:
     """The subtree runs on every core of the mesh, with the parameters `ROW` and `COLUMN` set."""
 
+    statements: tuple[Statement, ...]  # with those that it recomputes
     arrays: tuple[tuple[Array, isl.Set], ...]  # those in main memory, each with the parameters at which it is used
-    copies: int  # of each rotating buffer
+    launches: isl.Set  # a point for each time that it runs
+    channels: int  # groups of transfers that are waited for together
+    reductions: tuple[Reduction, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Waves:
+    """The subtree runs for each value of the parameter `WAVE`, on the instances at which `loop` has that value."""
+
+    loop: isl.UnionPwAff
+    bounds: str  # the `BOUNDS` action before it
+
+
+@dataclass(frozen=True, eq=False)
+class Deal:
+    """The subtree runs for each tile of a box, with the parameters `tile_name(k)` set.
+
+    The cores take tiles in turn, unless they work on each `together`. For pipelining, `ahead_name`
+    gives the parameters of the tile that is `ahead` turns later, and `SLOT` counts turns modulo `copies`.
+    Before the first and after the last turn, tiles lie outside the box.
+    """
+
+    labels: tuple[str, ...]
+    bounds: str
+    together: bool
+    copies: int
+    ahead: int
+
+
+@dataclass(frozen=True)
+class Stays:
+    """The subtree is not offloaded."""
+
+    remark: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -140,6 +211,17 @@ class Tile:
     """One execution of the subtree is a tile. isl scans skewed tiles far faster if it can take each as a point."""
 
 
-ROW, COLUMN = "row", "column"
+ROW, COLUMN, WAVE, SLOT = "row", "column", "wave", "slot"
+# The kind of an action that does nothing but have isl work out `first0`, `last0`, `first1`... for the mark after it.
+BOUNDS = "bounds"
 
-Mark = Storage | Parallel | Simd | RegisterTile | Offload | Tile
+
+def tile_name(axis: int) -> str:
+    return f"tile{axis}"
+
+
+def ahead_name(parameter: str) -> str:
+    return f"next_{parameter}"
+
+
+Mark = Storage | Parallel | Simd | RegisterTile | Offload | Waves | Deal | Stays | Tile

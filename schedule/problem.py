@@ -6,7 +6,7 @@ import islpy as isl
 
 from polygen.schedule.config import Config
 from polygen.scop.analysis.dependences import Dependences
-from polygen.scop.model.scop import Scop
+from polygen.scop.model.scop import Scop, Statement
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Problem:
     config: Config
     fast_math: bool
     always_transform: bool
+    micro_kernel: str | None = None  # the user's, by the start of its name
 
 
 @dataclass(frozen=True)
@@ -23,3 +24,7 @@ class Plan:
     schedule: isl.Schedule | None  # None if the nest is best left as written
     least_work: int  # with fewer statement instances than this, the original loops are faster
     remarks: list[str] = field(default_factory=list)  # why something was not done
+    # Statements that are not in the tree, because their consumers compute their values where they need them:
+    recomputed: tuple[Statement, ...] = ()
+    # Sets with a point for each launch, and how many more instances it takes to repay one:
+    launches: tuple[tuple[isl.Set, int], ...] = ()

@@ -7,8 +7,9 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule.tree import Loop, loop_for
 from polygen.scop.analysis.dependences import among, carries, left_by
-from polygen.scop.model.expr import Access, Index
+from polygen.scop.model.expr import Access, Expr, Index
 from polygen.scop.model.scop import Statement, domain_of
+from polygen.scop.model.types import LONG
 
 
 def direction(statement: Statement, loop: Loop, fixed: Sequence[Loop]) -> list[int] | None:
@@ -40,22 +41,27 @@ def _simplest(steps: isl.Set) -> list[int]:
     return [point.get_coordinate_val(sets.SET, k).to_python() for k in range(steps.dim(sets.SET))]
 
 
+def advance(statement: Statement, loop: Loop, step: Sequence[int]) -> int | None:
+    """How far a step of the counters takes a loop."""
+    return index_step(Index(LONG, loop_for(loop, statement)), step)
+
+
 def unit(statement: Statement, level: int) -> list[int]:
     return [int(position == level) for position in range(statement.depth)]
 
 
+def index_step(index: Expr, step: Sequence[int]) -> int | None:
+    """How far an index moves; None where that varies or is unknown."""
+    if not isinstance(index, Index):
+        return None
+    if aff := sets.only_piece(index.value):
+        return sum(a * b for a, b in zip(sets.coefficients(aff), step, strict=False))
+    involved = any(amount and index.value.involves_dims(sets.IN, k, 1) for k, amount in enumerate(step))
+    return None if involved else 0
+
+
 def index_steps(access: Access, step: Sequence[int]) -> list[int | None]:
-    """How far each index moves; None where that varies or is unknown."""
-    moves: list[int | None] = []
-    for index in access.indices:
-        if not isinstance(index, Index):
-            moves.append(None)
-        elif aff := sets.only_piece(index.value):
-            moves.append(sum(a * b for a, b in zip(sets.coefficients(aff), step, strict=False)))
-        else:
-            involved = any(amount and index.value.involves_dims(sets.IN, k, 1) for k, amount in enumerate(step))
-            moves.append(None if involved else 0)
-    return moves
+    return [index_step(index, step) for index in access.indices]
 
 
 def is_contiguous(access: Access, step: Sequence[int]) -> bool:

@@ -38,6 +38,19 @@ def counts_tiles(loop: Loop) -> bool:
     return any(aff.involves_locals() for k in range(len(parts)) for _, aff in parts.get_at(k).get_pieces())
 
 
+def label_of(loop: Loop, statements: Sequence[Statement]) -> str:
+    """A name for people, after the innermost source loop that it involves."""
+    for statement in sorted(statements, key=lambda statement: -statement.depth):
+        value = loop_for(loop, statement)
+        levels = [level for level in range(statement.depth) if value.involves_dims(sets.IN, level, 1)]
+        if levels and statement.loops and statement.loops[levels[-1]]:
+            aff = value.get_pieces()[0][1]
+            name = statement.loops[levels[-1]]
+            tiles = sum(not aff.get_coefficient_val(sets.DIV, k).is_zero() for k in range(aff.dim(sets.DIV)))
+            return "wave" if tiles > 1 else f"{name}_tile" if tiles else name if len(levels) == 1 else f"{name}_skewed"
+    return "part"
+
+
 def loops_of(band: Node) -> list[Loop]:
     members = band.band_get_partial_schedule()
     return [members.get_union_pw_aff(position) for position in range(band.band_n_member())]
@@ -112,6 +125,11 @@ def up_to(node: Node, place: Node) -> Node:
 def fresh_name(node: Node, stem: str) -> str:
     """A name for an added statement or buffer, unique along any path through the tree."""
     return f"{stem}_{node.get_tree_depth()}"
+
+
+def everywhere(node: Node, stem: str) -> isl.Set:
+    """The domain of an added statement that runs once each time `node` does."""
+    return isl.Set.universe(sets.set_space(node.get_schedule_depth(), fresh_name(node, stem)))
 
 
 def graft(node: Node, extension: isl.UnionMap, build: Callable[[Node], Node], *, after: bool = False) -> Node:

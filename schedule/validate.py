@@ -6,8 +6,8 @@ from polygen.common import sets
 from polygen.common.diagnostics import IllegalTransform
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Parallel, Simd
-from polygen.schedule.tree import Kind, Node
+from polygen.schedule.marks import Offload, Parallel, Simd, Waves
+from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import Dependences, backward, forward, tied
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
@@ -39,13 +39,8 @@ class _Validator:
                 self.visit(child.child(0), {array: part.intersect_range(here) for array, part in leaving.items()}, None)
                 earlier = earlier.union(here)
         elif kind == Kind.band:
-            reduced = {reduction.array for reduction in parallel.reductions} if parallel else set()
             for loop in tree.loops_of(node):
-                self._forbid({array: backward(part, loop) for array, part in pending.items()}, "is reversed by a loop")
-                if parallel:
-                    crossing = {array: forward(part, loop) for array, part in pending.items() if array not in reduced}
-                    self._forbid(crossing, "crosses iterations of a parallel loop")
-                pending = {array: tied(part, loop) for array, part in pending.items()}
+                pending = self._inside(loop, pending, parallel)
             self.visit(node.child(0), pending, None)
         elif kind == Kind.filter:  # which core runs an instance: both ends must be on the same one
             here = node.filter_get_filter()
@@ -54,7 +49,22 @@ class _Validator:
             self.visit(node.child(0), pending, None)
         else:
             mark = tree.mark_of(node)
+            if isinstance(mark, Waves):
+                pending = self._inside(mark.loop, pending, None)
+            elif isinstance(mark, Offload):
+                reduced = {reduction.array for reduction in mark.reductions}
+                pending = {array: part for array, part in pending.items() if array not in reduced}
             self.visit(node.child(0), pending, mark if isinstance(mark, Parallel | Simd) else parallel)
+
+    def _inside(
+        self, loop: Loop, pending: dict[Array, isl.UnionMap], parallel: Parallel | Simd | None
+    ) -> dict[Array, isl.UnionMap]:
+        self._forbid({array: backward(part, loop) for array, part in pending.items()}, "is reversed by a loop")
+        if parallel:
+            reduced = {reduction.array for reduction in parallel.reductions}
+            crossing = {array: forward(part, loop) for array, part in pending.items() if array not in reduced}
+            self._forbid(crossing, "crosses iterations of a parallel loop")
+        return {array: tied(part, loop) for array, part in pending.items()}
 
     def _forbid(self, relations: dict[Array, isl.UnionMap], what: str) -> None:
         for array, relation in relations.items():

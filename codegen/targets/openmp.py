@@ -26,7 +26,7 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
     loops = printer.print(plan.schedule)
     threads, thread = (scope.names.fixed(name) for name in ("threads", "polygen_thread"))
     setup = render("openmp/threads", threads=threads, thread=thread) if printer.needs_thread_number else []
-    block = nest_block(scope, loops, printer.heap, plan.least_work, setup, Text(threads))
+    block = nest_block(scope, loops, printer.heap, plan, setup, Text(threads))
     return [*block[:-1], f"  #undef {thread}", block[-1]] if setup else block
 
 

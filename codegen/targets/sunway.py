@@ -3,45 +3,33 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from itertools import count
 
 import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
-from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.expressions import ExpressionPrinter, headed
 from polygen.codegen.heap import Heap, pointer_to_rows
+from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
-from polygen.codegen.names import Names
+from polygen.codegen.names import CLAIMED_BY_HEADERS, Names
 from polygen.codegen.nest import nest_block
-from polygen.codegen.printer import Printer
-from polygen.codegen.rendering import render, wrapped
+from polygen.codegen.printer import Printer, is_straight, iterator_of
+from polygen.codegen.rendering import braced, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.codegen.targets.kernel_scope import InMemory, Kernel, KernelScope
+from polygen.codegen.vector_loop import vector_statement
 from polygen.common import sets
-from polygen.schedule.marks import COLUMN, ROW, Buffer, Offload, RegisterTile
+from polygen.common.sets import operator_of
+from polygen.schedule.lanes import assignments_in
+from polygen.schedule.machine import Mesh
+from polygen.schedule.marks import SLOT, WAVE, Buffer, Deal, Offload, RegisterTile, Simd, Waves, ahead_name, tile_name
 from polygen.schedule.problem import Plan, Problem
-from polygen.scop.model.expr import Array, Call, Invariant, element
-
-
-@dataclass(frozen=True)
-class Argument:
-    type: str
-    name: str
-    value: Text  # on the MPE
-
-
-@dataclass
-class Kernel:
-    name: str
-    copies: int  # of each rotating buffer
-    arguments: list[Argument] = field(default_factory=list)
-    coordinates: list[tuple[str, str]] = field(default_factory=list)
-    buffers: list[str] = field(default_factory=list)
-    body: list[str] = field(default_factory=list)
-    headers: set[str] = field(default_factory=set)
-    is_padded: bool = False
+from polygen.scop.model.expr import Array, Invariant, element
+from polygen.scop.model.scop import Statement
 
 
 def kernel_prefix(source_text: bytes, file_name: bytes) -> str:
@@ -49,112 +37,55 @@ def kernel_prefix(source_text: bytes, file_name: bytes) -> str:
     return f"polygen_{hashlib.sha256(file_name + source_text).hexdigest()[:6]}"
 
 
-def generate(problem: Problem, plan: Plan, prefix: str) -> tuple[list[str], list[Kernel]]:
+def generate(problem: Problem, plan: Plan, mesh: Mesh, prefix: str) -> tuple[list[str], list[Kernel]]:
     """The nest's block, and its kernels."""
     assert plan.schedule is not None
     scope, span = Scope(problem.scop, Names(problem.scop)), problem.scop.span
-    printer = _SunwayPrinter(scope, (f"{prefix}_{span.line}_{span.column}_{number}" for number in count()))
-    return nest_block(
-        scope, printer.print(plan.schedule), printer.heap, plan.least_work, [], syntax.TRUE
-    ), printer.kernels
+    printer = _SunwayPrinter(scope, mesh, (f"{prefix}_{span.line}_{span.column}_{number}" for number in count()))
+    loops = printer.print(plan.schedule)
+    return nest_block(scope, loops, printer.heap, plan, [], syntax.TRUE, is_c99=not mesh.has_c11), printer.kernels
 
 
 def host_ending(kernels: Sequence[Kernel]) -> str:
     return "\n".join(render("sunway/host", kernels=kernels)) if kernels else ""
 
 
-def slave_file(kernels: Sequence[Kernel]) -> str:
-    headers = sorted({header for kernel in kernels for header in kernel.headers})
+def slave_file(kernels: Sequence[Kernel], mesh: Mesh) -> str:
+    functions = [function for kernel in kernels for function in kernel.functions]
     lines = render(
-        "sunway/slave", kernels=kernels, headers=headers, buffers=max((kernel.copies for kernel in kernels), default=0)
+        "sunway/slave",
+        mesh=mesh,
+        kernels=kernels,
+        headers=sorted({header for kernel in kernels for header in kernel.headers}),
+        types=dict.fromkeys(text for function in functions for text in function.types),
+        variables=dict.fromkeys(variable.declaration for kernel in kernels for variable in kernel.variables),
+        definitions=dict.fromkeys(text for function in functions for text in function.definitions),
+        claimed=sorted(
+            CLAIMED_BY_HEADERS.intersection(re.findall(r"\w+", str([f.definitions + f.types for f in functions])))
+        ),
+        micro_kernels={name: scalar for kernel in kernels for name, scalar in kernel.micro_kernels.items()},
+        used={word for kernel in kernels for line in kernel.body for word in re.findall(r"polygen_(\w+)", line)},
     )
     return "\n".join(part for line in lines for part in wrapped(line))
-
-
-class _KernelScope(Scope):
-    """A kernel sees nothing of the user's: whatever it mentions becomes an argument."""
-
-    def __init__(self, host: Scope, kernel: Kernel, in_memory: dict[Array, tuple[Text, list[Text]]]) -> None:
-        super().__init__(host.scop, host.names)
-        self._host, self._kernel, self._in_memory = host, kernel, in_memory
-
-    def _argument(self, type_name: str, name: str, value: Text) -> Text:
-        if all(argument.name != name for argument in self._kernel.arguments):
-            self._kernel.arguments.append(Argument(type_name, name, value))
-        return Text(name)
-
-    def helper(self, what: str) -> str:
-        return f"polygen_{what}"
-
-    def variable(self, name: str) -> Text:
-        if name in (ROW, COLUMN):
-            coordinate = self.names.fixed(f"mesh_{name}"), "_ROW" if name == ROW else "_COL"
-            self._kernel.coordinates += [] if coordinate in self._kernel.coordinates else [coordinate]
-            return Text(coordinate[0])
-        if name in self.loops:
-            return self.loops[name]
-        outside = self._host.variable(name)
-        return self._argument(
-            "long",
-            self.names.of(("argument", outside), f"{outside}_") if name in self._host.loops else outside.code,
-            outside,
-        )
-
-    def invariant(self, expr: Invariant) -> Text:
-        stem = re.findall(r"[A-Za-z]\w*", f"value {expr.text}")[-1]
-        return self._argument(
-            expr.type.name, self.names.of(("invariant", expr.text), f"{stem}_"), self._host.invariant(expr)
-        )
-
-    def function(self, call: Call) -> str:
-        is_complex = any(part.type.kind == "complex" for part in (call, *call.operands)) or call.function.startswith(
-            ("creal", "cimag", "cabs", "carg")
-        )
-        self._kernel.headers.add(
-            "complex.h" if is_complex else "stdlib.h" if call.type.is_integer and "abs" in call.function else "math.h"
-        )
-        return call.function
-
-    def element(self, array: Array, indices: Sequence[Text], steps: int | None = None) -> Text:
-        if array in self._in_memory:  # a scalar that the kernel only reads
-            return self._argument(
-                array.element.name, self.names.of(("value", array), f"{array.label}_"), self._in_memory[array][0]
-            )
-        return super().element(array, indices, steps)
-
-    def address(self, array: Array, indices: Sequence[Text]) -> Text:
-        if array not in self._in_memory:
-            return super().address(array, indices)
-        base = self._argument(
-            "unsigned long", self.names.of(("base", array), f"{array.label}_"), self._in_memory[array][0]
-        )
-        offsets = (syntax.product(pair) for pair in zip(indices, self.pitches(array), strict=True))
-        return syntax.cast("void *", syntax.total([base, *offsets]))
-
-    def pitches(self, array: Array) -> list[Text]:
-        if array not in self._in_memory:
-            return super().pitches(array)
-        outer = [
-            self._argument("long", self.names.of(("pitch", array, position), f"{array.label}_pitch"), pitch)
-            for position, pitch in enumerate(self._in_memory[array][1][:-1])
-        ]
-        return [*outer, syntax.integer(array.element.size)]
 
 
 class _SunwayPrinter(Printer):
     actions_template = "sunway/actions"
 
-    def __init__(self, scope: Scope, kernel_names: Iterator[str]) -> None:
+    def __init__(self, scope: Scope, mesh: Mesh, kernel_names: Iterator[str]) -> None:
         super().__init__(scope)
         self.heap = Heap(scope)
         self.kernels: list[Kernel] = []
-        self._kernel_names = kernel_names
+        self._mesh, self._kernel_names = mesh, kernel_names
         self._kernel: Kernel | None = None
+        self._lanes: Simd | None = None  # while the vector form of a loop is printed
 
     def declare(self, buffer: Buffer) -> list[str]:
         if self._kernel is None:
             return self.heap.declare(buffer, None)
         name, scalar = self.scope.buffer_name(buffer.array), buffer.array.element.name
+        if not buffer.sizes:
+            return [f"{scalar} {name};"]
         brackets = [f"[{size}]" for size in buffer.sizes]
         member = f"{scalar} {name}{''.join(brackets)}"
         self._kernel.buffers += [] if member in self._kernel.buffers else [member]
@@ -163,35 +94,104 @@ class _SunwayPrinter(Printer):
     def vectors(self, tile: RegisterTile) -> Vectors:
         assert self._kernel is not None
         self._kernel.is_padded = True
+        self._kernel.micro_kernels |= {tile.calls.name: tile.element.name} if tile.calls else {}
         return Vectors("sunway/vectors", f"{tile.element.name}v{tile.lanes}")
 
+    def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
+        """Whole vectors, then the rest one by one. A loop with tests inside stays as it is."""
+        how, text = band.runs_as if band else None, self.scope.affine.text
+        if not isinstance(how, Simd) or node.for_is_degenerate() or not is_straight(node.for_get_body()):
+            return self.plain_loop(node)
+        if text(node.for_get_inc()) != syntax.TRUE:
+            return self.plain_loop(node)
+        start, test = text(node.for_get_init()), node.for_get_cond()
+        below = "<=" if operator_of(test) == isl.ast_expr_op_type.le else "<"
+        with self.counter(iterator_of(node)) as name:
+            end = self.scope.names.fixed(f"{name}_end")
+            scalar, self._lanes = self.node(node.for_get_body()), how
+            vector, self._lanes = self.node(node.for_get_body()), None
+            whole = headed(f"for (; {name} + {how.length - 1} {below} {end}; {name} += {how.length})", vector)
+            rest = headed(f"for (; {name} {below} {end}; {name}++)", scalar)
+            return braced(
+                "", [f"const long {end} = {text(test.op_get_arg(1))};", f"long {name} = {start};", *whole, *rest]
+            )
+
+    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
+        if self._lanes is None:
+            return super().statement(statement, printer)
+        scalar, step = assignments_in(statement.body)[0].type.name, self._lanes.steps[statement.name]
+        vector = f"{scalar}v{self._lanes.length}"
+        return vector_statement(
+            statement.body, step, printer, self.scope.names, vector, f"polygen_{{}}_{scalar}".format
+        )
+
     def mark(self, mark: object, child: isl.AstNode) -> list[str]:
-        if not isinstance(mark, Offload):
+        if isinstance(mark, Offload):
+            return self._offload(mark, child)
+        if isinstance(mark, Deal):
+            return self._deal(mark, child)
+        if not isinstance(mark, Waves):
             return self.node(child)
+        ends = self.bounds[mark.bounds]
+        with self._parameters({WAVE: "wave"}) as names:
+            wave = names[WAVE]
+            return headed(
+                f"for (long {wave} = {ends['first0']}; {wave} <= {ends['last0']}; {wave}++)", self.node(child)
+            )
+
+    @contextmanager
+    def _parameters(self, stems: dict[str, str]) -> Iterator[dict[str, str]]:
+        """Name the parameters that a mark sets."""
+        names = {parameter: self.scope.names.of(("set", parameter, stem), stem) for parameter, stem in stems.items()}
+        self.scope.loops |= {parameter: Text(name) for parameter, name in names.items()}
+        yield names
+        for parameter in names:
+            del self.scope.loops[parameter]
+
+    def _deal(self, mark: Deal, child: isl.AstNode) -> list[str]:
+        ends, fixed = self.bounds[mark.bounds], self.scope.names.fixed
+        stems = {tile_name(k): f"{label}_tile" for k, label in enumerate(mark.labels)} | {SLOT: "slot"}
+        with self._parameters(stems | {ahead_name(key): ahead_name(stem) for key, stem in stems.items()}) as names:
+            body = self.node(child)
+        axes = [
+            {
+                "name": (name := names[tile_name(k)]),
+                "ahead": names[ahead_name(tile_name(k))],
+                "first": fixed(f"first_{name}"),
+                "count": fixed(f"{name}s"),
+                "start": ends[f"first{k}"],
+                "end": ends[f"last{k}"],
+            }
+            for k in range(len(mark.labels))
+        ]
+        own = {word: fixed(word) for word in ("tiles", "turn", "place", "next_place")}
+        used = set(re.findall(r"\w+", "\n".join(body)))
+        slots = {"slot": names[SLOT], "next_slot": names[ahead_name(SLOT)]}
+        return render("sunway/deal", deal=mark, cores=self._mesh.cores, axes=axes, body=body, used=used, **own, **slots)
+
+    def _offload(self, mark: Offload, child: isl.AstNode) -> list[str]:
         host, outside = self.scope, self.storages
-        kernel = Kernel(next(self._kernel_names), mark.copies)
-        self.scope = _KernelScope(host, kernel, {array: self._in_memory(array, when) for array, when in mark.arrays})
+        kernel = Kernel(next(self._kernel_names), mark.channels)
+        self.scope = KernelScope(
+            host, kernel, {array: self._in_memory(host, array, when) for array, when in mark.arrays}
+        )
         self._kernel, self.storages = kernel, []
         kernel.body = self.node(child)
         self.scope, self._kernel, self.storages = host, None, outside
         self.kernels.append(kernel)
         return render("sunway/launch", kernel=kernel, arguments=host.names.fixed("arguments"))
 
-    def _in_memory(self, array: Array, when: isl.Set) -> tuple[Text, list[Text]]:
-        """A scalar's value; or the address that an array's element zero has or would have, and its pitches."""
-        host = self.scope
+    def _in_memory(self, host: Scope, array: Array, when: isl.Set) -> InMemory:
         origin = element(array, [sets.constant(0)] * array.rank)
         if buffer := self.holder(array):
             origin = buffer.locate(origin, sets.ALWAYS.get_space(), [])
         printer = ExpressionPrinter(host, Site.at_entry(host.affine, host.scop.context))
-        if not array.rank:
-            return printer.text(origin), []
-        pitches = host.pitches(origin.array) or [syntax.FALSE] * array.rank
+        pitches = host.pitches(origin.array)[: array.rank] or [syntax.FALSE] * array.rank
+        if origin.indices and array.rank:
+            pitches[-1] = syntax.integer(buffer.element_bytes if buffer else array.element.size)
         first = syntax.cast("unsigned long", host.address(origin.array, [syntax.FALSE] * origin.array.rank))
-        offsets = [
-            syntax.product([printer.plain(index), pitch]) for index, pitch in zip(origin.indices, pitches, strict=False)
-        ]
+        offsets = (syntax.product([printer.plain(k), pitch]) for k, pitch in zip(origin.indices, pitches, strict=False))
         address = syntax.total([first, *offsets])
-        if not isinstance(array.base, Invariant | None):  # loading the pointer could trap where it is not used
+        if not isinstance(origin.array.base, Invariant | None):  # loading the pointer could trap where it is not used
             address = syntax.choice(printer.site.condition(when), address, syntax.FALSE)
-        return address, pitches
+        return InMemory(printer.text(origin), address, pitches)

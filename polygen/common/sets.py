@@ -1,6 +1,6 @@
 """Small constructors and queries that isl's own interface spells at length."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from functools import reduce
 from typing import TypeVar, cast
@@ -10,6 +10,7 @@ import islpy as isl
 from polygen.common.context import CONTEXT
 
 _SetOrMap = TypeVar("_SetOrMap", isl.Set, isl.Map)
+_Parametric = TypeVar("_Parametric", isl.Set, isl.PwAff)
 
 PARAM = isl.dim_type.param
 IN = isl.dim_type.in_
@@ -165,3 +166,32 @@ def union_map(parts: Iterable[isl.Map | isl.UnionMap]) -> isl.UnionMap:
 def united(parts: Iterable[_SetOrMap]) -> _SetOrMap:
     """The union of one or more sets, or maps, of the same space."""
     return reduce(lambda a, b: a.union(b), parts).coalesce()
+
+
+def without_parameters(points: _SetOrMap, names: Iterable[str]) -> _SetOrMap:
+    """The union over all values of some parameters."""
+    for name in names:
+        if (position := points.find_dim_by_name(PARAM, name)) >= 0:
+            points = points.project_out(PARAM, position, 1)
+    return points
+
+
+def renamed(thing: _Parametric, names: Mapping[str, str]) -> _Parametric:
+    """With other parameters in the place of some."""
+    for position in range(thing.dim(PARAM)):
+        if (name := thing.get_dim_name(PARAM, position) or "") in names:
+            thing = thing.set_dim_id(PARAM, position, identifier(names[name]))
+    return thing
+
+
+def part_of(union: isl.UnionMap, space: isl.Space) -> isl.Map:
+    return union.align_params(space).extract_map(space.align_params(union.get_space()))
+
+
+def chosen(where: isl.Set, value: isl.PwAff, otherwise: isl.PwAff) -> isl.PwAff:
+    return value.intersect_domain(where).union_add(otherwise.subtract_domain(where)).coalesce()
+
+
+def hull(relation: isl.Map) -> isl.Map:
+    """One piece without divisions that holds the relation."""
+    return isl.Map.from_basic_map(relation.remove_divs().simple_hull())

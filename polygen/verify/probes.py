@@ -19,6 +19,7 @@ from polygen.codegen.syntax import Text
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.schedule import tree
+from polygen.schedule.problem import Plan
 from polygen.scop.model.checks import Parameter
 from polygen.scop.model.effects import Effect
 from polygen.scop.model.expr import Access, Array, Invariant, Op, element, walk
@@ -77,7 +78,7 @@ def probe(scop: Scop) -> Probe:
     return Probe(
         [(scope.variable(parameter.name), _value(scope, parameter)) for parameter in scop.parameters],
         [(parameter.label, scope.variable(parameter.name)) for parameter in named[:MAX_SIZES]],
-        EntryTests(scope, 0).print()[1],
+        EntryTests(scope, Plan(None, 0)).print()[1],
         series,
     )
 

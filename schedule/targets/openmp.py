@@ -10,7 +10,7 @@ A band with no parallel loop is tiled whole, and its tiles run as a wavefront.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
@@ -23,10 +23,11 @@ from polygen.schedule.marks import Parallel, Reduction, Simd, Tile
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.strides import innermost
 from polygen.schedule.transform.packing import Blocking, pack_and_block
-from polygen.schedule.transform.reduction import privatize_reductions, reductions_at
+from polygen.schedule.transform.points import Around, point_loops
+from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
 from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.dependences import carries, left_by
+from polygen.scop.analysis.dependences import carries
 from polygen.scop.model.scop import Statement
 
 # Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
@@ -36,7 +37,7 @@ _TILE = 32
 
 def plan(problem: Problem, bands: list[Band], cpu: Cpu) -> Plan:
     leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
-    schedule = _Strategy(problem, cpu).bands(leaf, bands, _Around(problem.dependences.all)).get_schedule()
+    schedule = _Strategy(problem, cpu).bands(leaf, bands, Around(problem.dependences.all)).get_schedule()
     remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
     return Plan(
         place_temporaries(schedule, problem.scop, problem.dependences),
@@ -45,27 +46,15 @@ def plan(problem: Problem, bands: list[Band], cpu: Cpu) -> Plan:
     )
 
 
-@dataclass(frozen=True)
-class _Around:
-    """What surrounds a node. Tile loops are left out: their point loops say more."""
-
-    dependences: isl.UnionMap  # those that the loops above leave
-    loops: tuple[Loop, ...] = ()
-    is_threaded: bool = False
-
-    def inside(self, loops: Sequence[Loop]) -> "_Around":
-        return _Around(left_by(loops, self.dependences), (*self.loops, *loops), self.is_threaded)
-
-
 class _Strategy:
     def __init__(self, problem: Problem, cpu: Cpu) -> None:
         self._problem, self._config, self._cpu = problem, problem.config, cpu
 
-    def bands(self, leaf: Node, bands: Sequence[Band], around: _Around) -> Node:
+    def bands(self, leaf: Node, bands: Sequence[Band], around: Around) -> Node:
         groups = group_bands(bands, around.dependences, fuse=self._config.fuse != 0)
         return tree.in_sequence(leaf, groups, lambda group: group.statements, lambda at, g: self._group(at, g, around))
 
-    def _group(self, leaf: Node, group: Group, around: _Around) -> Node:
+    def _group(self, leaf: Node, group: Group, around: Around) -> Node:
         band = group.parts[0]
         if not band.loops:
             return self.bands(leaf, band.inner, around)
@@ -95,7 +84,7 @@ class _Strategy:
     def _threads(leaf: Node, loops: Sequence[Loop], mark: Parallel, build: Callable[[Node], Node]) -> Node:
         return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)
 
-    def _shared_tiles(self, leaf: Node, group: Group, around: _Around, reductions: tuple[Reduction, ...]) -> Node:
+    def _shared_tiles(self, leaf: Node, group: Group, around: Around, reductions: tuple[Reduction, ...]) -> Node:
         contractions = alike({part: find_contraction(part.flattened(), group.shared) for part in group.parts})
         leader = next(iter(contractions.values()), None)
         if leader:
@@ -122,43 +111,31 @@ class _Strategy:
         node = privatize_reductions(leaf, group.statements, reductions)
         return tree.up_to(self._threads(node, tiles, Parallel(is_balanced, reductions), parts), leaf)
 
-    def _own_tiles(self, leaf: Node, band: Band, shared: int, around: _Around) -> Node:
+    def _own_tiles(self, leaf: Node, band: Band, shared: int, around: Around) -> Node:
         """Tile the loops after the first `shared`, unless that would only cut short a stream with no reuse."""
         sizes = self._tile_sizes(band, around)
         tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)][shared:]
         is_stream = len(band.parallel_loops(around.dependences)) == len(band.loops) and len(tiles) == 1
         return tree.below_band(leaf, [] if is_stream else tiles, lambda at: self._points(at, band, around))
 
-    def _points(self, leaf: Node, band: Band, around: _Around) -> Node:
-        """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
-        if not band.loops:
-            return self.bands(leaf, band.inner, around)
-        around = replace(around, dependences=band.among(around.dependences))
-        parts = band.distributed(around.dependences)
-        if len(parts) > 1:
-            return tree.in_sequence(
-                leaf, parts, lambda part: part.statements, lambda at, p: self._points(at, p, around)
-            )
-        if not band.has_inner_loops:
-            fastest = innermost(band.statements, band.loops, around.loops, around.dependences)
-            band = band.with_first([position for position in range(len(band.loops)) if position != fastest])
-        loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
-        node = leaf
-        if not rest.loops and not band.has_inner_loops:
-            is_parallel = not carries(loop, around.dependences)
-            reductions = () if is_parallel else self._reductions(leaf, band, around)
-            if is_parallel or reductions:
-                node = privatize_reductions(leaf, band.statements, reductions)
-                node = tree.insert_mark(node, Simd(self._simd_length(band.statements), reductions)).child(0)
-        return tree.up_to(tree.below_band(node, [loop], lambda at: self._points(at, rest, around.inside([loop]))), leaf)
+    def _points(self, leaf: Node, band: Band, around: Around) -> Node:
+        return point_loops(leaf, band, around, self.bands, self._vectorized)
 
-    def _reductions(self, node: Node, band: Band, around: _Around) -> tuple[Reduction, ...]:
-        return reductions_at(node, band.statements, band.loops[0], around.loops, self._problem)
+    def _vectorized(self, leaf: Node, band: Band, around: Around) -> Node:
+        is_parallel = not carries(band.loops[0], around.dependences)
+        reductions = () if is_parallel else self._reductions(leaf, band, around)
+        if not is_parallel and not reductions:
+            return leaf
+        node = privatize_reductions(leaf, band.statements, reductions)
+        return tree.insert_mark(node, Simd(self._simd_length(band.statements), reductions)).child(0)
+
+    def _reductions(self, node: Node, band: Band, around: Around) -> tuple[Reduction, ...]:
+        return reductions_within(tree.loops_above(node), band.statements, band.loops[0], around.loops, self._problem)
 
     def _simd_length(self, statements: Sequence[Statement]) -> int:
         return self._config.simdlen or max(2, self._cpu.vector_bits // 8 // _element_bytes(statements))
 
-    def _tile_sizes(self, band: Band, around: _Around) -> list[int]:
+    def _tile_sizes(self, band: Band, around: Around) -> list[int]:
         """A long loop along memory, and outer loops so short that a tile's data stays in the second-level cache."""
         size = _element_bytes(band.statements)
         if band.has_inner_loops:

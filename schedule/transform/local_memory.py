@@ -1,19 +1,18 @@
-"""One core's local memory: which elements go there, in which buffers, and whether they fit."""
+"""One core's local memory: its buffers and channels, and whether they fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule import tree
+from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import Buffer
-from polygen.schedule.transform.mesh import MeshMap
-from polygen.schedule.transform.multibuffer import slot_of
-from polygen.schedule.transform.promotion import Span, new_buffer
-from polygen.schedule.tree import Loop, Node
+from polygen.schedule.transform.clusters import Visit
+from polygen.schedule.transform.multibuffer import Steps
+from polygen.schedule.transform.promotion import Span
 from polygen.scop.model.expr import Array
-from polygen.scop.model.scop import Statement
 
 _ALIGNMENT = 64
 
@@ -23,31 +22,43 @@ class TooLarge(Exception):
 
 
 class LocalMemory:
-    def __init__(self, mesh: MeshMap, capacity: int) -> None:
+    """What one kernel has claimed of a core's memory and of its channels."""
+
+    def __init__(self, mesh: Mesh) -> None:
         self.mesh = mesh
-        self.padded_domains: dict[Statement, isl.Set] = {}  # of the statements that register tiles compute
-        self._free = capacity
+        self.channels = 0
+        self.in_main_memory: set[Array] = set()  # the arrays that it transfers
+        self._free = mesh.local_bytes
+        self._numbers = count()
 
-    def footprint(self, loops: Sequence[Loop], uses: Iterable[tuple[Statement, isl.Map]]) -> isl.Map | None:
-        """From the values of `loops` to the elements that this core's instances use, or None if there is no use."""
-        parts = [self.mesh.placement(loops, statement).reverse().apply_range(use) for statement, use in uses]
-        return sets.united(parts) if parts else None
+    def fresh_name(self, stem: str) -> str:
+        return f"{stem}_{next(self._numbers)}"
 
-    def touched(self, loops: Sequence[Loop], statements: Sequence[Statement], array: Array, *, padded: bool) -> isl.Map:
-        """With `padded`, also what register tiles touch beyond the domain's edge."""
-        domains = self.padded_domains if padded else {}
-        users = [replace(s, domain=domains[s]) if s in domains else s for s in statements if array in s.arrays]
-        elements = self.footprint(loops, [(user, user.touches(array)) for user in users])
-        assert elements is not None
-        return elements
+    def channel(self, steps: Steps) -> isl.PwAff:
+        """A new channel for each copy."""
+        self.channels += steps.pipeline.copies
+        return sets.shifted(steps.slot(), self.channels - steps.pipeline.copies)
 
-    def allocate(self, node: Node, array: Array, suffix: str, box: Sequence[Span], copies: int | None = None) -> Buffer:
-        """A buffer for use at `node`. With `copies`, they rotate along the loop above it."""
-        slot = () if copies is None else (slot_of(sets.set_space(node.get_schedule_depth()), copies),)
-        sizes = (*([] if copies is None else [copies]), *(span.size for span in box))
-        local = new_buffer(node, array, suffix, len(sizes))
-        buffer = Buffer(local, sizes, array, slot, tuple(span.origin for span in box), tuple(tree.loops_above(node)))
+    def allocate(self, array: Array, suffix: str, sizes: Sequence[int]) -> Buffer:
+        """A buffer of the array's type. One that DMA may move is an array, with elements of whole words."""
+        cell = [max(1, self.mesh.dma_unit // array.element.size)]
+        has_cells = cell != [1] or not sizes
+        sizes = [*sizes, *(cell if has_cells else [])]
+        local = Array.temporary(self.fresh_name(array.name), f"{array.label}_{suffix}", array.element, len(sizes))
+        return self.claim(Buffer(local, tuple(sizes), has_cells=has_cells))
+
+    def claim(self, buffer: Buffer) -> Buffer:
         self._free -= -(-(buffer.bytes or 0) // _ALIGNMENT) * _ALIGNMENT
         if self._free < 0:
             raise TooLarge
         return buffer
+
+    def for_box(
+        self, array: Array, suffix: str, box: Sequence[Span], visit: Visit, steps: Steps | None, shelves: int = 1
+    ) -> Buffer:
+        """With `steps`, it has rotating copies. With `shelves`, it holds several boxes, and the caller adds a slot."""
+        copies = [steps.pipeline.copies] if steps and steps.pipeline.copies > 1 else []
+        buffer = self.allocate(array, suffix, [*copies, *[shelves] * (shelves > 1), *(span.size for span in box)])
+        slot = (steps.slot(),) if steps and copies else ()
+        origin = tuple(span.origin for span in box)
+        return replace(buffer, replaces=array, slot=slot, origin=origin, loops=tuple(visit.loops))

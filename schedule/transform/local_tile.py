@@ -1,20 +1,34 @@
 """Register tiles that read their operands in place, from buffers in local memory."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.contraction import ACCUMULATOR, Contraction
-from polygen.schedule.marks import Buffer, Stream
+from polygen.schedule.marks import Buffer, Stream, UserKernel
 from polygen.schedule.strides import index_steps, unit
-from polygen.schedule.transform.mesh import MeshMap
 from polygen.schedule.transform.register_tile import has_vector_target, register_tile
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Local, key, pulled_back, rewrite, walk
+from polygen.scop.model.expr import (
+    Access,
+    Condition,
+    Expr,
+    Index,
+    Literal,
+    Local,
+    Op,
+    children,
+    is_op,
+    key,
+    pulled_back,
+    rewrite,
+    walk,
+)
 from polygen.scop.model.scop import source_loop
+from polygen.scop.model.types import INT
 
 
 def fits_local_tile(found: Contraction) -> bool:
@@ -41,23 +55,24 @@ def local_register_tile(
     found: Contraction,
     outer: Sequence[Loop],
     shape: tuple[int, int, int],
-    mesh: MeshMap,
-    buffers: Mapping[Array, Buffer],
+    own: isl.Set,
+    holder: Callable[[Access], Buffer],
+    calls: UserKernel | None,
 ) -> Node:
-    """Cover a core's tile with register tiles, inside the loops `outer`."""
+    """Cover a core's tile, the instances `own`, with register tiles, inside the loops `outer`."""
     statement = found.statement
     sizes = shape[0], shape[1] * shape[2]
     tiles = [
         tree.tiles_of(source_loop([statement], level), size) for level, size in zip(found.levels, sizes, strict=False)
     ]
     node = tree.insert_band(leaf, [*outer, *tiles]).child(0)
-    placement = mesh.placement(tree.loops_above(node), statement)
+    placement = tree.placement(tree.loops_above(node), statement).intersect_domain(own)
 
     def operands(first: list[isl.PwAff]) -> tuple[list[Stream], dict[str, Expr]]:
         streams: dict[str, Stream] = {}
 
         def stream(access: Access, name: str) -> Local:
-            streams[name] = _stream(name, access, found, first, buffers[access.array], placement.range(), shape[2])
+            streams[name] = _stream(name, access, found, first, holder(access), placement.range(), shape[2])
             return Local(access.type, name, access.array.label)
 
         stream(found.target, ACCUMULATOR)
@@ -69,7 +84,31 @@ def local_register_tile(
         }
         return list(streams.values()), values
 
-    return tree.up_to(register_tile(node, found, placement, shape, operands), leaf)
+    return tree.up_to(register_tile(node, found, placement, shape, operands, calls=calls), leaf)
+
+
+def user_kernel(found: Contraction, stem: str) -> UserKernel | None:
+    """The call that stands for a contraction, if that adds or subtracts a product of two elements and constants."""
+    body, scalar = found.statement.body, found.target.type
+    assert isinstance(body, Op)
+    sign, term = body.op[0], body.operands[1]
+    if body.op == "=" and isinstance(term, Op) and term.op in ("+", "-") and len(term.operands) == 2:
+        sides = [side for side in term.operands[: 1 if term.op == "-" else 2] if key(side) == key(found.target)]
+        sign, term = (term.op, next(side for side in term.operands if side is not sides[0])) if sides else ("", term)
+    factors = [term]
+    while product := next((factor for factor in factors if is_op(factor, "*") and factor.type == scalar), None):
+        factors = [*(factor for factor in factors if factor is not product), *children(product)]
+    elements = [factor for factor in factors if isinstance(factor, Access) and factor.indices]
+    constants = [factor for factor in factors if factor not in elements]
+    if sign not in ("+", "-") or len(elements) != 2 or any(element.type != scalar for element in elements):
+        return None
+    if any(isinstance(node, Access) and node.indices for constant in constants for node in walk(constant)):
+        return None
+    rows, lanes = sorted(elements, key=lambda own: any(index_steps(own, unit(found.statement, found.levels[1]))))
+    factor: Expr = Literal(INT, "-1" if sign == "-" else "1")
+    for position, constant in enumerate(constants):
+        factor = Op(scalar, "*", (factor, constant)) if position or sign == "-" else Op(scalar, "cast", (constant,))
+    return UserKernel(f"{stem}_{scalar.name}", factor, key(rows), key(lanes))
 
 
 def _stream(
@@ -82,7 +121,7 @@ def _stream(
     pitches = [math.prod(sizes[position + 1 :]) for position in range(len(sizes))]
     moves = [index_steps(access, unit(found.statement, level)) for level in found.levels]
     per_row, per_lane, per_step = (
-        sum(pitch * (step or 0) for pitch, step in zip(pitches[len(buffer.slot) :], move, strict=True))
+        sum(pitch * (step or 0) for pitch, step in zip(pitches[len(buffer.slot) :], move, strict=False))
         for move in moves
     )
     located = buffer.locate(start, space, sets.coordinates(space)[: len(buffer.loops)])

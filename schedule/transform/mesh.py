@@ -1,74 +1,160 @@
-"""Deal the tiles of parallel loops out to a mesh of cores."""
+"""Deal tiles out to a mesh of cores, in waves if they depend on each other.
+
+    mark Waves                 on the host, one launch for each wave
+      mark Deal                on each core, one turn for each of its tiles
+        filter                 the instances of the tile
+
+Tile coordinates are parameters, not loops. So any number of axes of any length keeps all cores busy,
+and isl only ever scans one tile.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.marks import COLUMN, ROW
+from polygen.schedule.marks import BOUNDS, COLUMN, ROW, SLOT, WAVE, Action, Deal, Storage, Waves, ahead_name, tile_name
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.model.expr import Expr, Index
 from polygen.scop.model.scop import Statement
+from polygen.scop.model.types import LONG
 
 
 class NotOffloadable(Exception):
     """The argument says why."""
 
 
-def active_iterations(loops: Sequence[Loop], statements: Sequence[Statement]) -> isl.Set:
-    """The values of some loops at which any core has work."""
-    return sets.united(tree.placement(loops, statement).range() for statement in statements)
-
-
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     loop: Loop
     size: int  # of one core's tile
-    cores: int
-    core: isl.PwAff  # this core's number along the axis
-
-    @property
-    def rounds(self) -> Loop:
-        return tree.tiles_of(self.loop, self.size * self.cores)
+    is_carried: bool = False  # dependences run forward along it
+    across: str | None = None  # `ROW` or `COLUMN`, if the cores along it share a block of tiles
 
 
-class MeshMap:
-    """Two loops go to the rows and the columns; a single one goes to all cores in turn.
+class TileMap:
+    """Which instances a core runs in one turn.
 
-    Every core runs every round, even with no tile in it, because barriers and broadcasts need all of
-    them. So the filter that picks a core's instances goes *below* the communication.
+    A wave is the sum of the tile coordinates along the carried axes. No dependence runs backward along
+    any axis, so none joins two tiles of one wave.
+
+    Where cores work `together` on a block, each runs every block even with no tile in it, because
+    barriers and broadcasts need them all. So `keep_own` goes *below* the communication.
     """
 
-    def __init__(self, side: int, loops: Sequence[Loop], sizes: Sequence[int], depth: int) -> None:
+    def __init__(self, side: int, axes: Sequence[Axis], statements: Sequence[Statement]) -> None:
+        self.side, self.axes, self.statements = side, axes, statements
+        self.together = any(axis.across for axis in axes)
         row, column = sets.parameter(ROW), sets.parameter(COLUMN)
-        self.side = side
         self.cores = sets.between(row, 0, side - 1).intersect(sets.between(column, 0, side - 1))
-        self._depth = depth  # of the first loop over rounds
-        if len(loops) == 1:
-            self._axes = [_Axis(loops[0], sizes[0], side * side, sets.scaled(row, side).add(column))]
-        else:
-            self._axes = [
-                _Axis(loop, size, side, core) for loop, size, core in zip(loops, sizes, (row, column), strict=True)
-            ]
+        self.core = sets.scaled(row, side).add(column)
+        self._carried = [position for position, axis in enumerate(axes) if axis.is_carried]
+        self._dealt = [position for position in range(len(axes)) if position not in self._carried[-1:]]
+        self.names = [tile_name(number) for number in range(len(self._dealt))]
+        blocks = dict(zip(self._dealt, map(sets.parameter, self.names), strict=True))
+        for last in self._carried[-1:]:
+            blocks[last] = reduce(isl.PwAff.sub, (blocks[other] for other in self._carried[:-1]), sets.parameter(WAVE))
+        self._blocks = [blocks[position] for position in range(len(axes))]
+        self.block = {statement: self._instances(statement, own=False) for statement in statements}
+        self.own = {statement: self.own_part(statement) for statement in statements} if self.together else self.block
 
-    @property
-    def rounds(self) -> list[Loop]:
-        return [axis.rounds for axis in self._axes]
+    def own_part(self, statement: Statement) -> isl.Set:
+        return self._instances(statement, own=True)
 
-    def placement(self, loops: Sequence[Loop], statement: Statement) -> isl.Map:
-        """From this core's instances of a statement to the values of the loops above."""
-        space = sets.set_space(len(loops))
-        result = tree.placement(loops, statement).intersect_params(self.cores)
-        for position, axis in enumerate(self._axes, self._depth):
-            tile = sets.scaled(sets.coordinate(space, position), axis.cores).add(sets.on_space(axis.core, space))
-            start = sets.scaled(tile, axis.size)
-            value = tree.loop_for(axis.loop, statement).set_tuple_id(sets.IN, statement.domain.get_tuple_id())
-            result = result.intersect(value.ge_map(start)).intersect(value.lt_map(sets.shifted(start, axis.size)))
-        return result
+    def _instances(self, statement: Statement, *, own: bool) -> isl.Set:
+        space = sets.set_space(statement.depth)
+        points = statement.domain.reset_tuple_id()
+        for axis, block in zip(self.axes, self._blocks, strict=True):
+            size = axis.size * (self.side if axis.across else 1)
+            start = sets.scaled(block, size)
+            if own and axis.across:
+                start, size = start.add(sets.scaled(sets.parameter(axis.across), axis.size)), axis.size
+                points = points.intersect_params(self.cores)
+            offset = tree.loop_for(axis.loop, statement).sub(sets.on_space(start, space))
+            points = points.intersect(sets.between(offset, 0, size - 1))
+        return points.set_tuple_name(statement.name)
+
+    def active(self, loops: Sequence[Loop], statements: Sequence[Statement]) -> isl.Set:
+        """The values of some loops at which any core has work in this turn."""
+        return sets.united(tree.placement(loops, s).intersect_domain(self.block[s]).range() for s in statements)
+
+    def in_waves(self, leaf: Node) -> tuple[Node, isl.Set]:
+        """The leaf for one launch, and a set with a point for each launch."""
+        loops = tree.loops_above(leaf)
+        launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
+        if not self._carried:
+            return leaf, launches
+        ranges = [self._range(loops, self._tiles(position)) for position in self._carried]
+        first, last = (reduce(isl.PwAff.add, ends).coalesce() for ends in zip(*ranges, strict=True))
+        node, bounds = _with_bounds(leaf, [(first, last)])
+        wave = reduce(Loop.add, map(self._tiles, self._carried))
+        node = _introduce(tree.insert_mark(node, Waves(wave, bounds)).child(0), [WAVE])
+        number = sets.coordinate(sets.set_space(1), 0)
+        counted = sets.constant(0, launches.get_space()).le_map(number).intersect(last.sub(first).ge_map(number))
+        return node, counted.intersect_domain(launches).wrap().flatten()
+
+    def on_cores(self, leaf: Node) -> Node:
+        return leaf.insert_context(self.cores.add_dims(sets.SET, leaf.get_schedule_depth())).child(0)
+
+    def deal(self, leaf: Node, copies: int, ahead: int) -> Node:
+        """The leaf for one turn."""
+        loops = tree.loops_above(leaf)
+        node, bounds = _with_bounds(leaf, [self._range_in_wave(loops, position) for position in self._dealt])
+        labels = tuple(tree.label_of(self.axes[position].loop, self.statements) for position in self._dealt)
+        node = tree.insert_mark(node, Deal(labels, bounds, self.together, copies, ahead)).child(0)
+        own = [*self.names, SLOT]
+        return _introduce(node, [*own, *map(ahead_name, own)])
+
+    def keep_block(self, node: Node) -> Node:
+        return node.insert_filter(sets.union_set(self.block.values())).child(0)
 
     def keep_own(self, node: Node, statements: Sequence[Statement]) -> Node:
         """Filter a subtree down to this core's instances. Returns the subtree."""
-        loops = tree.loops_above(node)[: self._depth + len(self._axes)]
-        own = sets.union_set(self.placement(loops, statement).domain() for statement in statements)
-        return node.insert_filter(own).child(0)
+        if not self.together:
+            return node
+        return node.insert_filter(sets.union_set(self.own[statement] for statement in statements)).child(0)
+
+    def _tiles(self, position: int) -> Loop:
+        axis = self.axes[position]
+        return tree.tiles_of(axis.loop, axis.size * (self.side if axis.across else 1))
+
+    def _range(self, loops: Sequence[Loop], loop: Loop) -> tuple[isl.PwAff, isl.PwAff]:
+        return _ends([tree.placement([*loops, loop], statement).range() for statement in self.statements])
+
+    def _range_in_wave(self, loops: Sequence[Loop], position: int) -> tuple[isl.PwAff, isl.PwAff]:
+        if not self._carried:
+            return self._range(loops, self._tiles(position))
+        name, parts = self.names[self._dealt.index(position)], []
+        for statement, instances in self.block.items():
+            points = instances.apply(tree.placement(loops, statement))
+            points = points.move_dims(sets.SET, len(loops), sets.PARAM, points.find_dim_by_name(sets.PARAM, name), 1)
+            parts.append(sets.without_parameters(points, self.names))
+        return _ends(parts)
+
+
+def _ends(parts: Sequence[isl.Set]) -> tuple[isl.PwAff, isl.PwAff]:
+    """Bounds on the last coordinate of some sets, as functions of the others. They may be loose."""
+    depth = parts[0].dim(sets.SET) - 1
+    points = sets.united(part.remove_divs() for part in parts)
+    hull = isl.Set.from_basic_set(points.simple_hull())
+    values = isl.Map.from_range(hull if hull.is_bounded() else points).move_dims(sets.IN, 0, sets.OUT, 0, depth)
+    return values.dim_min(0).coalesce(), values.dim_max(0).coalesce()
+
+
+def _with_bounds(leaf: Node, ranges: Sequence[tuple[isl.PwAff, isl.PwAff]]) -> tuple[Node, str]:
+    operands: dict[str, Expr] = {}
+    for number, (first, last) in enumerate(ranges):
+        operands |= {f"first{number}": Index(LONG, first), f"last{number}": Index(LONG, last)}
+    action = Action(tree.everywhere(leaf, BOUNDS), BOUNDS, operands)
+    return tree.graft_scan(tree.insert_mark(leaf, Storage(added=(action,))).child(0), [action]), action.name
+
+
+def _introduce(leaf: Node, parameters: Sequence[str]) -> Node:
+    """isl tests a parameter only below the context node that brings it in."""
+    space = sets.set_space(leaf.get_schedule_depth())
+    for name in parameters:
+        space = space.add_param_id(sets.identifier(name))
+    return leaf.insert_context(isl.Set.universe(space)).child(0)

@@ -1,55 +1,133 @@
-"""Overlap transfers with computation by starting them some iterations early, into rotating buffers."""
+"""Overlap transfers with computation: gets start early and puts finish late, in rotating copies of their buffers.
+
+With two copies, and gets one step ahead:
+
+    for t                          for t
+      get(t); wait                   if t is first: get(t)
+      compute(t)          =>         get(t + 1); wait for get(t)
+      put(t); wait                   wait for put(t - 2); compute(t)
+                                     put(t)
+
+Each copy has a channel for its gets and one for its puts. A put is waited for just before its copy
+is used again, or else when the kernel ends.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.marks import Action, Buffer, Storage
+from polygen.schedule.marks import SLOT, Action, Buffer, Storage, ahead_name
 from polygen.schedule.tree import Node
+from polygen.scop.model.expr import Condition, Expr, Index, rewrite
+from polygen.scop.model.types import LONG
 
 
-def slot_of(space: isl.Space, copies: int) -> isl.PwAff:
-    """Which copy of a buffer serves an iteration of the innermost of the loops in `space`."""
-    return sets.coordinates(space)[-1].mod_val(sets.val(copies))
+@dataclass(frozen=True)
+class Pipeline:
+    copies: int = 1
+    ahead: int = 0  # steps by which a get precedes its use: fewer than `copies`
+    late: int | None = None  # steps for which a put may stay in flight; None for as long as its copy is not needed
 
 
-def multibuffer(
-    node: Node,
-    active: isl.Set,
-    buffers: Sequence[Buffer],
-    copies: int,
-    starts: Sequence[Action],
-    waits: Sequence[Action],
-) -> Node:
-    """Pipeline the loop above `node`, which runs the iterations in `active`. With two copies:
+class Flow(NamedTuple):
+    """What each step gets and puts of one array, as functions of the loops."""
 
-        for t                          for t
-          start(t)                       if t is first: start(t)
-          wait(t)             =>         start(t + 1)
-          compute(t)                     wait(t); compute(t)
+    got: isl.Map
+    put: isl.Map
 
-    Actions are given as if for the left side, using the copy `slot_of` their iteration. The copy
-    of `t + copies - 1` was last used by `t - 1`, which is over. The caller guarantees that the
-    subtree writes nothing that `starts` read. Returns the subtree.
+
+def legal_lead(flows: Sequence[Flow], wanted: int) -> int:
+    """The most steps, up to `wanted`, by which gets can move without passing a put of the same element."""
+    for lead in range(1, wanted + 1):
+        for got, put in flows:
+            if not _later(put.get_space().domain(), lead).apply_range(got).is_disjoint(put):
+                return lead - 1
+    return wanted
+
+
+@dataclass(frozen=True)
+class Steps:
+    """What a pipeline runs along: the innermost loop above a node, or the turns of a `Deal`."""
+
+    pipeline: Pipeline
+    active: isl.Set  # the values of the loops above at which there is a step
+    tiles: Sequence[str] | None = None  # the parameters of a `Deal`
+
+    def slot(self, back: int = 0) -> isl.PwAff:
+        """Which copy serves a step, or the one that was `back` steps earlier."""
+        space, copies = self.active.get_space(), self.pipeline.copies
+        if copies == 1:
+            return sets.constant(0, space)
+        step = sets.coordinates(space)[-1] if self.tiles is None else sets.parameter(SLOT, space)
+        return step if self.tiles is not None and not back else sets.shifted(step, -back).mod_val(sets.val(copies))
+
+    def each(self, name: str, kind: str, **operands: isl.PwAff) -> Action:
+        """An action that every core runs in every step."""
+        values: dict[str, Expr] = {key: Index(LONG, value) for key, value in operands.items()}
+        return Action(self.active.set_tuple_name(name), kind, values)
+
+
+@dataclass
+class Traffic:
+    """The actions of one step, given as if nothing moved, on the copy of that step's own `slot`."""
+
+    buffers: list[Buffer] = field(default_factory=list)
+    starts: list[Action] = field(default_factory=list)  # these run ahead
+    waits: list[Action] = field(default_factory=list)
+    finishes: list[Action] = field(default_factory=list)
+
+
+def multibuffer(node: Node, steps: Steps, traffic: Traffic) -> Node:
+    """Surround a subtree by its traffic. Returns the subtree.
+
+    The copy of `t + ahead` was last used by a step before `t`, which is over but for its puts.
+    The caller checks `legal_lead`; tiles of one launch are independent, so turns need no check.
     """
-    depth, space = node.get_schedule_depth(), active.get_space()
-    *outer, current = sets.coordinates(space)
-    early = []
-    unstarted = active
-    for lead in reversed(range(copies)):  # each iteration is started as early as there is one to start it
-        ahead = sets.relation(space, [*outer, sets.shifted(current, lead)]).intersect_domain(active)
-        ahead = ahead.intersect_range(unstarted).coalesce()
-        unstarted = unstarted.subtract(ahead.range())
-        for action in reversed(starts):
-            copy = replace(action, domain=action.domain.set_tuple_name(f"{action.name}_lead{lead}"))
-            early.append((copy, isl.UnionMap.from_map(ahead).apply_range(tree.extension_to(copy, depth))))
-
-    node = tree.insert_mark(node, Storage(tuple(buffers), (*(action for action, _ in early), *waits))).child(0)
-    for action, extension in reversed(early):
+    depth = node.get_schedule_depth()
+    if steps.tiles is None:
+        early = _shifted(traffic.starts, steps.active, steps.pipeline.ahead)
+    else:
+        names = {name: ahead_name(name) for name in (*steps.tiles, SLOT)} if steps.pipeline.ahead else {}
+        early = [(moved := _renamed(start, names), tree.extension_to(moved, depth)) for start in traffic.starts]
+    added = (*(action for action, _ in early), *traffic.waits, *traffic.finishes)
+    node = tree.insert_mark(node, Storage(tuple(traffic.buffers), added)).child(0)
+    for action, extension in early:
         if not extension.is_empty():
             node = tree.graft(node, extension, partial(tree.scan, statement=action, first=depth))
-    return tree.graft_scan(node, waits)
+    node = tree.graft_scan(tree.graft_scan(node, traffic.waits), traffic.finishes, after=True)
+    return tree.insert_mark(node, Storage()).child(0)  # keeps later grafts out of this sequence
+
+
+def _later(space: isl.Space, lead: int) -> isl.Map:
+    *outer, current = sets.coordinates(space)
+    return sets.relation(space, [*outer, sets.shifted(current, lead)])
+
+
+def _shifted(starts: Sequence[Action], active: isl.Set, ahead: int) -> list[tuple[Action, isl.UnionMap]]:
+    """Each step is started as early as there is one to start it."""
+    depth = active.dim(sets.SET)
+    if not ahead:
+        return [(action, tree.extension_to(action, depth)) for action in starts]
+    early: list[tuple[Action, isl.UnionMap]] = []
+    unstarted = active
+    for lead in reversed(range(ahead + 1)):
+        started = _later(active.get_space(), lead).intersect_domain(active).intersect_range(unstarted).coalesce()
+        unstarted = unstarted.subtract(started.range())
+        copies = [replace(start, domain=start.domain.set_tuple_name(f"{start.name}_lead{lead}")) for start in starts]
+        early[:0] = [(c, isl.UnionMap.from_map(started).apply_range(tree.extension_to(c, depth))) for c in copies]
+    return early
+
+
+def _renamed(action: Action, names: dict[str, str]) -> Action:
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Index):
+            return replace(node, value=sets.renamed(node.value, names))
+        return replace(node, holds=sets.renamed(node.holds, names)) if isinstance(node, Condition) else node
+
+    operands = {name: rewrite(operand, change) for name, operand in action.operands.items()}
+    return Action(sets.renamed(action.domain, names), action.kind, operands)

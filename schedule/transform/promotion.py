@@ -54,7 +54,10 @@ def span_of(elements: isl.Map, dimension: int) -> Span | None:
         return Span(sets.constant(0, elements.get_space().domain()), 1)
     last = elements.dim(sets.OUT) - dimension - 1
     values = elements.project_out(sets.OUT, dimension + 1, last).project_out(sets.OUT, 0, dimension)
-    values = values.reset_tuple_id(sets.OUT).detect_equalities().remove_divs()
+    values = values.reset_tuple_id(sets.OUT).detect_equalities()
+    if values.wrap().involves_locals() and values.is_single_valued():  # such as `t % 2`
+        return Span(values.dim_min(0).gist(values.domain()).coalesce(), 1)
+    values = values.remove_divs()
     points, depth = values.wrap().flatten(), values.dim(sets.IN)
     best = None
     for constraint in isl.Set.from_basic_set(points.simple_hull()).remove_divs().get_basic_sets()[0].get_constraints():

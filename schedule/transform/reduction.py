@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from polygen.schedule import tree
 from polygen.schedule.marks import Reduction
 from polygen.schedule.problem import Problem
 from polygen.schedule.transform.promotion import footprint, is_safe_to_copy, keep_in_scalar
@@ -13,10 +12,13 @@ from polygen.scop.model.scop import Statement, arrays_of, domain_of
 from polygen.scop.model.types import INT, unsigned_of
 
 
-def reductions_at(
-    node: Node, statements: Sequence[Statement], loop: Loop, outer: Sequence[Loop], problem: Problem
+def reductions_within(
+    above: Sequence[Loop], statements: Sequence[Statement], loop: Loop, outer: Sequence[Loop], problem: Problem
 ) -> tuple[Reduction, ...]:
-    """The reductions that `loop` carries, or none if it carries anything else too."""
+    """The reductions that `loop` carries, or none if it carries anything else too.
+
+    `above` are all the loops around it, and `outer` those of them that do not count tiles.
+    """
     found = []
     for array in arrays_of(statements):
         relation = problem.dependences.by_array.get(array)
@@ -24,7 +26,7 @@ def reductions_at(
             continue
         users = [statement for statement in statements if array in statement.arrays]
         (operator, *others) = {reduction_operator(user, array, fast_math=problem.fast_math) for user in users}
-        if operator is None or others or not footprint(tree.loops_above(node), users, array).is_single_valued():
+        if operator is None or others or not footprint(above, users, array).is_single_valued():
             return ()
         if not is_safe_to_copy(users, problem.scop.statements, array):
             return ()

@@ -7,7 +7,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.contraction import ACCUMULATOR, Contraction
-from polygen.schedule.marks import RegisterTile, Stream
+from polygen.schedule.marks import RegisterTile, Stream, UserKernel
 from polygen.schedule.strides import index_steps, unit
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Expr, pulled_back
@@ -34,6 +34,7 @@ def register_tile(
     shape: tuple[int, int, int],
     operands: Callable[[list[isl.PwAff]], tuple[list[Stream], dict[str, Expr]]],
     whole: isl.Set | None = None,
+    calls: UserKernel | None = None,
 ) -> Node:
     """Mark the point loops of one tile, below the two loops that count tiles of rows and of lanes.
 
@@ -67,7 +68,7 @@ def register_tile(
         active, steps, computing_type(found), rows, vectors, lanes, accumulator,
         tuple(stream for stream in streams if stream is not accumulator),
         {name: values[name] for name in found.row_values}, {name: values[name] for name in found.lane_values},
-        found.update, whole, tuple(row_starts),
+        found.update, whole, tuple(row_starts), calls,
     )  # fmt: skip
     points = tree.insert_band(leaf, [source_loop([found.statement], level) for level in (step, row, lane)])
     return tree.insert_mark(points, mark)

@@ -50,7 +50,12 @@ def _only_allocates(mark: object) -> bool:
 
 
 def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
-    """Declare a temporary at `node`. Dimensions that the loops above do not bound get their whole range."""
+    """Declare a temporary at `node`."""
+    return tree.insert_mark(node, Storage((buffer_for(node, users, array),)))
+
+
+def buffer_for(node: Node, users: Collection[Statement], array: Array, cell: int | None = None) -> Buffer:
+    """Dimensions that the loops above do not bound get their whole range. `cell` pads each element to so many."""
     loops = tree.loops_above(node)
     elements = footprint(loops, users, array)
     if not all(effect.access.is_affine for user in users for effect in user.effects if effect.access.array is array):
@@ -66,10 +71,13 @@ def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
             low, high = elements.range().dim_min(dimension).coalesce(), elements.range().dim_max(dimension)
             sizes.append(sets.shifted(high.sub(low), 1).union_max(sets.constant(1)).coalesce())
             origin.append(low.union_add(sets.constant(0).subtract_domain(low.domain())).coalesce())
-    if all(isinstance(size, int) and size == 1 for size in sizes):
+    has_cells = cell is not None and (cell > 1 or not sizes)
+    if cell and has_cells:
+        sizes.append(cell)
+    elif all(isinstance(size, int) and size == 1 for size in sizes):
         sizes = []  # one element: a scalar
     local = Array.temporary(f"{array.name}_kept", array.label, array.element, len(sizes))
-    return tree.insert_mark(node, Storage((Buffer(local, tuple(sizes), array, (), tuple(origin), tuple(loops)),)))
+    return Buffer(local, tuple(sizes), array, (), tuple(origin), tuple(loops), has_cells=has_cells)
 
 
 def _origin_of(elements: isl.Map) -> isl.Set:

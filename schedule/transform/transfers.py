@@ -1,47 +1,166 @@
-"""The DMA requests that move a footprint between main memory and a buffer."""
+"""The DMA requests that move a footprint between main memory and a buffer.
+
+Rectangles and other simple shapes are spelled out. For the rest, such as a tile skewed through time,
+exact bounds would fill pages. So the code *marks* simple pieces in a table with a bit for each element,
+and then moves each run of marked elements.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.marks import Action, Buffer
-from polygen.schedule.transform.mesh import NotOffloadable
-from polygen.scop.model.expr import Array, Index, Op, element, number
+from polygen.schedule.transform.promotion import span_of
+from polygen.scop.model.expr import Access, Array, Expr, Index, Op, element, number
 from polygen.scop.model.types import LONG
 
+_MOST_PIECES = 8
 
-def transfer(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channel: isl.PwAff, *, exact: bool) -> Action:
-    """Move `elements`, a function of the loops above, as strided blocks where they are a rectangle and else by rows.
 
-    Unless `exact`, holes within a row are moved too: they lie between two elements that exist.
+class _Blocks(NamedTuple):
+    """Each point of `domain` is the loops above and the leading indices. The other indices are ranges."""
+
+    domain: isl.Set
+    first: list[isl.PwAff]
+    last: list[isl.PwAff]
+
+    def start(self, array: Array) -> Access:
+        coordinates = sets.coordinates(self.domain.get_space())
+        return element(array, [*coordinates[len(coordinates) - array.rank + len(self.first) :], *self.first])
+
+    @property
+    def shape(self) -> list[Index]:
+        """Rows and columns."""
+        counts = [sets.shifted(high.sub(low), 1).coalesce() for low, high in zip(self.first, self.last, strict=True)]
+        return [Index(LONG, count) for count in [*[sets.constant(1)] * 2, *counts][-2:]]
+
+
+def transfers(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channel: isl.PwAff) -> list[Action]:
+    """Move `elements`, a function of the loops above, as a strided block or by rows.
+
+    Holes within a row are moved too: they lie between two elements that exist.
     """
-    for block_rank in range(min(2, array.rank), 0, -1):
-        outer = array.rank - block_rank
-        blocks = elements.reset_tuple_id(sets.OUT).move_dims(sets.IN, elements.dim(sets.IN), sets.OUT, 0, outer)
-        domain = blocks.domain().coalesce()
-        first, last = ([bound(k).coalesce() for k in range(block_rank)] for bound in (blocks.dim_min, blocks.dim_max))
-        if _box(blocks.get_space(), first, last).is_subset(blocks) or (block_rank == 1 and not exact):
-            break
-    else:
-        raise NotOffloadable(f"it updates '{array.label}' with gaps, which DMA would overwrite")
-    space, depth = domain.get_space(), elements.dim(sets.IN)
-    loops = sets.coordinates(space)[:depth]
-    memory = element(array, [*sets.coordinates(space)[depth:], *first])
+    elements = elements.reset_tuple_id(sets.OUT)
+    blocks = _filled(elements, 2) if array.rank >= 2 else None
+    return _requests(kind, [blocks or _blocks(elements, min(1, array.rank))], array, buffer, channel)
+
+
+def exact_transfers(
+    kind: str, pieces: Sequence[isl.Map], array: Array, buffer: Buffer, channel: isl.PwAff
+) -> list[Action] | None:
+    """Move the union of some pieces and nothing else. None if its shape is not simple."""
+    parts = _cover([piece.reset_tuple_id(sets.OUT).coalesce() for piece in pieces])
+    return None if parts is None else _requests(kind, parts, array, buffer, channel)
+
+
+def _requests(kind: str, parts: Sequence[_Blocks], array: Array, buffer: Buffer, channel: isl.PwAff) -> list[Action]:
+    actions = []
+    for position, blocks in enumerate(parts):
+        space, memory = blocks.domain.get_space(), blocks.start(array)
+        loops = sets.coordinates(space)[: space.dim(sets.SET) - array.rank + len(blocks.first)]
+        local, (rows, columns), is_strided = buffer.locate(memory, space, loops), blocks.shape, len(blocks.first) == 2
+        operands: dict[str, Expr] = {
+            "local": address(local),
+            "memory": address(memory),
+            "rows": rows,
+            "row_bytes": Index(LONG, sets.scaled(columns.value, buffer.element_bytes)),
+            "local_pitch": _pitch(local, len(buffer.slot) + array.rank - 2) if is_strided else number(0),
+            "memory_pitch": _pitch(memory, array.rank - 2) if is_strided else number(0),
+            "channel": Index(LONG, sets.compose(channel, space, loops)),
+        }
+        actions.append(Action(blocks.domain.set_tuple_name(f"{kind}{position}_{buffer.array.name}"), kind, operands))
+    return actions
+
+
+def markings(kind: str, slices: Sequence[isl.Map], array: Array, buffer: Buffer) -> Iterator[Action]:
+    """Mark elements for a get or a put. Each slice is a function of the loops above, and of any more to scan."""
+    pieces = (isl.Map.from_basic_map(piece) for own in slices for piece in own.get_basic_maps())
+    for position, piece in enumerate(piece.reset_tuple_id(sets.OUT) for piece in pieces):
+        blocks = next(filter(None, (_filled(piece, rank) for rank in reversed(range(min(2, array.rank) + 1)))))
+        space = blocks.domain.get_space()
+        local = buffer.locate(blocks.start(array), space, sets.coordinates(space)[: len(buffer.loops)])
+        (row, first), (rows, columns) = buffer.marks_of(local), blocks.shape
+        pitch = _pitch(row, array.rank - 2) if len(blocks.first) == 2 else number(0)
+        operands = {"marks": address(row), "pitch": pitch, "rows": rows, "first": first, "count": columns}
+        assert buffer.marks is not None
+        yield Action(
+            blocks.domain.set_tuple_name(f"mark{position}_{kind}_{buffer.marks.name}"), f"mark_{kind}", operands
+        )
+
+
+def marked_transfer(
+    kind: str, active: isl.Set, sizes: Sequence[int], array: Array, buffer: Buffer, channel: isl.PwAff
+) -> Action:
+    """Move what is marked in each row of a buffer's box, which has these `sizes`."""
+    depth, domain = active.dim(sets.SET), active.add_dims(sets.SET, len(sizes[:-1]))
+    space = domain.get_space()
+    loops, rows = sets.coordinates(space)[:depth], sets.coordinates(space)[depth:]
+    for row, size in zip(rows, sizes, strict=False):
+        domain = domain.intersect(sets.between(row, 0, size - 1))
+    origin = [sets.compose(start, space, loops) for start in buffer.origin]
+    memory = element(array, [start.add(row) for start, row in zip(origin, rows, strict=False)] + origin[len(rows) :])
     local = buffer.locate(memory, space, loops)
-    counts = [Index(LONG, sets.shifted(high.sub(low), 1).coalesce()) for low, high in zip(first, last, strict=True)]
     operands = {
-        "local": Op(LONG, "address", (local,)),
-        "memory": Op(LONG, "address", (memory,)),
-        "rows": counts[0] if block_rank == 2 else number(1),
-        "row_bytes": Index(LONG, sets.scaled(counts[-1].value, array.element.size)),
-        "local_pitch": Op(LONG, "pitch", (local,)) if block_rank == 2 else number(0),
-        "memory_pitch": Op(LONG, "pitch", (memory,)) if block_rank == 2 else number(0),
+        "local": address(local),
+        "memory": address(memory),
+        "marks": address(buffer.marks_of(local)[0]),
+        "count": number(sizes[-1] if sizes else 1),
+        "size": number(buffer.element_bytes),
         "channel": Index(LONG, sets.compose(channel, space, loops)),
     }
-    return Action(domain.set_tuple_name(f"{kind}_{buffer.array.name}"), kind, operands)
+    assert buffer.marks is not None
+    return Action(domain.set_tuple_name(f"{kind}_{buffer.marks.name}"), f"{kind}_marked", operands)
 
 
-def _box(space: isl.Space, first: list[isl.PwAff], last: list[isl.PwAff]) -> isl.Map:
-    box = isl.Map.universe(space)
-    for index, low, high in zip(sets.coordinates(space.range()), first, last, strict=True):
+def address(access: Access) -> Op:
+    return Op(LONG, "address", (access,))
+
+
+def _pitch(access: Access, dimension: int) -> Op:
+    return Op(LONG, "pitch", (access, number(dimension)))
+
+
+def _cover(pieces: Sequence[isl.Map]) -> list[_Blocks] | None:
+    pieces = [piece for piece in pieces if not piece.is_empty()]
+    if not pieces:
+        return []
+    if len(pieces) > _MOST_PIECES or any(piece.wrap().involves_locals() for piece in pieces):
+        return None
+    whole, rank = sets.united(pieces), pieces[0].dim(sets.OUT)
+    if whole.n_basic_map() == 1 and (rectangles := _filled(whole, min(2, rank))):
+        return [rectangles]
+    if rank >= 2 and len(pieces) > 1:
+        # A star stencil's tile is a rectangle of full rows, and the narrower rows of its halo.
+        widest = max(pieces, key=lambda piece: span.size if (span := span_of(piece, rank - 1)) else 0)
+        rest = [piece.subtract(widest).coalesce() for piece in pieces if piece is not widest]
+        if all(_rows(piece).is_disjoint(_rows(widest)) for piece in rest) and (rectangles := _filled(widest, 2)):
+            others = _cover(rest)
+            return None if others is None else [rectangles, *others]
+    rows = _filled(whole, min(1, rank)) if whole.n_basic_map() <= 2 else None
+    return [rows] if rows else None
+
+
+def _rows(elements: isl.Map) -> isl.Map:
+    return elements.project_out(sets.OUT, elements.dim(sets.OUT) - 1, 1)
+
+
+def _split(elements: isl.Map, rank: int) -> isl.Map:
+    return elements.move_dims(sets.IN, elements.dim(sets.IN), sets.OUT, 0, elements.dim(sets.OUT) - rank)
+
+
+def _blocks(elements: isl.Map, rank: int) -> _Blocks:
+    """The bounding boxes of the last `rank` dimensions."""
+    blocks = _split(elements, rank)
+    first, last = ([bound(k).coalesce() for k in range(rank)] for bound in (blocks.dim_min, blocks.dim_max))
+    return _Blocks(blocks.domain().coalesce(), first, last)
+
+
+def _filled(elements: isl.Map, rank: int) -> _Blocks | None:
+    """Those boxes, if they hold nothing else."""
+    blocks, points = _blocks(elements, rank), _split(elements, rank)
+    box = isl.Map.universe(points.get_space()).intersect_domain(blocks.domain)
+    for index, low, high in zip(sets.coordinates(points.get_space().range()), blocks.first, blocks.last, strict=True):
         box = box.intersect(low.le_map(index)).intersect(high.ge_map(index))
-    return box
+    return blocks if box.is_subset(points) else None

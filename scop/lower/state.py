@@ -98,4 +98,4 @@ class State:
             raise
 
     def assert_type(self, text: str, scalar: Scalar) -> None:
-        self.assertions[f"_Generic({text}, {scalar.name}: 1, default: 0)"] = None
+        self.assertions[f"__builtin_types_compatible_p(__typeof__({text}), {scalar.name})"] = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hypothesis import strategies as st
 
-ELEMENT_TYPES = ["double", "float", "unsigned", "unsigned long"]
+ELEMENT_TYPES = ["double", "float", "unsigned", "unsigned long", "unsigned char"]
 _NAMES = "ijk"
 
 
@@ -23,7 +23,7 @@ class Case:
     @property
     def source(self):
         signature = "(int n, int m, int ld, T *p, T *q, T *f, T **r, T *out)"
-        start = "int i = -1, j = -2, k = -3; T s = out[0], t = out[1], u = out[2], w[192] = {0};"
+        start = "int i = -1, j = -2, k = -3; T s = out[0], t = out[1], u = out[2], w[192] = {0}, g[36][36] = {{0}};"
         end = "out[0] = s; out[1] = t; out[3] = i + 9; out[4] = j + 9; out[5] = w[96];"  # u and k are dead
         return f"""typedef {self.element} T;
 extern T A[192][192], B[192][192], C[192][192], x[192], y[192];
@@ -190,6 +190,24 @@ class _Writer:
             [f"{i} for (int j = 0; j < m + 2; j++) {c} *= 3;", f"{i} {j} {k} {c} = {term} + {c};"],
         )
 
+    def chain(self):
+        """A stencil into a grid that nothing else uses, and a stencil of that; sometimes for several steps."""
+        source, target = self.pick(("A", "B"), ("A", "A"), ("f", "C"))
+
+        def stencil(place):
+            offsets = st.tuples(st.integers(-2, 2), st.integers(-2, 2))
+            points = self._draw(st.lists(offsets, min_size=1, max_size=4, unique=True))
+            return " + ".join(f"{k + 1} * {place(f'i + {a}', f'j + {b}')} / 11" for k, (a, b) in enumerate(points))
+
+        margin = self.pick(2, 2, 1)
+        lines = [
+            f"for (i = -{margin}; i < n + 2; i++) for (j = -2; j < m + 2; j++)",
+            f"  g[i + 4][j + 4] = {stencil(lambda *at: self.place(source, *at))};",
+            "for (i = 0; i < n; i++) for (j = 0; j < m; j++)",
+            f"  {self.place(target, 'i', 'j')} {self.pick('=', '+=')} {stencil(lambda a, b: f'g[{a} + 4][{b} + 4]')};",
+        ]
+        return ["for (k = 0; k < (n + m) / 8; k++) {", *lines, "}"] if self.rarely(2) else lines
+
     def scratch_row(self):
         """A row that is written and then read in each outer iteration."""
         row = self.pick("w", "y", "q")
@@ -209,7 +227,9 @@ class _Writer:
 @st.composite
 def cases(draw):
     writer = _Writer(draw)
-    shape = writer.pick(*[writer.statements] * 6, writer.contraction, writer.contraction, writer.scratch_row)
+    shape = writer.pick(
+        *[writer.statements] * 6, writer.contraction, writer.contraction, writer.scratch_row, writer.chain
+    )
     lines = shape()
     return Case(writer.element, "\n".join(lines))
 
@@ -223,5 +243,9 @@ configs = st.fixed_dictionaries(
         "simdlen": st.sampled_from([2, 4, 8]),
         "buffers": st.integers(1, 3),
         "fuse": st.integers(0, 1),
+        "tile_time": st.sampled_from([1, 2, 3]),
+        "gets_ahead": st.integers(0, 2),
+        "puts_late": st.integers(0, 2),
+        "broadcast": st.sampled_from([1, 0]),
     },
 ) | st.just({})

@@ -56,7 +56,7 @@ class Functions:
             for positions in filter(None, piece.sources):
                 guards.add(positions)
             if piece.system_type and self._at_nest(str(entity)):
-                assertions.append(f"_Generic(({entity})0, {piece.system_type.name}: 1, default: 0)")
+                assertions.append(f"__builtin_types_compatible_p({entity}, {piece.system_type.name})")
         # Structs may point to each other, so types keep the file's order.
         types = sorted((piece for piece in pieces.values() if piece.kind == "type"), key=lambda p: p.position)
         return Portable(

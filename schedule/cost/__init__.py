@@ -1,0 +1,1 @@
+"""Models that price a choice before it is built."""

@@ -1,0 +1,119 @@
+"""Turn a job into kernels: one whose tiles fit local memory, and a second for shapes that would not fill the mesh."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.cost.mesh_sizes import Chooser
+from polygen.schedule.cost.mesh_time import Sizes
+from polygen.schedule.cost.workload import Workload
+from polygen.schedule.job import Job
+from polygen.schedule.machine import Mesh
+from polygen.schedule.targets.mesh_kernel import MeshKernel
+from polygen.schedule.transform.local_memory import TooLarge
+from polygen.schedule.transform.mesh import NotOffloadable
+from polygen.schedule.transform.shadow import is_out_of_reach, why_no_shadow
+from polygen.schedule.tree import Node
+from polygen.scop.model.expr import Array, Call, walk
+from polygen.scop.model.functions import Portable
+from polygen.scop.model.scop import arrays_of, domain_of
+from polygen.scop.model.types import DOUBLE
+
+_COPY_CYCLES = 4  # for the host to copy an element in and out
+_SPILLS = 4
+_COPIED_BYTES = 512  # they take LDM twice, beside what the buffers may use
+# The second kernel is tuned for these lengths of the rows and the columns; None leaves one as it is.
+_NARROW_SHAPES = ((32, None), (None, 32), (192, 192))
+
+
+def check_reach(job: Job, mesh: Mesh) -> None:
+    """Raise `NotOffloadable` for what no tiling can help."""
+    for call in (node for s in (*job.statements, *job.recomputed) for node in walk(s.body) if isinstance(node, Call)):
+        if not call.in_library and isinstance(call.portable, str):
+            raise NotOffloadable(f"it calls '{call.function}', which {call.portable}")
+        if isinstance(call.portable, Portable) and sum(own.bytes for own in call.portable.variables) > _COPIED_BYTES:
+            raise NotOffloadable(f"it calls '{call.function}', which reads over {_COPIED_BYTES} bytes of variables")
+    everywhere = [*job.problem.scop.statements, *dict.fromkeys(own.statement for own in job.producers.values())]
+    for array in _shadowed(job, mesh):
+        if why := why_no_shadow(everywhere, array):
+            raise NotOffloadable(f"DMA cannot reach '{array.label}' in place, and it cannot be copied since {why}")
+
+
+def leaving_stack(job: Job, mesh: Mesh) -> tuple[Job, Mesh]:
+    """The stack shares LDM, and a compiler may spill a few vectors for each access of a long statement.
+
+    Returns the mesh with what is left for buffers, or the job without vectors if that would be too little.
+    """
+    accesses = sum(len(statement.effects) for statement in (*job.statements, *job.recomputed))
+    excess = accesses * _SPILLS * mesh.lanes * DOUBLE.size - mesh.local_bytes // 16  # that much is free anyway
+    if excess > mesh.local_bytes // 2:
+        return replace(job, problem=replace(job.problem, config=replace(job.problem.config, vectorize=0))), mesh
+    return job, replace(mesh, local_bytes=mesh.local_bytes - max(0, excess))
+
+
+def shadow_seconds(job: Job, load: Workload, mesh: Mesh) -> float:
+    shadowed = _shadowed(job, mesh)
+    elements = sum(
+        math.prod(trips.reach for trips, move in zip(work.trips, data.moves, strict=True) if any(move))
+        for work in load.work
+        for data in work.data
+        if data.array in shadowed and not data.array.is_temporary
+    )
+    return elements * _COPY_CYCLES / mesh.hertz
+
+
+def _shadowed(job: Job, mesh: Mesh) -> list[Array]:
+    arrays = arrays_of([*job.statements, *job.recomputed])
+    return [array for array in arrays if is_out_of_reach(array, mesh.dma_unit) and (array.rank or array in job.written)]
+
+
+def offload(leaf: Node, job: Job, loads: Sequence[Workload], sizes: Sizes, mesh: Mesh) -> Node:
+    """Cores that share slices work on one block together, so a short axis would leave most of them idle."""
+    chooser = Chooser(job, loads, mesh)
+    wide = _fills_the_mesh(job, sizes, mesh) if job.problem.config.broadcast is None else None
+    if wide is None or sizes.across is None:
+        return _fitted(leaf, job, chooser, sizes, mesh)
+    shapes = [{axis: n for axis, n in zip(sizes.across, shape, strict=True) if n} for shape in _NARROW_SHAPES]
+    narrow = Chooser(job, [loads[-1].with_axes(shape) for shape in shapes], mesh)
+    if wide.is_empty():
+        return _fitted(leaf, job, narrow, narrow.best(may_share=False), mesh)
+    versions = [(wide, chooser, sizes), (wide.complement().coalesce(), narrow, narrow.best(may_share=False))]
+    filters = isl.UnionSetList.alloc(wide.get_ctx(), len(versions))
+    for when, _, _ in versions:
+        filters = filters.add(domain_of(job.statements).universe().intersect_params(when))
+    node = leaf.insert_sequence(filters)
+    for position, (when, own, best) in enumerate(versions):
+        # A filter holds back statements only. The guard holds back the launch and its transfers too.
+        guarded = node.child(position).child(0).insert_guard(when.add_dims(sets.SET, leaf.get_schedule_depth()))
+        node = tree.up_to(_fitted(guarded.child(0), job, own, best, mesh, when), leaf)
+    return node
+
+
+def _fills_the_mesh(job: Job, sizes: Sizes, mesh: Mesh) -> isl.Set | None:
+    """The parameters at which over half the rows and columns get a tile; None if the sizes are known well enough."""
+    unknown = {parameter.name for parameter in job.problem.scop.parameters if parameter.estimate is None}
+    statement = max(job.statements, key=lambda own: own.depth)
+    wide = sets.ALWAYS
+    for axis in sizes.across or ():
+        values = tree.placement([job.axes[axis]], statement).range().remove_divs()
+        length = values.dim_max(0).sub(values.dim_min(0))
+        if unknown.intersection(sets.parameters_in(length)):
+            wide = wide.intersect(
+                sets.shifted(length, -sizes.tile[axis] * mesh.side // 2).nonneg_set().gist(length.domain())
+            )
+    wide = wide.gist(job.problem.scop.context).coalesce()
+    return None if sets.ALWAYS.is_subset(wide) else wide
+
+
+def _fitted(leaf: Node, job: Job, chooser: Chooser, sizes: Sizes, mesh: Mesh, when: isl.Set = sets.ALWAYS) -> Node:
+    """The model only estimates the buffers, so the build has the last word."""
+    for own in chooser.fallbacks(sizes):
+        try:
+            return MeshKernel(job, own, mesh).build(leaf, when)
+        except TooLarge:
+            continue
+    raise NotOffloadable("even its smallest tile does not fit LDM")

@@ -1,0 +1,54 @@
+"""Order the loops inside a tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import islpy as isl
+
+from polygen.schedule import tree
+from polygen.schedule.bands import Band
+from polygen.schedule.strides import innermost
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.dependences import left_by
+
+
+@dataclass(frozen=True)
+class Around:
+    """What surrounds a node. Tile loops are left out: their point loops say more."""
+
+    dependences: isl.UnionMap  # those that the loops above leave
+    loops: tuple[Loop, ...] = ()
+    is_threaded: bool = False
+
+    def inside(self, loops: Sequence[Loop]) -> "Around":
+        return Around(left_by(loops, self.dependences), (*self.loops, *loops), self.is_threaded)
+
+
+def point_loops(
+    leaf: Node,
+    band: Band,
+    around: Around,
+    inner: Callable[[Node, Sequence[Band], Around], Node],
+    vectorize: Callable[[Node, Band, Around], Node],
+) -> Node:
+    """Distribute as far out as dependences allow, so that the inner loops are simple and parallel.
+
+    `inner` builds the bands inside this one. `vectorize` sees each innermost loop before it is
+    planted, and returns the leaf for it.
+    """
+
+    def build(at: Node, part: Band, outside: Around) -> Node:
+        return point_loops(at, part, outside, inner, vectorize)
+
+    if not band.loops:
+        return inner(leaf, band.inner, around)
+    around = replace(around, dependences=band.among(around.dependences))
+    parts = band.distributed(around.dependences)
+    if len(parts) > 1:
+        return tree.in_sequence(leaf, parts, lambda part: part.statements, lambda at, part: build(at, part, around))
+    if not band.has_inner_loops:
+        fastest = innermost(band.statements, band.loops, around.loops, around.dependences)
+        band = band.with_first([position for position in range(len(band.loops)) if position != fastest])
+    loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
+    node = leaf if rest.loops or band.has_inner_loops else vectorize(leaf, band, around)
+    return tree.up_to(tree.below_band(node, [loop], lambda at: build(at, rest, around.inside([loop]))), leaf)

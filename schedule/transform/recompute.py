@@ -1,0 +1,131 @@
+"""Drop a statement that only fills an intermediate array, and compute its values in the tiles that read them.
+
+Neighbouring tiles each compute the halo that they share. In return they stay independent, and the
+intermediate never reaches memory.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule.transform.promotion import Span
+from polygen.schedule.uses import uses_of
+from polygen.scop.analysis.dependences import Dependences
+from polygen.scop.model.expr import Array, pulled_back
+from polygen.scop.model.scop import Scop, Statement, domain_of
+
+
+@dataclass(frozen=True, eq=False)
+class Producer:
+    statement: Statement
+    sources: isl.Map  # from a consumer's instances to those whose values it reads
+    stores: isl.Map
+
+    def needed(self, consumers: isl.Map, box: Sequence[Span]) -> isl.Map:
+        """The instances that fill a box for some consumers. Its corners may be idle, but they keep the loops simple."""
+        versions = consumers.apply_range(self.sources)
+        (write,) = (effect.access for effect in self.statement.effects if effect.is_write)
+        for level in range(self.statement.depth):
+            if any(value.involves_dims(sets.IN, level, 1) for value in write.values):
+                versions = versions.eliminate(sets.OUT, level, 1)
+        elements = isl.Map.from_domain_and_range(isl.Set.universe(consumers.get_space().domain()), self.stores.range())
+        for index, (origin, size) in zip(sets.coordinates(self.stores.get_space().range()), box, strict=True):
+            elements = elements.intersect(origin.le_map(index)).intersect(sets.shifted(origin, size).gt_map(index))
+        return elements.apply_range(self.stores.reverse()).intersect(sets.hull(versions))
+
+    def copy(self, instances: isl.Map, name: str) -> Statement:
+        """The statement for grafting: its coordinates start with the loops."""
+        depth, own = instances.dim(sets.IN), self.statement
+        domain = instances.reset_tuple_id(sets.OUT).wrap().flatten()
+        space = sets.set_space(depth + own.depth)
+        body = pulled_back(own.body, sets.tuple_of(space, sets.coordinates(space)[depth:], sets.set_space(own.depth)))
+        return Statement(domain.set_tuple_name(name), body, ("",) * depth + own.loops, span=own.span)
+
+
+Producers: TypeAlias = Mapping[tuple[Statement, Array], Producer]  # by a consumer, and the array that it reads
+
+
+def find_producers(scop: Scop, dependences: Dependences) -> Producers:
+    """Whole arrays only: it has to vanish, or the order among its other uses would be lost."""
+    found: dict[tuple[Statement, Array], Producer] = {}
+    for array in (array for array in scop.arrays if array.rank and not array.is_live_out):
+        users = [statement for statement in scop.statements if array in statement.arrays]
+        writers = [statement for statement in users if array in statement.writes]
+        if not writers or not all(_only_fills(writer, array) for writer in writers):
+            continue
+        flow = dependences.flow[array]
+        own = {(user, array): _producer_of(user, array, writers, flow) for user in users if user not in writers}
+        complete = {consumer: producer for consumer, producer in own.items() if producer}
+        if own and len(complete) == len(own) and not all(map(_is_pointwise, complete.values())):
+            trial = found | complete
+            if {p.statement for p in complete.values()} == set(writers) and _inputs_last(scop, dependences, trial):
+                found = trial
+    return found
+
+
+def producing(producers: Producers) -> list[Statement]:
+    """The last first."""
+    return sorted({p.statement for p in producers.values()}, key=lambda statement: statement.position, reverse=True)
+
+
+def bypassing(dependences: Dependences, recomputed: Sequence[Statement]) -> Dependences:
+    """The dependences once each of these runs as a part of its consumers."""
+    for statement in recomputed:
+        (array,) = statement.writes
+        own = domain_of([statement]).universe()
+        feeds = dependences.flow[array].intersect_domain(own)
+
+        def moved(relation: isl.UnionMap, own: isl.UnionSet = own, feeds: isl.UnionMap = feeds) -> isl.UnionMap:
+            others = relation.subtract_domain(own).subtract_range(own)
+            return others.union(relation.apply_range(feeds)).union(relation.apply_domain(feeds)).coalesce()
+
+        dependences = Dependences(
+            *(
+                {a: part.subtract_domain(own) if a is array else moved(part) for a, part in relations.items()}
+                for relations in (dependences.flow, dependences.by_array)
+            )
+        )
+    gone = {array for statement in recomputed for array in statement.writes}
+    return replace(dependences, by_array={a: part for a, part in dependences.by_array.items() if a not in gone})
+
+
+def _only_fills(statement: Statement, array: Array) -> bool:
+    own = [effect for effect in statement.effects if effect.is_write or effect.access.array is array]
+    return len(own) == 1 and own[0].is_certain and own[0].access.is_affine and statement.depth > 0
+
+
+def _producer_of(
+    consumer: Statement, array: Array, writers: Sequence[Statement], flow: isl.UnionMap
+) -> Producer | None:
+    """The one statement from which each value that the consumer reads comes, by one instance."""
+    incoming = flow.intersect_range(domain_of([consumer]))
+    sources = [part for part in sets.maps_in(incoming) if not part.is_empty()]
+    uses = [use for use in uses_of(consumer) if use.array is array]
+    if len(sources) != 1 or not all(use.access.is_affine for use in uses):
+        return None
+    writer = next(writer for writer in writers if writer.name == sources[0].get_tuple_name(sets.IN))
+    producer = Producer(writer, sources[0].reverse(), writer.writes[array])
+    is_covered = all(use.touches.is_subset(producer.sources.apply_range(producer.stores)) for use in uses)
+    return producer if is_covered and has_one_value(producer.sources, producer.stores) else None
+
+
+def has_one_value(instances: isl.Map, stores: isl.Map) -> bool:
+    """Whether the instances that belong to one point all store to different elements."""
+    rivals = instances.reverse().apply_range(instances).intersect(stores.apply_range(stores.reverse()))
+    return rivals.is_subset(isl.Map.identity(rivals.get_space()))
+
+
+def _is_pointwise(producer: Producer) -> bool:
+    """Then the two can share their tiles as they are."""
+    sources = producer.sources.reset_tuple_id(sets.IN).reset_tuple_id(sets.OUT)
+    return sources.dim(sets.IN) == sources.dim(sets.OUT) and sources.is_subset(isl.Map.identity(sources.get_space()))
+
+
+def _inputs_last(scop: Scop, dependences: Dependences, producers: Producers) -> bool:
+    """Whether nothing overwrites what the producers read before their consumers have run."""
+    remaining = bypassing(dependences, producing(producers)).all
+    times = scop.original_schedule.get_map()
+    return remaining.intersect(times.lex_ge_union_map(times)).is_empty()

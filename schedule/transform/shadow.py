@@ -1,0 +1,53 @@
+"""Give the mesh a dense copy of what DMA cannot reach in place.
+
+That is a scalar that a kernel writes, an array behind row pointers, a member of an array of structs,
+and elements narrower than a DMA word, where a put would overwrite their neighbours. The host fills
+the copy when the nest starts, and at its end stores back the elements that the nest writes.
+"""
+
+from collections.abc import Sequence
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.marks import Storage
+from polygen.schedule.transform.promotion import is_safe_to_copy
+from polygen.schedule.transform.temporaries import buffer_for
+from polygen.schedule.tree import Node
+from polygen.schedule.uses import uses_of
+from polygen.scop.model.expr import Array, assign, element
+from polygen.scop.model.scop import Statement
+
+
+def is_out_of_reach(array: Array, word: int) -> bool:
+    return not array.rank or bool(array.pointer_rank) or isinstance(array.steps[-1], str) or array.element.size < word
+
+
+def why_no_shadow(statements: Sequence[Statement], array: Array) -> str:
+    """Empty if there can be one."""
+    if array.is_temporary:
+        return ""
+    if not all(e.access.is_affine for statement in statements for e in statement.effects if e.access.array is array):
+        return "it is reached indirectly"
+    return "" if not array.rank or is_safe_to_copy(statements, statements, array) else "data decides what is touched"
+
+
+def shadow(node: Node, users: Sequence[Statement], array: Array, word: int) -> Node:
+    """At the top of the tree. Returns the subtree."""
+    buffer = buffer_for(node, users, array, cell=max(1, word // array.element.size))
+    uses = [use for user in users for use in uses_of(user) if use.array is array]
+    wanted = {
+        "load": [relation for use in uses for relation in (use.reads, use.doubtful_writes) if relation],
+        "store": [use.writes for use in uses if use.writes and array.is_live_out],
+    }
+    copies: dict[str, Statement] = {}
+    for stem, relations in wanted.items() if not array.is_temporary else ():
+        if relations:
+            domain = sets.united(relation.range() for relation in relations).set_tuple_name(f"{stem}_{array.name}")
+            space = sets.set_space(array.rank)
+            original = element(array, sets.coordinates(space))
+            sides = buffer.locate(original, space, []), original
+            copies[stem] = Statement(domain, assign(*(sides if stem == "load" else sides[::-1])), ("at",) * array.rank)
+    node = tree.insert_mark(node, Storage((buffer,), tuple(copies.values()))).child(0)
+    for stem, copy in copies.items():
+        node = tree.graft_scan(node, [copy], after=stem == "store")
+    return tree.insert_mark(node, Storage()).child(0)
