@@ -46,6 +46,7 @@ class Mesh:
     # GB/s for all cores together, in requests of 32, 64, 128, ... bytes. The last holds for any larger size.
     get_rates: tuple[float, ...]
     put_rates: tuple[float, ...]
+    aligned_rates: tuple[tuple[float, ...], tuple[float, ...]] | None  # the same, for rows that start on a memory line
     side: int = 8
     vector_registers: int = 32
     dma_unit: int = 4  # addresses and lengths are multiples of this
@@ -66,8 +67,9 @@ SW26010PRO = Mesh(
     rma=Link(115, 25.6),
     orders_dma=True,
     has_c11=True,
-    get_rates=(4.0, 8.0, 11, 18, 27, 34, 44, 47),  # rows seldom start on a 128-byte line
+    get_rates=(4.0, 8.0, 11, 18, 27, 34, 44, 47),
     put_rates=(1.8, 1.8, 2.7, 4.9, 8.8, 13, 16, 23),
+    aligned_rates=((4.0, 8.0, 16, 22, 31, 37, 46, 48), (1.8, 3.5, 35, 34, 33, 33, 34, 34)),
 )
 SW26010 = replace(
     SW26010PRO,
@@ -78,8 +80,9 @@ SW26010 = replace(
     rma=None,
     orders_dma=False,
     has_c11=False,
-    get_rates=(6.3, 12, 13, 18, 21, 23, 25),
-    put_rates=(6.3, 12, 13, 18, 21, 23, 25),
+    get_rates=(6.3, 12, 13, 18, 20),
+    put_rates=(6.3, 12, 13, 18, 20),
+    aligned_rates=None,
 )
 
 

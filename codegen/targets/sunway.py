@@ -135,9 +135,8 @@ class _SunwayPrinter(Printer):
         ends = self.bounds[mark.bounds]
         with self._parameters({WAVE: "wave"}) as names:
             wave = names[WAVE]
-            return headed(
-                f"for (long {wave} = {ends['first0']}; {wave} <= {ends['last0']}; {wave}++)", self.node(child)
-            )
+            test = syntax.binary("<=", Text(wave), ends["last0"])
+            return headed(f"for (long {wave} = {ends['first0']}; {test}; {wave}++)", self.node(child))
 
     @contextmanager
     def _parameters(self, stems: dict[str, str]) -> Iterator[dict[str, str]]:
@@ -160,7 +159,9 @@ class _SunwayPrinter(Printer):
                 "first": fixed(f"first_{name}"),
                 "count": fixed(f"{name}s"),
                 "start": ends[f"first{k}"],
-                "end": ends[f"last{k}"],
+                "length": syntax.binary(
+                    "+", syntax.binary("-", ends[f"last{k}"], Text(fixed(f"first_{name}"))), syntax.TRUE
+                ),
             }
             for k in range(len(mark.labels))
         ]

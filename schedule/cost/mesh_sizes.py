@@ -17,6 +17,7 @@ _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512
 _START = 64, 64, 32  # rows, columns and step: those of the published matrix product
 # A choice must gain this much to be worth more buffers, or barriers.
 _WORTHWHILE = 0.995
+_CLEARLY = 0.97  # beyond the error of the model
 
 
 class Chooser:
@@ -98,15 +99,19 @@ class Chooser:
         start = self._sizes([a or b for a, b in zip(given, [*usual, _START[2]], strict=True)], copies, across)
         start = next((sizes for sizes in self.smaller(start) if self.fits(sizes)), start)
         free = [position for position, size in enumerate(given) if size is None]
-        # A block is eight tiles wide. If the sizes are not known, a gain on large ones must not cost the smaller ones.
-        limits = [estimate(load, start, self._mesh, ()).seconds for load in self._loads if across and self._loads[1:]]
+        # The start is a proven choice for blocks. Another has to beat it at every size, however the rows are aligned.
+        meshes = [self._mesh]
+        if across and (rates := self._mesh.aligned_rates):
+            meshes.append(replace(self._mesh, get_rates=rates[0], put_rates=rates[1]))
+        cases = [(load, mesh) for mesh in meshes for load in self._loads]
+        limits = [estimate(load, start, mesh, ()).seconds * _CLEARLY for load, mesh in cases if across]
 
         @cache
         def price(point: tuple[int, ...]) -> float:
             sizes, carried = self._sizes(point, copies, across), self._job.carried
-            found = [estimate(load, sizes, self._mesh, carried) for load in self._loads]
+            found = [estimate(load, sizes, mesh, carried) for load, mesh in cases]
             held = max(own.local_bytes for own in found)
-            if any(own.seconds > limit for own, limit in zip(found, limits, strict=False)):
+            if sizes != start and any(own.seconds > limit for own, limit in zip(found, limits, strict=False)):
                 return math.inf
             # Of equally fast sizes, the smaller suit smaller problems too.
             seconds = math.prod(own.seconds for own in found) * (1 + 0.002 * held / self._mesh.local_bytes)

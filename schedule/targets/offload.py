@@ -1,4 +1,4 @@
-"""Turn a job into kernels: one whose tiles fit local memory, and a second for shapes that would not fill the mesh."""
+"""Turn a job into kernels: with tiles that fit local memory, and in versions for shapes that are not known."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from polygen.scop.model.types import DOUBLE
 _COPY_CYCLES = 4  # for the host to copy an element in and out
 _SPILLS = 4
 _COPIED_BYTES = 512  # they take LDM twice, beside what the buffers may use
-# The second kernel is tuned for these lengths of the rows and the columns; None leaves one as it is.
+# The kernel for single tiles is tuned for these lengths of the rows and the columns; None leaves one as it is.
 _NARROW_SHAPES = ((32, None), (None, 32), (192, 192))
 
 
@@ -72,17 +72,24 @@ def _shadowed(job: Job, mesh: Mesh) -> list[Array]:
 
 
 def offload(leaf: Node, job: Job, loads: Sequence[Workload], sizes: Sizes, mesh: Mesh) -> Node:
-    """Cores that share slices work on one block together, so a short axis would leave most of them idle."""
+    """Cores that share slices work on one block together, so an axis shorter than the block leaves them idle.
+
+    Where the lengths are not known, the host picks among kernels: large blocks, small blocks, or single tiles.
+    """
     chooser = Chooser(job, loads, mesh)
-    wide = _fills_the_mesh(job, sizes, mesh) if job.problem.config.broadcast is None else None
-    if wide is None or sizes.across is None:
+    if sizes.across is None or job.problem.config.broadcast or _fills_the_mesh(job, sizes, mesh) is None:
         return _fitted(leaf, job, chooser, sizes, mesh)
     shapes = [{axis: n for axis, n in zip(sizes.across, shape, strict=True) if n} for shape in _NARROW_SHAPES]
-    narrow = Chooser(job, [loads[-1].with_axes(shape) for shape in shapes], mesh)
-    if wide.is_empty():
-        return _fitted(leaf, job, narrow, narrow.best(may_share=False), mesh)
-    versions = [(wide, chooser, sizes), (wide.complement().coalesce(), narrow, narrow.best(may_share=False))]
-    filters = isl.UnionSetList.alloc(wide.get_ctx(), len(versions))
+    large, narrow = Chooser(job, loads[-1:], mesh), Chooser(job, [loads[-1].with_axes(own) for own in shapes], mesh)
+    largest = large.best()
+    blocks = [(large, largest)] * (largest.across is not None and math.prod(largest.tile) > math.prod(sizes.tile))
+    versions, left = [], job.problem.scop.context.params()
+    for own, best in (*blocks, (chooser, sizes), (narrow, narrow.best(may_share=False))):
+        wide = _fills_the_mesh(job, best, mesh) or sets.ALWAYS
+        if not (when := left.intersect(wide)).is_empty():
+            versions.append((when.gist(job.problem.scop.context).coalesce(), own, best))
+        left = left.subtract(wide)
+    filters = isl.UnionSetList.alloc(left.get_ctx(), len(versions))
     for when, _, _ in versions:
         filters = filters.add(domain_of(job.statements).universe().intersect_params(when))
     node = leaf.insert_sequence(filters)
@@ -105,8 +112,7 @@ def _fills_the_mesh(job: Job, sizes: Sizes, mesh: Mesh) -> isl.Set | None:
             wide = wide.intersect(
                 sets.shifted(length, -sizes.tile[axis] * mesh.side // 2).nonneg_set().gist(length.domain())
             )
-    wide = wide.gist(job.problem.scop.context).coalesce()
-    return None if sets.ALWAYS.is_subset(wide) else wide
+    return None if job.problem.scop.context.is_subset(wide) else wide.coalesce()
 
 
 def _fitted(leaf: Node, job: Job, chooser: Chooser, sizes: Sizes, mesh: Mesh, when: isl.Set = sets.ALWAYS) -> Node:

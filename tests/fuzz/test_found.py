@@ -25,3 +25,12 @@ def test_fault_stays_fixed(tmp_path, driver, body, target):
 
     assert translated.region["status"] == "optimized"
     assert "too long" not in translated.region["reason"]
+
+
+@pytest.mark.parametrize("target", ["sw26010pro", "sw26010"])
+def test_a_last_tile_that_is_chosen_by_a_condition(tmp_path, driver, target):
+    body = """for (int i = 0; i < n; i++) for (int j = 0; j < m + 2; j++) C[i + 96][j + 96] *= 3;
+    for (int i = 0; i < n; i++) for (int j = 0; j < i; j++) for (int k = 0; k < m; k++)
+      C[i + 96][j + 96] = A[i + 96][k + 96] * B[k + 96][j + 96] + C[i + 96][j + 96];"""
+
+    assert compare(tmp_path, Case("double", body), driver, target, {"tile": 4, "tile_inner": 4}).region["offloaded"]

@@ -1,0 +1,94 @@
+"""Print modelled figures for Sunway as Markdown tables. Every run is checked against the original, bit for bit."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import polygen
+
+HERE = Path(__file__).parent
+PAPER_TILES = {"tile": 64, "tile_inner": 64, "tile_reduction": 32}
+# From "Automatically Generating High-performance Matrix Multiplication Kernels on the Latest Sunway Processor".
+STAGES = {
+    "DMA": ({"register_tiles": 0, "vectorize": 0, "broadcast": 0, "buffers": 1}, 84.89),
+    "plus the micro-kernel": ({"broadcast": 0, "buffers": 1}, 240.39),
+    "plus RMA": ({"broadcast": 1, "buffers": 1}, 1052.94),
+    "plus latency hiding": ({"broadcast": 1, "buffers": 2}, 1849.06),
+}
+
+
+@cache
+def expected(source: Path, defines: tuple[str, ...]) -> bytes:
+    """The OpenMP translation would be quicker, but the reference should owe nothing to polygen."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["-O3", "-march=native", "-ffp-contract=off", *(f"-D{define}" for define in defines)]
+        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", Path(folder, "program")], check=True)
+        return subprocess.check_output([Path(folder, "program")])
+
+
+def simulate(source: Path, target: str, defines: Sequence[str], config: Mapping[str, int]) -> dict[str, float]:
+    """The simulator's totals."""
+    options = polygen.Options(target=target, defines=defines, config=config, strict=True)
+    with tempfile.TemporaryDirectory() as folder:
+        output, program, totals = (Path(folder, name) for name in ("out.c", "program", "totals.json"))
+        polygen.translate(source, options).write(output)
+        build = [sys.executable, "-m", "polygen", "build", output, "-o", program, "--target", target, "--simulate"]
+        subprocess.run([*build, "--", f"-I{source.parent}", *options.preprocessor_flags], check=True)
+        printed = subprocess.check_output([program], env=os.environ | {"POLYGEN_SIM_STATS": str(totals)})
+        if printed != expected(source, tuple(define for define in defines if define != "ANY_SIZE")):
+            sys.exit(f"{source.name} computes something else on {target}")
+        return dict(json.loads(totals.read_text()))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def heading(*names: str) -> None:
+    row(*names)
+    print("|" + "---|" * len(names))
+
+
+def product_rate(size: int, config: Mapping[str, int], *defines: str, target: str = "sw26010pro") -> float:
+    return 2 * size**3 / simulate(HERE / "gemm.c", target, [f"N={size}", *defines], config)["modelled_seconds"] / 1e9
+
+
+def stages(size: int = 2048) -> None:
+    heading("Stage", "Modelled GFlop/s", "The paper's, measured", "Ratio")
+    for name, (config, published) in STAGES.items():
+        rate = product_rate(size, PAPER_TILES | config)
+        row(name, f"{rate:.0f}", published, f"{rate / published:.2f}")
+
+
+def tiles(*sizes: int) -> None:
+    heading("N", "The paper's tiles", "The model's, N known", "The model's, N not known", "The model's, SW26010")
+    for size in sizes or (512, 1024, 1536):
+        rates = product_rate(size, PAPER_TILES), product_rate(size, {}), product_rate(size, {}, "ANY_SIZE")
+        row(size, *(f"{rate:.0f}" for rate in (*rates, product_rate(size, {}, target="sw26010"))))
+
+
+def stencils(steps: int = 4) -> None:
+    heading("Stencil", "SW26010Pro: bytes", "ns", "SW26010: bytes", "ns")
+    for source in sorted((HERE / "stencils").glob("*.c")):
+        dimensions = int(source.name[0])
+        side = 1024 if dimensions == 2 else 96
+        updates, cells = 2 * steps * side**dimensions, []
+        for target in ("sw26010pro", "sw26010"):
+            totals = simulate(source, target, [f"N={side}", f"STEPS={steps}"], {})
+            cells += [f"{totals['dma_bytes'] / updates:.1f}", f"{totals['modelled_seconds'] / updates * 1e9:.2f}"]
+        row(source.stem, *cells)
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (stages, tiles, stencils)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=tables)
+    parser.add_argument("numbers", type=int, nargs="*", help="the matrices' side, or the stencils' time steps")
+    arguments = parser.parse_args()
+    tables[arguments.table](*arguments.numbers)
