@@ -1,6 +1,7 @@
 """Each kernel of the survey computes what its name says, by a statement of the mathematics in NumPy.
 
 A definition takes `read`, which gives the next of the saved arrays, and the size macros. It returns the results.
+An array has the type of the first result, unless `read` is given another.
 """
 
 from functools import cache
@@ -46,6 +47,10 @@ def packed_lu(A):
 def second_difference(A, axis):
     """Only the inner points mean anything."""
     return np.roll(A, 1, axis) - 2 * A + np.roll(A, -1, axis)
+
+
+def logistic(x):
+    return 1 / (1 + np.exp(-x))
 
 
 def diffuse(A, B, steps, rates):
@@ -287,13 +292,90 @@ def contraction(read, NA, NB, NI, NJ, NK, NL):
     return {"C": C + np.einsum("akil,blkj->abij", A, B)}
 
 
-def reader(inputs, dtype):
-    unread = np.frombuffer(inputs, dtype).astype(float)
+@defines("nbody")
+def nbody(read, N):
+    position, mass, _ = np.split(read(N, 7), [3, 4], axis=1)
+    towards = position - position[:, None]
+    softened = (towards**2).sum(2, keepdims=True) + 0.01
+    return {"bodies": np.hstack([position, mass, mass * (mass * towards / softened**1.5).sum(1)])}
 
-    def read(*shape):
-        nonlocal unread
-        array, unread = np.split(unread, [np.prod(shape)])
-        return array.reshape(shape)
+
+@defines("kmeans")
+def kmeans(read, POINTS, CLUSTERS, DIM):
+    squares = ((read(POINTS, 1, DIM) - read(CLUSTERS, DIM)) ** 2).sum(2)
+    nearest, second = np.sort(squares).T[:2]
+    assert (nearest == second).any(), "the data must have ties, for the first centroid to win"
+    return {"distance": nearest, "label": squares.argmin(1)}
+
+
+@defines("mlp")
+def mlp(read, BATCH, INPUTS, HIDDEN, OUTPUTS):
+    W1, b1, W2, b2 = read(HIDDEN, INPUTS), read(HIDDEN), read(OUTPUTS, HIDDEN), read(OUTPUTS)
+    hidden = np.tanh(read(BATCH, INPUTS) @ W1.T + b1)
+    return {"y": logistic(hidden @ W2.T + b2), "hidden": hidden}
+
+
+@defines("gaussian-blur")
+def gaussian_blur(read, WIDTH, HEIGHT, RADIUS):
+    squares = np.arange(-RADIUS, RADIUS + 1) ** 2
+    bell = np.exp(-np.add.outer(squares, squares) / (2 * (RADIUS / 2) ** 2))
+    windows = sliding_window_view(np.pad(read(HEIGHT, WIDTH, dtype=np.uint8), RADIUS, "edge"), bell.shape)
+    return {"blurred": np.einsum("yxpq,pq->yx", windows, bell) / bell.sum()}
+
+
+@defines("wave-2d")
+def wave_2d(read, STEPS, NX, NY):
+    velocity, previous, current = read(3, NY, NX)
+    inner = np.s_[1:-1, 1:-1]
+    for _ in range(STEPS):
+        acceleration = velocity**2 * (second_difference(current, 0) + second_difference(current, 1)) / 10**2
+        previous[inner], current[inner] = current[inner], (2 * current - previous + 0.001**2 * acceleration)[inner]
+    return {"current": current, "previous": previous}
+
+
+@defines("smith-waterman")
+def smith_waterman(read, M, N):
+    matches = np.where(read(M, 1, dtype=np.uint8) == read(N, dtype=np.uint8), 3, -3)
+    table = np.zeros((M + 1, N + 1))
+    for i, j in np.ndindex(M, N):  # an alignment is empty, or ends in a pair of letters, or in a gap of any length
+        gaps = [*(table[i::-1, j + 1] - 2 * np.arange(1, i + 2)), *(table[i + 1, j::-1] - 2 * np.arange(1, j + 2))]
+        table[i + 1, j + 1] = max(0, table[i, j] + matches[i, j], *gaps)
+    return {"table": table, "best": table.max()}
+
+
+@defines("thomas")
+def thomas(read, SYSTEMS, N):
+    lower, diagonal, upper, rhs = read(4, SYSTEMS, N, 1)
+    return {"x": np.linalg.solve(lower * np.eye(N, k=-1) + diagonal * np.eye(N) + upper * np.eye(N, k=1), rhs)}
+
+
+@defines("back-substitution")
+def back_substitution(read, N, NRHS):
+    return {"X": np.linalg.solve(np.triu(read(N, N)), read(N, NRHS))}
+
+
+@defines("neurons")
+def neurons(read, STEPS, CELLS):
+    v, gate, stimulus, tau = read(CELLS, 4).T
+    for _ in range(STEPS):
+        current = 8 * (v + 80) + 20 * logistic((v + 20) / 15) * (v - 60) + 10 * gate * (v + 90)
+        v, gate = v + 0.01 * (stimulus - current), gate + 0.01 * (logistic((v + 25) / 5) - gate) / tau
+    return {"cells": np.column_stack([v, gate, stimulus, tau])}
+
+
+@defines("fir")
+def fir(read, N, TAPS):
+    return {"y": np.convolve(read(N), read(TAPS))[:N]}
+
+
+def reader(inputs, usual_dtype):
+    offset = 0
+
+    def read(*shape, dtype=usual_dtype):
+        nonlocal offset
+        array = np.frombuffer(inputs, dtype, np.prod(shape), offset)
+        offset += array.nbytes
+        return array.astype(float).reshape(shape)
 
     return read
 
@@ -305,10 +387,10 @@ def test_every_kernel_has_a_definition():
 @pytest.mark.parametrize("name", DEFINITIONS)
 def test_kernel_computes_its_definition(name, reference):
     run = reference(name)
-    (dtype,) = {array.dtype for array in run.results.values()}
+    dtype = next(iter(run.results.values())).dtype
     wanted = DEFINITIONS[name](reader(run.inputs, dtype), **run.sizes)
     assert set(run.results) == set(wanted)
-    tolerance = TOLERANCES[dtype.name]
     for array, want in wanted.items():
+        tolerance = TOLERANCES[run.results[array].dtype.name]
         floor = tolerance * abs(want).mean()
         np.testing.assert_allclose(run.results[array], want.ravel(), tolerance, floor, equal_nan=False, err_msg=array)

@@ -1,7 +1,11 @@
 """--suite, on a small tree that uses the official suite's macro names."""
 
+import csv
+import re
+
 import pytest
 
+from study import suites
 from tests.bench.test_survey import editing
 
 HEADER = """\
@@ -82,6 +86,22 @@ def test_a_kernel_that_does_not_compile_has_no_results_until_it_is_mended(survey
     assert "atax has no results" in survey(*words, tree("atax", "i", "]")).stdout
     assert survey(*words, tree("atax", "i", "1")).stored.kernels[0].results[0].status == "ok"
     assert "the source of atax has changed" in survey(*words, tree("atax", "i", "2")).stderr
+
+
+def test_the_everyday_group_needs_nothing_from_the_tree(tree):
+    kernels = suites.select(tree("atax", "i", "1"), "mini", ["everyday"])
+    assert [(kernel.workload.category, kernel.origin) for kernel in kernels] == [("everyday", "own")] * 10
+
+
+def test_each_of_the_surveys_own_groups_has_a_mean_and_is_in_no_other(survey, tree):
+    words = ["--suite", tree("atax", "i", "1"), "--kernels", "atax,batched-gemm,kmeans,fir", "--tools", "plain"]
+    done = survey(*words, toml="[tools.plain]\nflags = '-O2'\n")
+
+    means = [("overall", "1"), ("kernels", "1"), ("extras", "1"), ("everyday", "2")]
+    assert re.findall(r"geomean (\w+) \((\d+)\)", done.stdout) == means
+    assert re.findall(r'<tr class="\w*"><th>(\w+) \((\d+)\)</th>', (done.out / "report.html").read_text()) == means
+    with (done.out / "survey.csv").open(newline="") as file:
+        assert {row["kernel"] for row in csv.DictReader(file) if row["category"] == "everyday"} == {"kmeans", "fir"}
 
 
 def test_a_missing_kernel_is_named(survey, tree):

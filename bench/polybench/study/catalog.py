@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from inspect import signature
 
 CATEGORIES = ("datamining", "kernels", "blas", "solvers", "medley", "stencils")
-EXTRAS = "extras"  # workloads that PolyBench lacks; never part of the overall mean
+EXTRAS = "extras"  # workloads that PolyBench lacks
+EVERYDAY = "everyday"  # common computations, in the styles of ordinary programs
+OWN_GROUPS = (EXTRAS, EVERYDAY)  # always the survey's own kernels; each group has its mean, and is in no other
 
 
 @dataclass(frozen=True)
@@ -64,5 +66,15 @@ WORKLOADS = {
         Workload("attention", EXTRAS, lambda heads, seq, dim: 4 * heads * seq * seq * dim),
         Workload("batched-gemm", EXTRAS, lambda nb, ni, nj, nk: 2 * nb * ni * nj * nk),
         Workload("contraction", EXTRAS, lambda na, nb, ni, nj, nk, nl: 2 * na * nb * ni * nj * nk * nl),
+        Workload("nbody", EVERYDAY, lambda n: 20 * n * n),
+        Workload("kmeans", EVERYDAY, lambda points, clusters, dim: 3 * points * clusters * dim),
+        Workload("mlp", EVERYDAY, lambda batch, inputs, hidden, outputs: 2 * batch * hidden * (inputs + outputs)),
+        Workload("gaussian-blur", EVERYDAY, lambda width, height, radius: 4 * width * height * (2 * radius + 1)),
+        Workload("wave-2d", EVERYDAY, lambda steps, nx, ny: 12 * steps * (nx - 2) * (ny - 2)),
+        Workload("smith-waterman", EVERYDAY, lambda m, n: 8 * m * n),
+        Workload("thomas", EVERYDAY, lambda systems, n: 8 * systems * n),
+        Workload("back-substitution", EVERYDAY, lambda n, nrhs: n * n * nrhs),
+        Workload("neurons", EVERYDAY, lambda steps, cells: 27 * steps * cells),
+        Workload("fir", EVERYDAY, lambda n, taps: 2 * n * taps),
     )
 }

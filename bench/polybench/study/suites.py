@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from study import processes
-from study.catalog import EXTRAS, WORKLOADS, Workload
+from study.catalog import OWN_GROUPS, WORKLOADS, Workload
 from study.errors import SurveyError
 from study.records import Origin, Size
 
@@ -58,7 +58,7 @@ class Kernel:
 
 
 def select(suite: Path | None, size: Size, names: Sequence[str]) -> list[Kernel]:
-    """The kernels and categories with these names, or all. The extras are always the survey's own."""
+    """The kernels and categories with these names, or all. `OWN_GROUPS` are always the survey's own."""
     known = [*WORKLOADS, *(workload.category for workload in WORKLOADS.values())]
     for name in names:
         if name not in known:
@@ -70,7 +70,9 @@ def select(suite: Path | None, size: Size, names: Sequence[str]) -> list[Kernel]
     if suite:
         _check_suite(suite)
     return [
-        _official(workload, suite, dataset) if suite and workload.category != EXTRAS else _own(workload, dataset)
+        _official(workload, suite, dataset)
+        if suite and workload.category not in OWN_GROUPS
+        else _own(workload, dataset)
         for workload in chosen
     ]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from study.catalog import CATEGORIES, EXTRAS
+from study.catalog import CATEGORIES, OWN_GROUPS
 from study.records import KernelRecord, Mode, Result, Survey, Variant
 
 BEST_PEER = "best peer"
@@ -45,7 +45,7 @@ class Summary:
         self.survey = survey
         # Without a time for the baseline, a kernel has no speed-ups and is in no mean.
         self.rated = [kernel for kernel in survey.kernels if self.baseline_seconds(kernel)]
-        self.polybench = [kernel for kernel in self.rated if kernel.category != EXTRAS]
+        self.polybench = [kernel for kernel in self.rated if kernel.category not in OWN_GROUPS]
         self.columns = [*self._columns("sequential"), *self._columns("parallel")]
 
     def _columns(self, mode: Mode) -> list[Column]:
@@ -87,11 +87,11 @@ class Summary:
     def groups(self) -> list[Group]:
         """The overall mean first. No group is empty."""
         long = [kernel for kernel in self.polybench if (self.baseline_seconds(kernel) or 0) >= LONG_SECONDS]
+        names = (*CATEGORIES, *OWN_GROUPS)
         groups = [
             Group("overall", self.polybench),
             Group(f"over {LONG_SECONDS} s", long),
-            *(Group(name, [kernel for kernel in self.rated if kernel.category == name]) for name in CATEGORIES),
-            Group(EXTRAS, [kernel for kernel in self.rated if kernel.category == EXTRAS]),
+            *(Group(name, [kernel for kernel in self.rated if kernel.category == name]) for name in names),
         ]
         return [group for group in groups if group.kernels]
 

@@ -72,7 +72,10 @@ def show(survey: Survey) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=1000)
     for table in tables:
         console.print(table)
-    notes = [f"Kernels: {wording.suite(survey)}. The extras are the survey's own, and in no other mean."]
+    notes = [
+        f"Kernels: {wording.suite(survey)}.",
+        "The extras and the everyday kernels are the survey's own, and in no other mean.",
+    ]
     notes += [
         f"{limit.threads} thread{'s' * (limit.threads > 1)}: peak {limit.peak_gflops:.0f} GFlop/s, "
         f"triad {limit.triad_gbytes:.1f} GB/s, reading {limit.read_gbytes:.1f} GB/s"
