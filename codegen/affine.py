@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import reduce
 
 import islpy as isl
 
@@ -36,7 +35,7 @@ class AffinePrinter:
         if op in _BINARY:
             return syntax.binary(_BINARY[op], *operands)
         if op in _HELPERS:
-            return reduce(lambda left, right: syntax.call(self._helper(_HELPERS[op]), (left, right)), operands)
+            return _in_pairs(self._helper(_HELPERS[op]), operands)
         return syntax.prefix("-", operands[0]) if op == "minus" else syntax.choice(*operands)
 
     def _sum(self, expr: isl.AstExpr) -> Text:
@@ -60,6 +59,13 @@ class AffinePrinter:
         text = self.text(expr)
         is_negative = op == "mul" and re.match(r"-\d", text.code)
         return [(not is_added, Text(text.code[1:], text.binds)) if is_negative else (is_added, text)]
+
+
+def _in_pairs(macro: str, operands: list[Text]) -> Text:
+    """A balanced tree of calls. The macro repeats its arguments, so a chain would expand exponentially."""
+    middle = (len(operands) + 1) // 2
+    halves = operands[:middle], operands[middle:]
+    return syntax.call(macro, (_in_pairs(macro, half) for half in halves)) if halves[1] else operands[0]
 
 
 class Site:

@@ -116,3 +116,13 @@ def test_what_vectors_would_change_stays_scalar(translate, statement):
 
     assert not translated.nest["vectorized"]
     translated.check()
+
+
+def test_transfers_with_many_bounds_compile_quickly(translate):
+    box = " + ".join(f"A[i + {a}][j + {b}]" for a in (-1, 0, 1) for b in (-1, 0, 1))
+    text = program(f"for (int t = 0; t < p; t++) {INNER} A[i][j] = ({box}) / 9;")
+    translated = translate(text, target=PRO, config={"tile_time": 24, "tile": 32, "tile_inner": 64})
+
+    assert "polygen_min(" * 6 not in kernels(translated)  # each level doubles the macro's expansion
+    assert "polygen_min(" * 3 in kernels(translated)
+    assert translated.check([(17, 33, 9)])["launches"] >= 1
