@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from polygen.codegen import syntax
 from polygen.codegen.expressions import ExpressionPrinter
 from polygen.codegen.names import Names
-from polygen.codegen.rendering import render
+from polygen.codegen.rendering import call_macro, render
 from polygen.codegen.syntax import Text
 from polygen.schedule.contraction import ACCUMULATOR
 from polygen.schedule.marks import RegisterTile, Stream, UserKernel
-from polygen.scop.model.expr import Expr, Local, Op
+from polygen.scop.model.expr import Expr, Literal, Local, Op, rewrite
 from polygen.scop.model.types import LONG
 
 
 @dataclass(frozen=True)
 class Vectors:
-    """`template` has the macros `declare`, `load`, `store`, `gather` and `splat`."""
+    """`template` has the macros `declare`, `load`, `store`, `gather` and `splat`, and may have `select`."""
 
     template: str
     type: str
@@ -64,7 +64,17 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
         printer.locals = {name: Text(variable("row", tile.row_values, name, row)) for name in tile.row_values}
         printer.locals |= {name: Text(variable("lanes", tile.lane_values, name, vector)) for name in tile.lane_values}
         printer.locals[ACCUMULATOR] = Text(total(row, vector))
-        return printer.text(tile.update).code
+        return printer.text(rewrite(tile.update, blended)).code
+
+    def blended(node: Expr) -> Expr:
+        if not isinstance(node, Op) or not node.op.startswith("select"):
+            return node
+        operands = [printer.text(operand).at(syntax.UNARY) for operand in node.operands]
+        comparison, is_signed = node.op.removeprefix("select"), node.type.kind == "signed"
+        (text,) = call_macro(
+            vectors.template, "select", type=vectors.type, op=comparison, is_signed=is_signed, sides=operands
+        )
+        return Literal(node.type, text)
 
     if tile.calls:
         return [f"{_user_call(tile, tile.calls, printer)};"]

@@ -18,6 +18,7 @@ class Scope:
         self.scop, self.names = scop, names
         self.loops: dict[str, Text] = {}  # by isl's name
         self.helpers: dict[str, str] = {}
+        self.spread: dict[Array, dict[tuple[str, ...], str]] = {}  # buffers that are a variable for each element
         self.used_parameters: set[str] = set()
         self.affine = AffinePrinter(self.variable, self.helper)
         self._labels = {parameter.name: parameter.label for parameter in scop.parameters}
@@ -45,6 +46,8 @@ class Scope:
 
     def element(self, array: Array, indices: Sequence[Text], steps: int | None = None) -> Text:
         """An element, or with `steps` the row or struct that so many steps lead to."""
+        if array in self.spread:
+            return Text(self.spread[array][tuple(index.code for index in indices)])
         code, remaining = self._base(array), list(indices)
         shown = array.steps[:steps]
         for position, step in enumerate(shown):

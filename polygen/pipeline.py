@@ -144,7 +144,7 @@ def _schedule_and_generate(
     if plan.schedule is None:
         return _Generated(None, (), facts)
     _log.debug("schedule:\n%s", plan.schedule)
-    validate(plan.schedule, problem.scop, bypassing(problem.dependences, plan.recomputed))
+    validate(plan.schedule, problem.scop, plan.dependences or bypassing(problem.dependences, plan.recomputed))
     return _Generated(*target.generate(problem, plan), facts)
 
 

@@ -49,7 +49,7 @@ class OpenMp:
         preload("openmp")
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
-        return openmp.plan(problem, list(map(deepen, bands)), self._cpu)
+        return openmp.plan(problem, bands, deepen, self._cpu)
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return openmp_code.generate(problem, plan), ()

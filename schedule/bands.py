@@ -29,6 +29,16 @@ class Band:
         inner = (band.only(kept) for band in self.inner if set(band.statements) & set(kept))
         return Band(kept, tuple(loop.intersect_domain_union_set(domain) for loop in self.loops), tuple(inner))
 
+    def within(self, instances: isl.UnionSet) -> "Band":
+        """For a piece of the statements' domains. The caller puts it below a filter for these instances."""
+        parts = {sets.name_of(part): part for part in sets.sets_in(instances) if not part.is_empty()}
+        pieces = {s: replace(s, domain=parts[s.name].coalesce()) for s in self.statements if s.name in parts}
+
+        def cut(band: Band) -> Band:
+            return Band(tuple(pieces[s] for s in band.statements), band.loops, tuple(map(cut, band.inner)))
+
+        return cut(self.only(pieces))
+
     def among(self, dependences: isl.UnionMap) -> isl.UnionMap:
         return among(dependences, domain_of(self.statements))
 

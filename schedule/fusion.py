@@ -14,7 +14,7 @@ import islpy as isl
 from polygen.schedule.bands import Band
 from polygen.schedule.tree import Loop
 from polygen.scop.analysis.dependences import carries
-from polygen.scop.model.scop import Statement, domain_of
+from polygen.scop.model.scop import Statement, arrays_of, domain_of
 
 _MAX_PARTS = 12
 
@@ -36,7 +36,10 @@ class Group:
         return [reduce(Loop.union_add, (part.loops[k] for part in self.parts)) for k in range(self.shared)]
 
 
-def group_bands(bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool = True) -> list[Group]:
+def group_bands(
+    bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool = True, by_rows: bool = False
+) -> list[Group]:
+    """With `by_rows`, one shared loop is enough for bands that pass each other a temporary, which then stays small."""
     groups: list[Group] = []
     for band in bands:
         parallel = band.parallel_loops(dependences)
@@ -45,8 +48,8 @@ def group_bands(bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool 
         for position in reversed(range(len(groups))) if fuse else ():
             earlier = groups[position]
             passed = [statement for group in groups[position + 1 :] for statement in group.statements]
-            if _between(dependences, earlier.statements, passed).is_empty() and (
-                fused := _fuse(earlier, new, dependences)
+            if between(dependences, earlier.statements, passed).is_empty() and (
+                fused := _fuse(earlier, new, dependences, by_rows)
             ):
                 del groups[position]
                 new = fused
@@ -54,14 +57,14 @@ def group_bands(bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool 
     return groups
 
 
-def _between(dependences: isl.UnionMap, sources: Sequence[Statement], sinks: Sequence[Statement]) -> isl.UnionMap:
+def between(dependences: isl.UnionMap, sources: Sequence[Statement], sinks: Sequence[Statement]) -> isl.UnionMap:
     return dependences.intersect_domain(domain_of(sources).universe()).intersect_range(domain_of(sinks).universe())
 
 
-def _fuse(first: Group, second: Group, dependences: isl.UnionMap) -> Group | None:
+def _fuse(first: Group, second: Group, dependences: isl.UnionMap, by_rows: bool) -> Group | None:
     if not first.shared or not second.shared or len(first.parts) + len(second.parts) > _MAX_PARTS:
         return None
-    crossing = _between(dependences, first.statements, second.statements)
+    crossing = between(dependences, first.statements, second.statements)
     if crossing.is_empty():
         return None
     matches: dict[int, int] = {}
@@ -70,6 +73,10 @@ def _fuse(first: Group, second: Group, dependences: isl.UnionMap) -> Group | Non
             if ours not in matches and theirs not in matches.values() and not carries(loop.union_add(other), crossing):
                 matches[ours] = theirs
     required = max(first.required, second.required)
+    if by_rows and any(
+        array.is_temporary for array in {*arrays_of(first.statements)} & {*arrays_of(second.statements)}
+    ):
+        required = min(required, max(1, len(matches)))
     keeps_outermost = 0 in matches and 0 in matches.values()
     if len(matches) < required or not (keeps_outermost or len(matches) == first.shared == second.shared):
         return None

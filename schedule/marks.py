@@ -30,6 +30,8 @@ class Buffer:
     marks: Array | None = None
     tracks: frozenset[str] = frozenset()  # the accesses whose stores mark their elements as they happen
     is_lazy: bool = False  # an element is fetched when it is first read
+    fastest: int | None = None  # a dimension of the array that the buffer has last
+    is_spread: bool = False  # each element is a variable of its own, so indices must come out as constants
 
     @property
     def bytes(self) -> int | None:
@@ -58,6 +60,8 @@ class Buffer:
                 indices.append(Index(LONG, sets.on_space(index.value, space).sub(offset)))
             else:
                 indices.append(Op(LONG, "-", (Op(LONG, "cast", (index,)), Index(LONG, offset))))
+        if self.fastest is not None:
+            indices.append(indices.pop(self.fastest))
         return Access(access.type, self.array, (*indices, *[number(0)] * self.has_cells))
 
     def marks_of(self, located: Access) -> tuple[Access, Expr]:
@@ -73,7 +77,7 @@ def access_name(statement: str, access: Access) -> str:
 
 class Reduction(NamedTuple):
     operator: str
-    array: Array  # stands for one element, which a `Storage` above keeps in a scalar
+    array: Array  # stands for the elements that a `Storage` above keeps in variables, or gives each thread a copy of
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +111,17 @@ class Parallel:
 
     is_balanced: bool  # iterations take equally long
     reductions: tuple[Reduction, ...] = ()
+    least_trips: int = 0  # with fewer iterations than this, one thread is faster
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every thread runs the subtree. They share out the iterations of its `Parallel` loops."""
+
+
+@dataclass(frozen=True)
+class Exclusive:
+    """The threads of a `Team` run the subtree one at a time."""
 
 
 @dataclass(frozen=True)
@@ -224,4 +239,4 @@ def ahead_name(parameter: str) -> str:
     return f"next_{parameter}"
 
 
-Mark = Storage | Parallel | Simd | RegisterTile | Offload | Waves | Deal | Stays | Tile
+Mark = Storage | Parallel | Team | Exclusive | Simd | RegisterTile | Offload | Waves | Deal | Stays | Tile

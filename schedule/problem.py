@@ -28,3 +28,4 @@ class Plan:
     recomputed: tuple[Statement, ...] = ()
     # Sets with a point for each launch, and how many more instances it takes to repay one:
     launches: tuple[tuple[isl.Set, int], ...] = ()
+    dependences: Dependences | None = None  # in place of the problem's, where the tree reorders commuting updates

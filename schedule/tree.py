@@ -155,8 +155,14 @@ def extension_to(statement: Statement | Action, depth: int) -> isl.UnionMap:
     return isl.UnionMap.from_map(loops.reverse())
 
 
-def scan(leaf: Node, statement: Statement | Action, first: int) -> Node:
+def scan(leaf: Node, statement: Statement | Action, first: int, *, unroll: bool = False) -> Node:
     """Loop over an added statement's coordinates from `first` on."""
-    return insert_band(
-        leaf, [isl.UnionPwAff.from_pw_aff(c) for c in sets.coordinates(statement.domain.get_space())[first:]]
-    )
+    loops = [isl.UnionPwAff.from_pw_aff(c) for c in sets.coordinates(statement.domain.get_space())[first:]]
+    band = insert_band(leaf, loops)
+    return unrolled(band) if unroll and loops else band
+
+
+def unrolled(band: Node) -> Node:
+    for member in range(band.band_n_member()):
+        band = band.band_member_set_ast_loop_type(member, isl.ast_loop_type.unroll)
+    return band

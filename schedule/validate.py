@@ -8,19 +8,41 @@ from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.marks import Offload, Parallel, Simd, Waves
 from polygen.schedule.tree import Kind, Loop, Node
-from polygen.scop.analysis.dependences import Dependences, backward, forward, tied
+from polygen.scop.analysis.dependences import Accesses, Dependences, backward, forward, tied
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
 
 def validate(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> None:
     """Raise `IllegalTransform` unless every dependence runs forward, and none is carried by a parallel loop."""
-    _Validator(scop).visit(schedule.get_root().child(0), dependences.by_array, None)
+    root = schedule.get_root().child(0)
+    for node in tree.descendants(root):
+        if kind_of(node) == Kind.sequence:
+            _check_pieces(node, scop)
+    _Validator(scop, is_ordered=True).visit(root, dependences.by_array, None)
+    both_ways = {array: relation.union(relation.reverse()) for array, relation in dependences.commuting.items()}
+    _Validator(scop, is_ordered=False).visit(root, both_ways, None)
+
+
+def _check_pieces(sequence: Node, scop: Scop) -> None:
+    """Where a statement's instances are split among the children, each must go to exactly one."""
+    filters = (sequence.child(position).filter_get_filter() for position in range(sequence.n_children()))
+    pieces = [part for own in filters for part in sets.sets_in(own) if sets.name_of(part) in scop.by_name]
+    if all(piece.plain_is_universe() for piece in pieces):
+        return
+    left = sequence.get_domain().intersect(scop.domain)
+    arriving, is_partition = left, True
+    for piece in map(isl.UnionSet.from_set, pieces):
+        is_partition &= arriving.intersect(piece).is_subset(left)
+        left = left.subtract(piece)
+    if not is_partition or not left.is_empty():
+        raise IllegalTransform("a split loses or repeats some iterations", scop.span, "illegal")
 
 
 class _Validator:
-    def __init__(self, scop: Scop) -> None:
-        self._scop = scop
+    def __init__(self, scop: Scop, *, is_ordered: bool) -> None:
+        """Unless `is_ordered`, the ends of a dependence only have to be kept from running at once."""
+        self._scop, self._is_ordered = scop, is_ordered
 
     def visit(self, node: Node, pending: dict[Array, isl.UnionMap], parallel: Parallel | Simd | None) -> None:
         """`pending` are the dependences that nothing above has ordered yet."""
@@ -29,13 +51,13 @@ class _Validator:
         if not pending:
             return
         if kind == Kind.leaf:
-            self._forbid(pending, "is not ordered by any loop")
+            self._forbid_order(pending, "is not ordered by any loop")
         elif kind in (Kind.sequence, Kind.set):
             earlier = sets.union_set([])
             for child in (node.child(position) for position in range(node.n_children())):
                 here = child.filter_get_filter()
                 leaving = {array: relation.intersect_domain(here) for array, relation in pending.items()}
-                self._forbid({array: part.intersect_range(earlier) for array, part in leaving.items()}, "is reversed")
+                self._forbid_order({a: part.intersect_range(earlier) for a, part in leaving.items()}, "is reversed")
                 self.visit(child.child(0), {array: part.intersect_range(here) for array, part in leaving.items()}, None)
                 earlier = earlier.union(here)
         elif kind == Kind.band:
@@ -59,12 +81,18 @@ class _Validator:
     def _inside(
         self, loop: Loop, pending: dict[Array, isl.UnionMap], parallel: Parallel | Simd | None
     ) -> dict[Array, isl.UnionMap]:
-        self._forbid({array: backward(part, loop) for array, part in pending.items()}, "is reversed by a loop")
+        self._forbid_order({array: backward(part, loop) for array, part in pending.items()}, "is reversed by a loop")
         if parallel:
-            reduced = {reduction.array for reduction in parallel.reductions}
-            crossing = {array: forward(part, loop) for array, part in pending.items() if array not in reduced}
+            crossing = {array: forward(part, loop) for array, part in pending.items()}
+            for array in crossing.keys() & {reduction.array for reduction in parallel.reductions}:
+                stores = Accesses.of(self._scop, array).writes
+                crossing[array] = crossing[array].subtract(stores.apply_range(stores.reverse()))
             self._forbid(crossing, "crosses iterations of a parallel loop")
         return {array: tied(part, loop) for array, part in pending.items()}
+
+    def _forbid_order(self, relations: dict[Array, isl.UnionMap], what: str) -> None:
+        if self._is_ordered:
+            self._forbid(relations, what)
 
     def _forbid(self, relations: dict[Array, isl.UnionMap], what: str) -> None:
         for array, relation in relations.items():

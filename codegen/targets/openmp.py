@@ -1,22 +1,26 @@
 """C with OpenMP. Everything stays inside the nest's block, so the rest of the file is untouched."""
 
 import re
+from itertools import product
 
 import islpy as isl
 
 from polygen.codegen import syntax
+from polygen.codegen.expressions import if_statement
 from polygen.codegen.heap import Heap
 from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.printer import Printer, iterator_of
-from polygen.codegen.rendering import render
+from polygen.codegen.rendering import braced, render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common.sets import kind_of, operator_of
-from polygen.schedule.marks import Buffer, Parallel, Reduction, RegisterTile, Simd
+from polygen.schedule.marks import Buffer, Exclusive, Parallel, Reduction, RegisterTile, Simd, Team
 from polygen.schedule.problem import Plan, Problem
+
+_SHORT_LOOP = 16  # lines
 
 
 def generate(problem: Problem, plan: Plan) -> list[str]:
@@ -36,8 +40,12 @@ class _OpenMpPrinter(Printer):
         self.heap = Heap(scope)
         self.needs_thread_number = False
         self._in_threads = False
+        self._awaits_work = False  # in a team, outside its loops
 
     def declare(self, buffer: Buffer) -> list[str]:
+        if buffer.is_spread:
+            self.scope.spread[buffer.array] = names = _variables_of(buffer, self.scope)
+            return [f"{buffer.array.element.name} {', '.join(f'{name} = 0' for name in names.values())};"]
         thread = Text(f"{self.scope.names.fixed('polygen_thread')}()") if self._in_threads else None
         lines = self.heap.declare(buffer, thread)
         self.needs_thread_number |= thread is not None and any(thread.code in line for line in lines)
@@ -46,6 +54,27 @@ class _OpenMpPrinter(Printer):
     def vectors(self, tile: RegisterTile) -> Vectors:
         return Vectors("openmp/vectors", self.scope.names.fixed("vector_"))
 
+    def mark(self, mark: object, child: isl.AstNode) -> list[str]:
+        if isinstance(mark, Exclusive):
+            return ["#pragma omp critical", *braced("", self.node(child))]
+        if isinstance(mark, Parallel) and self._awaits_work:
+            return self._shared_out(mark, child)
+        if not isinstance(mark, Team):
+            return self.node(child)
+        self._in_threads = self._awaits_work = True
+        lines = self.node(child)
+        self._in_threads = self._awaits_work = False
+        return ["#pragma omp parallel", *braced("", lines)]
+
+    def _shared_out(self, mark: Parallel, child: isl.AstNode) -> list[str]:
+        """isl may have dropped or split the loop, and then one thread has to do it all."""
+        lines = self.node(child)
+        if kind_of(child) == isl.ast_node_type.mark and isinstance(band := child.mark_get_id().user, LoopInfo):
+            loop = child.mark_get_node()
+            if _is_loop(loop) and iterator_of(loop) in band.names:
+                return [f"#pragma omp for {_schedule(mark)} nowait", *lines]
+        return ["#pragma omp single nowait", *braced("", lines)]
+
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
         how = band.runs_as if band and not node.for_is_degenerate() else None
         if isinstance(how, Simd):
@@ -53,38 +82,57 @@ class _OpenMpPrinter(Printer):
         if not isinstance(how, Parallel) or band is None or self._in_threads:
             return self.plain_loop(node)
         nest = _rectangular_nest(node, band)
-        clauses = (
-            f" collapse({len(nest)})" * (len(nest) > 1) + f" schedule({'static' if how.is_balanced else 'dynamic'})"
-        )
+        clauses = f" collapse({len(nest)})" * (len(nest) > 1) + f" {_schedule(how)}"
         clauses += self._clauses(how.reductions)
-        if self.scope.loops and len(nest) == 1:  # entered again and again, so do not wake threads for one tile
-            clauses += f" if({self._has_second_iteration(node)})"
         self._in_threads = True
         lines = self.plain_loop(node)
         self._in_threads = False
-        return [f"#pragma omp parallel for{clauses}", *lines]
+        if not how.least_trips:
+            return [f"#pragma omp parallel for{clauses}", *lines]
+        worth = syntax.binary(">=", syntax.product(map(self._trips, nest)), syntax.integer(how.least_trips))
+        if not self.scope.loops or how.least_trips <= 2 or len(lines) > _SHORT_LOOP:
+            return [f"#pragma omp parallel for{clauses} if({worth})", *lines]
+        # A region of one thread still costs as much as a short loop does.
+        self._in_threads = True
+        alone = self.plain_loop(node)
+        self._in_threads = False
+        return if_statement(worth, [f"#pragma omp parallel for{clauses}", *lines], alone)
 
-    def _has_second_iteration(self, loop: isl.AstNode) -> Text:
+    def _trips(self, loop: isl.AstNode) -> Text:
         test, text = loop.for_get_cond(), self.scope.affine.text
-        second = syntax.binary("+", text(loop.for_get_init()), text(loop.for_get_inc()))
-        return syntax.binary(
-            "<=" if operator_of(test) == isl.ast_expr_op_type.le else "<", second, text(test.op_get_arg(1))
-        )
+        first, last = text(loop.for_get_init()), text(test.op_get_arg(1))
+        reach = last if first == syntax.FALSE else syntax.binary("-", last, first)
+        return syntax.total([reach, syntax.integer(int(operator_of(test) == isl.ast_expr_op_type.le))])
 
     def _clauses(self, reductions: tuple[Reduction, ...]) -> str:
-        variables = [(operator, self.holder(array)) for operator, array in reductions]
-        return "".join(f" reduction({op}:{self.scope.buffer_name(buffer.array)})" for op, buffer in variables if buffer)
+        buffers = {buffer.replaces: buffer.array for storage in self.storages for buffer in storage.buffers}
+        clauses = []
+        for operator, local in ((operator, buffers[array]) for operator, array in reductions if array in buffers):
+            names = self.scope.spread[local].values() if local in self.scope.spread else [self.scope.buffer_name(local)]
+            clauses.append(f" reduction({operator}:{', '.join(names)})")
+        return "".join(clauses)
 
 
-def _rectangular_nest(loop: isl.AstNode, band: LoopInfo) -> list[str]:
+def _variables_of(buffer: Buffer, scope: Scope) -> dict[tuple[str, ...], str]:
+    places = product(*(map(str, range(size)) for size in buffer.sizes if isinstance(size, int)))
+    return {place: scope.names.fixed(f"{buffer.array.label}_{number}") for number, place in enumerate(places)}
+
+
+def _schedule(mark: Parallel) -> str:
+    return f"schedule({'static' if mark.is_balanced else 'dynamic'})"
+
+
+def _is_loop(node: isl.AstNode) -> bool:
+    return kind_of(node) == isl.ast_node_type.__members__["for_"] and not node.for_is_degenerate()
+
+
+def _rectangular_nest(loop: isl.AstNode, band: LoopInfo) -> list[isl.AstNode]:
     """The loops of a band, from `loop` inward, that `collapse` accepts."""
-    nest = [iterator_of(loop)]
-    while (
-        kind_of(loop := loop.for_get_body()) == isl.ast_node_type.__members__["for_"] and not loop.for_is_degenerate()
-    ):
-        if iterator_of(loop) not in band.names or set(nest) & _variables(loop.for_get_init(), loop.for_get_cond()):
+    nest = [loop]
+    while _is_loop(loop := loop.for_get_body()) and iterator_of(loop) in band.names:
+        if {*map(iterator_of, nest)} & _variables(loop.for_get_init(), loop.for_get_cond()):
             break
-        nest.append(iterator_of(loop))
+        nest.append(loop)
     return nest
 
 

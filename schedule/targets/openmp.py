@@ -3,56 +3,77 @@
     parallel band [tiles of the parallel loops that a group of bands shares]
       for each band of the group:
         band [tiles of its other loops]
-          point loops, distributed and ordered so that the innermost is a SIMD loop along memory
+          point loops, or a micro-kernel
 
-A band with no parallel loop is tiled whole, and its tiles run as a wavefront.
+A band with no parallel loop is split if that frees one. Otherwise it is tiled whole, and its tiles run
+as a wavefront. docs/targets.md lists the cases.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 
 import islpy as isl
 
 from polygen.schedule import tree
+from polygen.schedule.across import across_rows
 from polygen.schedule.bands import Band
-from polygen.schedule.contraction import Contraction, alike, find_contraction, register_shape
+from polygen.schedule.blocks import Blocks, find_blocks
+from polygen.schedule.contraction import Contraction, find_contraction
+from polygen.schedule.cost.cpu_sizes import LEAST_WORK, NOMINAL_TRIPS, CpuSizes
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
-from polygen.schedule.marks import Parallel, Reduction, Simd, Tile
+from polygen.schedule.marks import Parallel, Reduction, Team, Tile
 from polygen.schedule.problem import Plan, Problem
-from polygen.schedule.strides import innermost
-from polygen.schedule.transform.packing import Blocking, pack_and_block
-from polygen.schedule.transform.points import Around, point_loops
-from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
+from polygen.schedule.streams import Stream, joined_streams
+from polygen.schedule.targets.cpu_tile import TileLoops, fastest, is_recurrence
+from polygen.schedule.transform.packing import pack_and_block
+from polygen.schedule.transform.points import Around
+from polygen.schedule.transform.reduction import privatize_reductions, reductions_within, sum_per_thread
+from polygen.schedule.transform.split import Piece, around_pivot, in_pieces, long_runs, ordered
 from polygen.schedule.transform.temporaries import place_temporaries
+from polygen.schedule.transform.transpose import transposed
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.dependences import carries
-from polygen.scop.model.scop import Statement
+from polygen.scop.analysis.commuting import with_commuting
+from polygen.scop.analysis.dependences import inside, left_by
+from polygen.scop.analysis.reductions import update_operator
+from polygen.scop.model.scop import Statement, domain_of
 
-# Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
-_LEAST_WORK = 30_000
-_TILE = 32
+_Build = Callable[[Node, Around], Node]
 
 
-def plan(problem: Problem, bands: list[Band], cpu: Cpu) -> Plan:
+def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cpu: Cpu) -> Plan:
+    strategy = _Strategy(problem, CpuSizes(cpu, problem.config))
     leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
-    schedule = _Strategy(problem, cpu).bands(leaf, bands, Around(problem.dependences.all)).get_schedule()
+    schedule = strategy.bands(leaf, list(map(deepen, bands)), Around(problem.dependences.all)).get_schedule()
     remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
+    schedule = place_temporaries(schedule, problem.scop, problem.dependences)
     return Plan(
-        place_temporaries(schedule, problem.scop, problem.dependences),
-        0 if problem.always_transform else _LEAST_WORK,
-        remarks,
+        schedule, 0 if problem.always_transform else LEAST_WORK, remarks, dependences=strategy.problem.dependences
     )
 
 
 class _Strategy:
-    def __init__(self, problem: Problem, cpu: Cpu) -> None:
-        self._problem, self._config, self._cpu = problem, problem.config, cpu
+    def __init__(self, problem: Problem, sizes: CpuSizes) -> None:
+        self.problem = problem  # its dependences change where updates are reordered
+        self._config, self._sizes = problem.config, sizes
+        self._points = TileLoops(lambda: self.problem, sizes, self.bands)
 
     def bands(self, leaf: Node, bands: Sequence[Band], around: Around) -> Node:
-        groups = group_bands(bands, around.dependences, fuse=self._config.fuse != 0)
-        return tree.in_sequence(leaf, groups, lambda group: group.statements, lambda at, g: self._group(at, g, around))
+        fuse = self._config.fuse != 0
+        items = joined_streams(bands, around, self.problem) if fuse and not around.is_threaded else bands
+        parts: list[Group | Stream] = []
+        for _, run in groupby(items, type):
+            alike = list(run)
+            parts += group_bands([b for b in alike if isinstance(b, Band)], around.dependences, fuse=fuse, by_rows=True)
+            parts += [stream for stream in alike if isinstance(stream, Stream)]
+
+        def build(at: Node, part: Group | Stream) -> Node:
+            return self._stream(at, part, around) if isinstance(part, Stream) else self._group(at, part, around)
+
+        return tree.in_sequence(leaf, parts, lambda part: part.statements, build)
 
     def _group(self, leaf: Node, group: Group, around: Around) -> Node:
         band = group.parts[0]
@@ -60,121 +81,224 @@ class _Strategy:
             return self.bands(leaf, band.inner, around)
         if group.shared:
             return self._shared_tiles(leaf, group, around, ())
-        if not around.is_threaded and (reductions := self._reductions(leaf, band, around)):
+        reductions = reductions_within(
+            tree.loops_above(leaf), band.statements, band.loops[0], around.loops, self.problem
+        )
+        if reductions and not around.is_threaded:
             return self._shared_tiles(leaf, replace(group, shared=1), around, reductions)
+        for position in range(len(band.loops)):
+            if pieces := around_pivot(band, position, around):
+                return in_pieces(leaf, band, around, pieces, self._beside_pivot)
+        if blocks := self._blocks(band, around):
+            sides = self._sizes.block_sides(blocks.contraction)
+            tiles = [tree.tiles_of(loop, sides[0]) for loop in blocks.band.loops[: blocks.axes]]
+            return self._waves(leaf, tiles, around, partial(self._block, blocks=blocks, sides=sides))
         if len(band.loops) == 1:
-            return self._points(leaf, band, around)
-        sizes = self._tile_sizes(band, around)
+            return self._points.build(leaf, band, around)
+        sizes = self._tile_sizes(band, around, 0)
         tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)]
-        if around.is_threaded:
-            return tree.below_band(leaf, tiles, lambda at: self._points(at, band, around))
-        # Every dependence runs forward along both loops, so none joins two tiles of one anti-diagonal.
-        threaded = replace(around, is_threaded=True)
+        if len(tiles) > 2 and is_recurrence(band, last := fastest(band, around), around):
+            del tiles[last]  # its latency hides the traffic, and whole rows are simpler to interleave
+        return self._waves(leaf, tiles, around, lambda at, own: self._points.build(at, band, own), is_skewed=True)
+
+    def _beside_pivot(self, leaf: Node, piece: Band, around: Around, is_easy: bool) -> Node:
+        return self.bands(leaf, [piece], around) if is_easy else self._points.build(leaf, piece, around)
+
+    def _waves(
+        self, leaf: Node, tiles: Sequence[Loop], around: Around, build: _Build, *, is_skewed: bool = False
+    ) -> Node:
+        """Every dependence runs forward along the first two loops, so none joins two tiles of one anti-diagonal."""
+        if around.is_threaded or len(tiles) == 1:
+            return tree.below_band(leaf, tiles, lambda at: build(at, around))
 
         def rest(at: Node) -> Node:
-            return tree.insert_mark(
-                tree.below_band(at, tiles[2:], lambda below: self._points(below, band, threaded)), Tile()
-            )
+            node = tree.below_band(at, tiles[2:], lambda below: build(below, replace(around, is_threaded=True)))
+            return tree.insert_mark(node, Tile()) if is_skewed else node
 
         return tree.below_band(
-            leaf, [tiles[0].add(tiles[1])], lambda at: self._threads(at, tiles[1:2], Parallel(False), rest)
+            leaf, [tiles[0].add(tiles[1])], lambda at: _threads(at, tiles[1:2], Parallel(False, (), 2), rest)
         )
 
-    @staticmethod
-    def _threads(leaf: Node, loops: Sequence[Loop], mark: Parallel, build: Callable[[Node], Node]) -> Node:
-        return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)
+    def _stream(self, leaf: Node, stream: Stream, around: Around) -> Node:
+        node = tree.insert_mark(leaf, Team()).child(0)
+        for array in stream.summed:
+            node = sum_per_thread(node, stream.statements, array)
+        threaded = replace(around, is_threaded=True)
+
+        def part(at: Node, band: Band) -> Node:
+            return self._points.fused(
+                at, band, replace(threaded, dependences=band.among(around.dependences), lanes=band.loops[1])
+            )
+
+        strips = tree.tiles_of(stream.rows, self._sizes.jammed_rows(is_vector=True))
+        mark = Parallel(
+            all(s.domain.is_box() for s in stream.statements), tuple(Reduction("+", array) for array in stream.summed)
+        )
+        return tree.up_to(
+            _threads(
+                node, [strips], mark, lambda at: tree.in_sequence(at, stream.parts, lambda band: band.statements, part)
+            ),
+            leaf,
+        )
 
     def _shared_tiles(self, leaf: Node, group: Group, around: Around, reductions: tuple[Reduction, ...]) -> Node:
-        contractions = alike({part: find_contraction(part.flattened(), group.shared) for part in group.parts})
-        leader = next(iter(contractions.values()), None)
+        kernels = {
+            part: self._contraction(part, around) or self._blocks(part, around)
+            for part in group.parts
+            if not reductions
+        }
+        leader = next(((part, kernel) for part, kernel in kernels.items() if kernel), None)
+        across = None if leader or reductions or self._config.vectorize == 0 else across_rows(group, around)
         if leader:
-            blocking = self._blocking(leader)
-            sizes = [1] * group.shared
-            sizes[leader.positions[0]], sizes[leader.positions[1]] = self._row_tile(blocking), blocking.columns
+            sizes = self._kernel_sizes(*leader)[: group.shared]
         else:
             deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
-            sizes = self._tile_sizes(deepest, around)
-        tiles = [tree.tiles_of(loop, size) for loop, size in zip(group.loops, sizes, strict=False)]
+            lanes = group.loops[across.position] if across else None
+            sizes = self._tile_sizes(deepest, replace(around, lanes=lanes), group.shared)[: group.shared]
+        if across and across.copies:
+            sizes = [self._sizes.strip(group.statements) if k == across.position else 1 for k in range(group.shared)]
+        tiles = [tree.tiles_of(loop, size) for loop, size in zip(group.loops, sizes, strict=True)]
+        own = replace(around, is_threaded=True, lanes=group.loops[across.position] if across else around.lanes)
 
         def one_part(at: Node, part: Band) -> Node:
-            if part not in contractions:
-                return self._own_tiles(at, part, group.shared, replace(around, is_threaded=True))
-            outer = part.flattened().loops[group.shared : -1]
-            return tree.below_band(at, outer, lambda below: pack_and_block(below, contractions[part], blocking))
+            kernel = kernels.get(part)
+            if kernel is None:
+                return self._own_tiles(at, part, group.shared, own)
+            wanted = self._kernel_sizes(part, kernel)
+            finer = [
+                tree.tiles_of(loop, size)
+                for k, (loop, size) in enumerate(zip(part.flattened().loops, wanted, strict=False))
+                if size and (k >= len(sizes) or size % sizes[k])
+            ]
+            if isinstance(kernel, Blocks):
+                return tree.below_band(
+                    at,
+                    finer,
+                    partial(self._block, around=own, blocks=kernel, sides=self._sizes.block_sides(kernel.contraction)),
+                )
+            return tree.below_band(at, finer, lambda below: pack_and_block(below, kernel, self._sizes.blocking(kernel)))
 
         def parts(at: Node) -> Node:
-            return tree.in_sequence(at, group.parts, lambda part: part.statements, one_part)
+            node = at
+            for uses, dimension in across.copies if across else ():
+                node = transposed(node, uses, dimension, self._sizes.lanes(group.statements), self.problem)
+            return tree.up_to(tree.in_sequence(node, group.parts, lambda part: part.statements, one_part), at)
 
         if around.is_threaded:
             return tree.below_band(leaf, tiles, parts)
         is_balanced = not leader and all(statement.domain.is_box() for statement in group.statements)
         node = privatize_reductions(leaf, group.statements, reductions)
-        return tree.up_to(self._threads(node, tiles, Parallel(is_balanced, reductions), parts), leaf)
+        mark = Parallel(is_balanced, reductions, self._least_trips(group.statements, sizes, around))
+        return tree.up_to(_threads(node, tiles, mark, parts), leaf)
+
+    def _least_trips(self, statements: Sequence[Statement], sizes: Sequence[int], around: Around) -> int:
+        if self.problem.always_transform:
+            return 0
+        work = sum(NOMINAL_TRIPS ** max(0, s.depth - len(around.loops) - len(sizes)) for s in statements) * math.prod(
+            sizes
+        )
+        return max(2, -(-LEAST_WORK // work))
+
+    def _contraction(self, part: Band, around: Around) -> Contraction | None:
+        if self._config.register_tiles == 0:
+            return None
+        parallel = part.parallel_loops(around.dependences)
+        is_leading = parallel == list(range(len(parallel)))
+        return find_contraction(part.flattened(), len(parallel), selects=True) if is_leading else None
+
+    def _blocks(self, band: Band, around: Around) -> Blocks | None:
+        return None if self._config.register_tiles == 0 else find_blocks(band, around)
+
+    def _kernel_sizes(self, part: Band, kernel: Contraction | Blocks) -> list[int]:
+        """For each loop of a band, the size of the tile that a kernel works on; 0 where it takes the whole loop."""
+        if isinstance(kernel, Blocks):
+            side = self._sizes.block_sides(kernel.contraction)[0]
+            tiled = kernel.band.loops[: kernel.free + kernel.axes]
+            return [
+                next((1 if k < kernel.free else side for k, own in enumerate(tiled) if own is loop), 0)
+                for loop in part.loops
+            ]
+        blocking, sizes = self._sizes.blocking(kernel), [1] * kernel.positions[2]
+        sizes[kernel.positions[0]], sizes[kernel.positions[1]] = self._sizes.row_tile(blocking), blocking.columns
+        return sizes
+
+    def _block(
+        self, leaf: Node, around: Around, blocks: Blocks, sides: Sequence[int], band: Band | None = None
+    ) -> Node:
+        """One tile of `sides[0]` elements each way: its steady steps as products, and the rest in smaller tiles."""
+        band = band or blocks.band
+        around = replace(around, dependences=band.among(around.dependences))
+        domains = {statement.name: statement.domain for statement in band.statements}
+        cores = {core.statement.name: core for core in blocks.cores if core.statement.name in domains}
+        runs = [
+            run
+            for name, core in cores.items()
+            for run in long_runs(blocks.steady(core, sides[0], around).intersect(domains[name]).coalesce(), core.step)
+        ]
+        first = len(band.loops) - len(blocks.band.loops) + blocks.free
+        axes = band.loops[first : first + blocks.axes]
+
+        def build(at: Node, piece: Band, own: Around, is_easy: bool) -> Node:
+            if is_easy:
+                (statement,) = piece.statements
+                if found := cores[statement.name].contraction:
+                    return pack_and_block(
+                        at, replace(found, statement=statement), self._sizes.blocking(found, sides[0])
+                    )
+                return self._shared_tiles(at, Group((piece.flattened(),), 1), own, ())
+            if len(sides) > 1:
+                tiles = [tree.tiles_of(loop, sides[1]) for loop in axes]
+                return tree.below_band(
+                    at, tiles, partial(self._block, around=own, blocks=blocks, sides=sides[1:], band=piece)
+                )
+            steps_first = piece.with_first(range(first + blocks.axes, len(piece.loops))) if blocks.axes == 2 else piece
+            return self._points.build(at, steps_first, replace(own, is_threaded=True, is_cached=blocks.axes == 2))
+
+        pieces, around = self._in_order(runs, band, around, tree.loops_above(leaf))
+        return in_pieces(leaf, band, around, pieces, build) if pieces else build(leaf, band, around, False)
+
+    def _in_order(
+        self, runs: Sequence[isl.Set], band: Band, around: Around, tile: Sequence[Loop]
+    ) -> tuple[list[Piece] | None, Around]:
+        """Keep each element's order of updates if possible, and otherwise let go of it if that is allowed."""
+        if not runs:
+            return None, around
+        known = self.problem.dependences
+        if not known.commuting and (pieces := ordered(runs, band, left_by(tile, around.dependences))):
+            return pieces, around
+        for statement in (s for s in band.statements if any(run.get_tuple_name() == s.name for run in runs)):
+            (array,) = statement.writes
+            if operator := update_operator(statement, array, fast_math=self.problem.fast_math):
+                known = with_commuting(self.problem.scop, known, array, operator, fast_math=self.problem.fast_math)
+        instances = domain_of(band.statements)
+        strict = replace(known, commuting={}).all
+        if not (pieces := ordered(runs, band, left_by(tile, inside(strict, instances)))):
+            return None, around
+        self.problem = replace(self.problem, dependences=known)
+        return pieces, replace(around, dependences=left_by(around.loops, inside(known.all, instances)))
 
     def _own_tiles(self, leaf: Node, band: Band, shared: int, around: Around) -> Node:
         """Tile the loops after the first `shared`, unless that would only cut short a stream with no reuse."""
-        sizes = self._tile_sizes(band, around)
+        sizes = self._tile_sizes(band, around, shared)
         tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)][shared:]
-        is_stream = len(band.parallel_loops(around.dependences)) == len(band.loops) and len(tiles) == 1
-        return tree.below_band(leaf, [] if is_stream else tiles, lambda at: self._points(at, band, around))
+        is_stream = len(tiles) == 1 and (
+            around.lanes is not None
+            or fastest(band, around) < shared
+            or len(band.parallel_loops(around.dependences)) > shared
+        )
+        return tree.below_band(
+            leaf,
+            [] if is_stream and not band.has_inner_loops else tiles,
+            lambda at: self._points.build(at, band, around),
+        )
 
-    def _points(self, leaf: Node, band: Band, around: Around) -> Node:
-        return point_loops(leaf, band, around, self.bands, self._vectorized)
-
-    def _vectorized(self, leaf: Node, band: Band, around: Around) -> Node:
-        is_parallel = not carries(band.loops[0], around.dependences)
-        reductions = () if is_parallel else self._reductions(leaf, band, around)
-        if not is_parallel and not reductions:
-            return leaf
-        node = privatize_reductions(leaf, band.statements, reductions)
-        return tree.insert_mark(node, Simd(self._simd_length(band.statements), reductions)).child(0)
-
-    def _reductions(self, node: Node, band: Band, around: Around) -> tuple[Reduction, ...]:
-        return reductions_within(tree.loops_above(node), band.statements, band.loops[0], around.loops, self._problem)
-
-    def _simd_length(self, statements: Sequence[Statement]) -> int:
-        return self._config.simdlen or max(2, self._cpu.vector_bits // 8 // _element_bytes(statements))
-
-    def _tile_sizes(self, band: Band, around: Around) -> list[int]:
-        """A long loop along memory, and outer loops so short that a tile's data stays in the second-level cache."""
-        size = _element_bytes(band.statements)
+    def _tile_sizes(self, band: Band, around: Around, shared: int) -> list[int]:
         if band.has_inner_loops:
-            return [self._config.tile or _TILE // 4] * len(band.loops)
-        line = self._cpu.l1_bytes // size // (1 if len(band.loops) == 1 else 8 if len(band.loops) == 2 else 16)
-        outer = _TILE
-        while outer > 4 and 2 * size * line * outer ** (len(band.loops) - 2) > self._cpu.l2_bytes:
-            outer //= 2
-        sizes = [self._config.tile or outer] * len(band.loops)
-        sizes[innermost(band.statements, band.loops, around.loops, around.dependences)] = (
-            self._config.tile_inner or line
-        )
-        return sizes
-
-    def _blocking(self, found: Contraction) -> Blocking:
-        """Row panels take about half of the first-level cache. Lane panels are read in order, which prefetchers
-        follow, so they may overflow the second: a wider tile saves more, by packing the rows less often.
-        """
-        cpu, config, size = self._cpu, self._config, found.target.type.size
-        lanes = config.simdlen or cpu.vector_bits // 8 // size
-        rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
-        width = vectors * lanes
-        steps = (
-            config.tile_reduction
-            or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
-        )
-        columns = config.tile_inner or min(
-            self._tile_for_cores(384), 2 * cpu.l2_bytes // (steps * size * len(found.lane_values))
-        )
-        return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
-
-    def _row_tile(self, blocking: Blocking) -> int:
-        rows = self._config.tile or self._tile_for_cores(256)
-        return max(1, rows // blocking.rows) * blocking.rows
-
-    def _tile_for_cores(self, ample: int) -> int:
-        """Each side of a tile repays packing the other's panel; but every core should get several tiles."""
-        return max(64, min(ample, ample * 2 // math.isqrt(self._cpu.cores)))
+            return [self._sizes.nested_tile()] * len(band.loops)
+        if shared:
+            return self._sizes.parallel_tile(band.statements, len(band.loops), fastest(band, around), shared)
+        return self._sizes.carried_tile(band.statements, len(band.loops), fastest(band, around))
 
 
-def _element_bytes(statements: Sequence[Statement]) -> int:
-    return max((array.element.size for statement in statements for array in statement.arrays if array.rank), default=8)
+def _threads(leaf: Node, loops: Sequence[Loop], mark: Parallel, build: Callable[[Node], Node]) -> Node:
+    return tree.up_to(tree.below_band(tree.insert_mark(leaf, mark).child(0), loops, build), leaf)

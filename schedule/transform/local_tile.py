@@ -91,6 +91,8 @@ def user_kernel(found: Contraction, stem: str) -> UserKernel | None:
     """The call that stands for a contraction, if that adds or subtracts a product of two elements and constants."""
     body, scalar = found.statement.body, found.target.type
     assert isinstance(body, Op)
+    if not is_op(body, "=", "+=", "-="):
+        return None
     sign, term = body.op[0], body.operands[1]
     if body.op == "=" and isinstance(term, Op) and term.op in ("+", "-") and len(term.operands) == 2:
         sides = [side for side in term.operands[: 1 if term.op == "-" else 2] if key(side) == key(found.target)]

@@ -5,7 +5,7 @@ any layout works, be it transposed, strided, behind row pointers or gathered thr
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import islpy as isl
@@ -49,7 +49,7 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
             band [lane / width]
               micro-kernel               (on a padded copy of the target, unless the tile is whole)
 
-    Legal because the statement writes none of the arrays that the values read.
+    Legal because the tile writes none of the elements that the values read.
     """
     row, lane, step = found.levels
     statement, width = found.statement, blocking.vectors * blocking.lanes
@@ -79,7 +79,7 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
         node = pack(node, name, value, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
     node = tile_loop(node, lane, width)
     placement = tree.placement(tree.loops_above(node), statement)
-    whole = _whole_tiles(node, found, placement.range()) if has_vector_target(found) else None
+    whole = _whole_tiles(found, placement, (blocking.rows, width)) if has_vector_target(found) else None
     node = pack(node, ACCUMULATOR, found.target, [rows, columns], (0, 1), skip=whole)
 
     def operands(first: list[isl.PwAff]) -> tuple[list[Stream], dict[str, Expr]]:
@@ -90,9 +90,18 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
     return tree.up_to(node, leaf)
 
 
-def _whole_tiles(node: Node, found: Contraction, active: isl.Set) -> isl.Set:
-    padding = replace(found.statement, domain=found.padded_domain.subtract(found.statement.domain))
-    return active.subtract(tree.placement(tree.loops_above(node), padding).range()).coalesce()
+def _whole_tiles(found: Contraction, placement: isl.Map, sizes: tuple[int, int]) -> isl.Set:
+    """The values of the loops above at which a register tile lacks no element."""
+    counters = sets.coordinates(sets.set_space(found.statement.depth))
+    element = sets.relation(sets.set_space(len(counters)), [counters[level] for level in found.levels[:2]])
+    elements = placement.reverse().reset_tuple_id(sets.OUT).apply_range(element)
+    active = elements.domain().coalesce()
+    box = isl.Map.from_domain_and_range(active, isl.Set.universe(elements.get_space().range()))
+    tiles = sets.coordinates(active.get_space())[-2:]
+    for tile, size, index in zip(tiles, sizes, sets.coordinates(elements.get_space().range()), strict=True):
+        first = sets.scaled(tile, size)
+        box = box.intersect(first.le_map(index)).intersect(sets.shifted(first, size).gt_map(index))
+    return active.subtract(box.subtract(elements).domain()).coalesce()
 
 
 def _offset(axis: _Axis, counter: isl.PwAff) -> isl.PwAff:

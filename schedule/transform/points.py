@@ -19,9 +19,11 @@ class Around:
     dependences: isl.UnionMap  # those that the loops above leave
     loops: tuple[Loop, ...] = ()
     is_threaded: bool = False
+    lanes: Loop | None = None  # the loop that should run fastest, if that is settled
+    is_cached: bool = False  # the tile is so small that strides hardly matter
 
     def inside(self, loops: Sequence[Loop]) -> "Around":
-        return Around(left_by(loops, self.dependences), (*self.loops, *loops), self.is_threaded)
+        return replace(self, dependences=left_by(loops, self.dependences), loops=(*self.loops, *loops))
 
 
 def point_loops(

@@ -7,16 +7,18 @@ fixed size with an origin that moves with those loops.
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.marks import Buffer, Storage
+from polygen.schedule.marks import Buffer, Storage, access_name
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.reductions import other_reads
 from polygen.scop.model.expr import Access, Array, assign, element
-from polygen.scop.model.scop import Statement
+from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import Scalar
 
 
@@ -85,21 +87,67 @@ def new_buffer(node: Node, array: Array, suffix: str, rank: int, scalar: Scalar 
     return Array.temporary(name, f"{array.label}_{suffix}", scalar or array.element, rank)
 
 
-def keep_in_scalar(node: Node, statements: Sequence[Statement], array: Array, scalar: Scalar) -> Node:
-    """Hold the one element of `array` that a subtree touches in a variable.
+def stores_of(loops: Sequence[Loop], statements: Iterable[Statement], array: Array) -> isl.Map:
+    """The footprint of the writes alone."""
+    return sets.united(
+        tree.placement(loops, s).reverse().apply_range(s.writes[array]) for s in statements if array in s.writes
+    )
 
-        mark Storage             (the variable)
+
+def is_accumulator(
+    above: Sequence[Loop], rows: Sequence[Loop], statements: Sequence[Statement], scop: Scop, array: Array
+) -> bool:
+    """Whether a subtree writes one element of an array for each value of `rows`, and reaches it in no other way."""
+    users = [statement for statement in statements if array in statement.arrays]
+    if (
+        not any(array in user.writes for user in users)
+        or not stores_of([*above, *rows], users, array).is_single_valued()
+    ):
+        return False
+    stores = isl.UnionMap.from_map(stores_of(above, users, array))
+    for user in users:
+        reads = other_reads(user, array)
+        if not reads.is_empty() and not reads.apply_domain(tree.placement(above, user)).is_disjoint(stores):
+            return False
+    return is_safe_to_copy(users, scop.statements, array)
+
+
+def keep_in_variables(node: Node, statements: Sequence[Statement], array: Array, scalar: Scalar) -> Node:
+    """Hold the few elements of an accumulator that a subtree writes in variables.
+
+        mark Storage             (the variables)
           load; subtree; store
 
-    Returns the subtree.
+    Returns the subtree. If there are several elements, the loops that tell them apart have to be unrolled.
     """
     loops = tree.loops_above(node)
-    elements = footprint(loops, statements, array)
-    local = new_buffer(node, array, "partial", 0, scalar)
-    original = element(array, [elements.dim_min(k) for k in range(array.rank)])
+    elements = stores_of(loops, statements, array)
+    stores = ((s.name, e.access) for s in statements for e in s.effects if e.is_write and e.access.array is array)
+    is_alone = all(other_reads(statement, array).is_empty() for statement in statements)
+    serves = None if is_alone else frozenset(access_name(*store) for store in stores)
+    if elements.is_single_valued():
+        buffer = Buffer(new_buffer(node, array, "partial", 0, scalar), (), array, serves=serves)
+        points, original = elements.domain(), element(array, [elements.dim_min(k) for k in range(array.rank)])
+    else:
+        box = box_of(elements)
+        assert box is not None
+        local = new_buffer(node, array, "partial", array.rank, scalar)
+        sizes, origin = tuple(span.size for span in box), tuple(span.origin for span in box)
+        buffer = Buffer(local, sizes, array, (), origin, tuple(loops), serves=serves, is_spread=True)
+        points, original = flattened(elements, array)
+    kept = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[: len(loops)])
     load, store = (
-        Statement(elements.domain().set_tuple_name(f"{stem}_{local.name}"), assign(*sides))
-        for stem, sides in (("load", (element(local, []), original)), ("store", (original, element(local, []))))
+        Statement(points.set_tuple_name(f"{stem}_{buffer.array.name}"), assign(*sides))
+        for stem, sides in (("load", (kept, original)), ("store", (original, kept)))
     )
-    node = tree.insert_mark(node, Storage((Buffer(local, (), array),), (load, store))).child(0)
-    return tree.graft_scan(tree.graft_scan(node, [load]), [store], after=True)
+    node = tree.insert_mark(node, Storage((buffer,), (load, store))).child(0)
+    for copy in (load, store):
+        scan = partial(tree.scan, statement=copy, first=len(loops), unroll=True)
+        node = tree.graft(node, tree.extension_to(copy, len(loops)), scan, after=copy is store)
+    return node
+
+
+def flattened(elements: isl.Map, array: Array) -> tuple[isl.Set, Access]:
+    """A footprint as the domain of a copy, and the element that each of its points stands for."""
+    points = elements.reset_tuple_id(sets.OUT).wrap().flatten().coalesce()
+    return points, element(array, sets.coordinates(points.get_space())[elements.dim(sets.IN) :])

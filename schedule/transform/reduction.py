@@ -1,34 +1,62 @@
-"""Run a loop in parallel although it carries reductions, each into a private copy of one element."""
+"""Run a loop in parallel although it carries reductions, each into a private copy of its elements."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from polygen.schedule.marks import Reduction
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.marks import Exclusive, Reduction, Storage
 from polygen.schedule.problem import Problem
-from polygen.schedule.transform.promotion import footprint, is_safe_to_copy, keep_in_scalar
+from polygen.schedule.transform.promotion import flattened, is_accumulator, keep_in_variables, stores_of
+from polygen.schedule.transform.temporaries import buffer_for
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.dependences import among, carries, left_by
-from polygen.scop.analysis.reductions import reduction_operator
+from polygen.scop.analysis.dependences import carries, inside, left_by
+from polygen.scop.analysis.reductions import other_reads, update_operator
+from polygen.scop.model.expr import Array, Literal, Op, assign
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
-from polygen.scop.model.types import INT, unsigned_of
+from polygen.scop.model.types import INT, Scalar, unsigned_of
+
+
+def carried_by(loop: Loop, outer: Sequence[Loop], statements: Sequence[Statement], problem: Problem) -> list[Array]:
+    """The arrays whose dependences keep a loop from being parallel."""
+    known, instances = problem.dependences, domain_of(statements)
+    return [
+        array
+        for array in arrays_of(statements)
+        if any(
+            carries(loop, left_by(outer, inside(relations[array], instances)))
+            for relations in (known.by_array, known.commuting)
+            if array in relations
+        )
+    ]
+
+
+def operator_of(statements: Sequence[Statement], array: Array, *, fast_math: bool) -> str | None:
+    """The operator with which all the statements that write an array update it."""
+    operators = {update_operator(s, array, fast_math=fast_math) for s in statements if array in s.writes}
+    return operators.pop() if len(operators) == 1 else None
 
 
 def reductions_within(
-    above: Sequence[Loop], statements: Sequence[Statement], loop: Loop, outer: Sequence[Loop], problem: Problem
+    above: Sequence[Loop],
+    statements: Sequence[Statement],
+    loop: Loop,
+    outer: Sequence[Loop],
+    problem: Problem,
+    rows: Sequence[Loop] | None = None,
 ) -> tuple[Reduction, ...]:
     """The reductions that `loop` carries, or none if it carries anything else too.
 
-    `above` are all the loops around it, and `outer` those of them that do not count tiles.
+    `above` are all the loops around it, and `outer` those that settle dependences. Each reduction has
+    one element. For an innermost loop, give the `rows` that are unrolled inside it, if any: then it has one
+    for each of those, and the statements may read other elements of its array.
     """
     found = []
-    for array in arrays_of(statements):
-        relation = problem.dependences.by_array.get(array)
-        if relation is None or not carries(loop, left_by(outer, among(relation, domain_of(statements)))):
-            continue
-        users = [statement for statement in statements if array in statement.arrays]
-        (operator, *others) = {reduction_operator(user, array, fast_math=problem.fast_math) for user in users}
-        if operator is None or others or not footprint(above, users, array).is_single_valued():
+    for array in carried_by(loop, outer, statements, problem):
+        operator = operator_of(statements, array, fast_math=problem.fast_math)
+        if operator is None or not is_accumulator(above, rows or (), statements, problem.scop, array):
             return ()
-        if not is_safe_to_copy(users, problem.scop.statements, array):
+        if rows is None and not all(other_reads(statement, array).is_empty() for statement in statements):
             return ()
         found.append(Reduction(operator, array))
     return tuple(found)
@@ -36,9 +64,41 @@ def reductions_within(
 
 def privatize_reductions(node: Node, statements: Sequence[Statement], reductions: Sequence[Reduction]) -> Node:
     """Move each element into a variable, which is what a `reduction` clause takes. Returns the subtree."""
-    for operator, array in reductions:
-        scalar = array.element
-        # A partial sum may overflow where the whole does not.
-        wraps = scalar.kind == "signed" and scalar.rank >= INT.rank and operator in ("+", "*")
-        node = keep_in_scalar(node, statements, array, unsigned_of(scalar) if wraps else scalar)
+    for reduction in reductions:
+        node = keep_in_variables(node, statements, reduction.array, _partial_type(reduction))
     return node
+
+
+def _partial_type(reduction: Reduction) -> Scalar:
+    """A partial sum may overflow where the whole does not."""
+    scalar = reduction.array.element
+    wraps = scalar.kind == "signed" and scalar.rank >= INT.rank and reduction.operator in ("+", "*")
+    return unsigned_of(scalar) if wraps else scalar
+
+
+def sum_per_thread(node: Node, statements: Sequence[Statement], array: Array) -> Node:
+    """Below a `Team`, give each thread its own copy of an array that a subtree only adds to. Returns the subtree.
+
+    mark Storage
+      copy = 0; subtree; mark Exclusive (array += copy)
+    """
+    loops, users = tree.loops_above(node), [statement for statement in statements if array in statement.arrays]
+    buffer = buffer_for(node, users, array)
+    local = Array.temporary(
+        tree.fresh_name(node, f"{array.name}_own"),
+        f"{array.label}_own",
+        _partial_type(Reduction("+", array)),
+        len(buffer.sizes),
+    )
+    buffer = replace(buffer, array=local)
+    points, original = flattened(stores_of(loops, users, array), array)
+    own = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[: len(loops)])
+    names = ("",) * len(loops) + ("at",) * array.rank
+    clear = Statement(points.set_tuple_name(f"clear_{local.name}"), assign(own, Literal(INT, "0")), names)
+    add = Statement(points.set_tuple_name(f"add_{local.name}"), Op(original.type, "+=", (original, own)), names)
+
+    def one_at_a_time(leaf: Node) -> Node:
+        return tree.insert_mark(tree.scan(leaf, add, len(loops)), Exclusive())
+
+    node = tree.graft_scan(tree.insert_mark(node, Storage((buffer,), (clear, add))).child(0), [clear])
+    return tree.graft(node, tree.extension_to(add, len(loops)), one_at_a_time, after=True)

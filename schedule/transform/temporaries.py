@@ -1,15 +1,15 @@
 """Give each temporary storage, as deep in the tree as its values allow and so as small as it can be."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Buffer, Parallel, Simd, Storage, Tile
+from polygen.schedule.marks import Buffer, Parallel, Simd, Storage, Team, Tile
 from polygen.schedule.transform.promotion import footprint, span_of
-from polygen.schedule.tree import Kind, Node
+from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import Dependences, carries
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
@@ -17,11 +17,20 @@ from polygen.scop.model.scop import Scop, Statement, domain_of
 
 def place_temporaries(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> isl.Schedule:
     for array in scop.arrays:
-        if array.is_temporary:
-            users = [statement for statement in scop.statements if array in statement.arrays]
+        users = [statement for statement in scop.statements if array in statement.arrays]
+        if array.is_temporary and not _is_housed(schedule, users, array):
             flow = dependences.flow.get(array, sets.union_map([]))
             schedule = allocate(_deepest_home(schedule.get_root().child(0), users, flow), users, array).get_schedule()
     return schedule
+
+
+def _is_housed(schedule: isl.Schedule, users: list[Statement], array: Array) -> bool:
+    """Whether one buffer serves all its accesses already, with nothing copied in or out."""
+    holders = [(b, m) for m in tree.marks_in(schedule, Storage) for b in m.buffers if b.replaces is array]
+    if len(holders) != 1 or holders[0][1].added or holders[0][0].serves is not None:
+        return False
+    node = next(node for node in tree.descendants(schedule.get_root()) if tree.mark_of(node) is holders[0][1])
+    return domain_of(users).is_subset(node.get_domain())
 
 
 def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Node:
@@ -37,7 +46,7 @@ def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Nod
             home = node = holder.child(0)
         elif kind == Kind.band and not any(carries(loop, flow) for loop in tree.loops_of(node)):
             home = node = node.child(0)
-        elif isinstance(tree.mark_of(node), Parallel | Simd | Tile) or _only_allocates(tree.mark_of(node)):
+        elif isinstance(tree.mark_of(node), Parallel | Simd | Team | Tile) or _only_allocates(tree.mark_of(node)):
             node = node.child(0)
         else:
             break
@@ -61,6 +70,12 @@ def buffer_for(node: Node, users: Collection[Statement], array: Array, cell: int
     if not all(effect.access.is_affine for user in users for effect in user.effects if effect.access.array is array):
         stores = [tree.placement(loops, s).reverse().apply_range(s.writes[array]) for s in users if array in s.writes]
         elements = sets.united(stores) if stores else elements.intersect_range(_origin_of(elements))
+    return buffer_over(elements, loops, array, name=f"{array.name}_kept", cell=cell)
+
+
+def buffer_over(
+    elements: isl.Map, loops: Sequence[Loop], array: Array, *, name: str, cell: int | None = None
+) -> Buffer:
     sizes: list[int | isl.PwAff] = []
     origin = []
     for dimension in range(array.rank):
@@ -76,7 +91,7 @@ def buffer_for(node: Node, users: Collection[Statement], array: Array, cell: int
         sizes.append(cell)
     elif all(isinstance(size, int) and size == 1 for size in sizes):
         sizes = []  # one element: a scalar
-    local = Array.temporary(f"{array.name}_kept", array.label, array.element, len(sizes))
+    local = Array.temporary(name, array.label, array.element, len(sizes))
     return Buffer(local, tuple(sizes), array, (), tuple(origin), tuple(loops), has_cells=has_cells)
 
 

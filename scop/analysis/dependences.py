@@ -1,7 +1,7 @@
 """Exact dependences: each access depends on the nearest ones that it conflicts with, not on all of them."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import islpy as isl
@@ -22,13 +22,12 @@ class Dependences:
 
     flow: dict[Array, isl.UnionMap]  # a write, and a read of its value
     by_array: dict[Array, isl.UnionMap]  # flow, anti and output
+    # Updates of one element that may run in either order, but not at once. They are not in `by_array`.
+    commuting: dict[Array, isl.UnionMap] = field(default_factory=dict)
 
     @cached_property
     def all(self) -> isl.UnionMap:
-        return self.without(())
-
-    def without(self, arrays: Collection[Array]) -> isl.UnionMap:
-        return sets.union_map(part for array, part in self.by_array.items() if array not in arrays).coalesce()
+        return sets.union_map([*self.by_array.values(), *self.commuting.values()]).coalesce()
 
 
 @dataclass(frozen=True)
@@ -75,10 +74,14 @@ def _conservative(scop: Scop, array: Array) -> tuple[isl.UnionMap, isl.UnionMap]
         )
 
     reads, writes = hulls(s.reads for s in scop.statements), hulls(s.writes for s in scop.statements)
-    times = scop.original_schedule.get_map()
-    before = times.lex_lt_union_map(times)
+    before = in_source_order(scop)
     true = writes.apply_range(reads.reverse()).intersect(before)
     return true, true.union(reads.union(writes).apply_range(writes.reverse()).intersect(before)).coalesce()
+
+
+def in_source_order(scop: Scop) -> isl.UnionMap:
+    times = scop.original_schedule.get_map()
+    return times.lex_lt_union_map(times)
 
 
 def nearest(scop: Scop, sinks: isl.UnionMap, sources: isl.UnionMap, kills: isl.UnionMap) -> isl.UnionFlow:
@@ -91,6 +94,11 @@ def among(relation: isl.UnionMap, domain: isl.UnionSet) -> isl.UnionMap:
     """The part of a relation that starts and ends at the statements in `domain`."""
     statements = domain.universe()
     return relation.intersect_domain(statements).intersect_range(statements)
+
+
+def inside(relation: isl.UnionMap, instances: isl.UnionSet) -> isl.UnionMap:
+    """The part of a relation that starts and ends at these very instances."""
+    return relation.intersect_domain(instances).intersect_range(instances)
 
 
 def components(statements: Sequence[Statement], relation: isl.UnionMap) -> list[list[Statement]]:

@@ -6,6 +6,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.scop.analysis.dependences import Dependences, dependences_of
+from polygen.scop.analysis.folding import fold_scalars
 from polygen.scop.analysis.merge import merge_statements
 from polygen.scop.analysis.temporaries import expand_temporaries, localize_scalars
 from polygen.scop.model.scop import Scop
@@ -13,7 +14,7 @@ from polygen.scop.model.scop import Scop
 
 def analyse(scop: Scop, *, fast_math: bool) -> tuple[Scop, Dependences]:
     """An equivalent model with fewer false dependences, and those that remain."""
-    scop = localize_scalars(merge_statements(_assume_it_runs(scop)))
+    scop = fold_scalars(localize_scalars(merge_statements(_assume_it_runs(scop))))
     dependences = dependences_of(scop)
     expanded = expand_temporaries(scop, dependences, fast_math=fast_math)
     return expanded, dependences if expanded is scop else dependences_of(expanded)

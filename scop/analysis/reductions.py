@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from polygen.scop.model.expr import INCREMENTS, Access, Array, Call, Expr, Op, is_op, key, walk
+import islpy as isl
+
+from polygen.common import sets
+from polygen.scop.model.expr import INCREMENTS, Access, Array, Call, Expr, Op, as_choice, is_op, key, walk
 from polygen.scop.model.scop import Statement
 
 _COMBINERS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
@@ -17,15 +20,33 @@ class _Update(NamedTuple):
 
 
 def reduction_operator(statement: Statement, array: Array, *, fast_math: bool) -> str | None:
-    """The operator, as OpenMP spells it, if all that a statement does with an array is reduce into one element.
+    """The operator, as OpenMP spells it, if all that a statement does with an array is reduce into one element."""
+    places = {key(effect.access) for effect in statement.effects if effect.access.array is array}
+    return update_operator(statement, array, fast_math=fast_math) if len(places) == 1 else None
+
+
+def stored_in(statement: Statement, array: Array) -> set[str]:
+    """The keys of the accesses through which a statement writes an array."""
+    return {key(effect.access) for effect in statement.effects if effect.is_write and effect.access.array is array}
+
+
+def other_reads(statement: Statement, array: Array) -> isl.UnionMap:
+    """What a statement reads of an array, except through the accesses that it also writes."""
+    targets = stored_in(statement, array)
+    effects = (e for e in statement.effects if e.access.array is array and key(e.access) not in targets)
+    return sets.union_map(effect.relation(statement.name) for effect in effects)
+
+
+def update_operator(statement: Statement, array: Array, *, fast_math: bool) -> str | None:
+    """The same, but the values that are folded in may come from other elements of the array.
 
     Floating-point sums round differently in another order, and min and max meet NaNs and signed
     zeros differently, so those need `fast_math`.
     """
-    uses = [node for node in walk(statement.body) if isinstance(node, Access) and node.array is array]
-    scalar = array.element
-    if scalar.kind == "bool" or not (scalar.is_integer or fast_math) or len({key(use) for use in uses}) != 1:
+    targets, scalar = stored_in(statement, array), array.element
+    if scalar.kind == "bool" or not (scalar.is_integer or fast_math) or len(targets) != 1:
         return None
+    uses = [node for node in walk(statement.body) if isinstance(node, Access) and key(node) in targets]
     updates = list(_updates(statement.body, key(uses[0])))
     operators = {update.operator for update in updates}
     if len(operators) != 1 or sum(update.uses for update in updates) != len(uses):
@@ -72,6 +93,9 @@ def _folded(value: Expr, target: str) -> _Update | None:
     if isinstance(value, Call) and value.in_library and (name := re.search("f(min|max)", value.function)):
         others = [operand for operand in value.operands if key(operand) != target]
         return _Update(name[1], others, 1) if len(others) == 1 else None
+    if isinstance(value, Call) and isinstance(choice := as_choice(value), Op):
+        update = _extremum(choice.operands[0], choice.operands[1], choice.operands[2], target)
+        return update and update._replace(uses=1)
     if not isinstance(value, Op) or value.op not in (*_COMBINERS, "?:"):
         return None
     if value.op == "?:":

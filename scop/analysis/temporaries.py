@@ -6,7 +6,7 @@ schedule later shrinks that storage to what is alive at once. Either way, if the
 after the nest, the instance that would have written an element last also stores it there.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -23,6 +23,7 @@ from polygen.scop.analysis.dependences import (
     components,
     left_by,
     nearest,
+    tied,
 )
 from polygen.scop.analysis.reductions import reduction_operator
 from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, guarded, key, rewrite
@@ -46,16 +47,16 @@ def localize_scalars(scop: Scop) -> Scop:
         if array not in shared and (array.rank == 0 or not array.is_live_out)
         if any(statement.depth for statement in scop.statements if array in statement.writes)
     }
-    last = {array: _last_writes(scop, array) for array in local if array.is_live_out}
+    last = {array: last_writes(scop, array) for array in local if array.is_live_out}
 
     def to_local(access: Access) -> Expr:
         return Local(access.type, key(access), access.array.label) if access.array in local else access
 
-    return replace(scop, statements=tuple(_redirected(statement, to_local, last) for statement in scop.statements))
+    return replace(scop, statements=tuple(redirected(statement, to_local, last) for statement in scop.statements))
 
 
 @dataclass(frozen=True)
-class _Web:
+class Web:
     """Statements that pass values through an array, all within one iteration of their `depth` outer loops."""
 
     array: Array
@@ -65,15 +66,15 @@ class _Web:
 
 def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
     """Returns `scop` itself if nothing is worth expanding."""
-    webs: list[_Web] = []
-    for array in dependences.by_array:
-        with suppress(OverBudget), budget(FLOW_BUDGET):
-            webs += list(_webs(scop, array))
+    webs = webs_in(scop, dependences.by_array)
     statements = dict(scop.by_name)
     expanded = 0
     for web in webs:
         levels = [
-            level for level in range(web.depth) if _would_be_parallel(scop, dependences, webs, web, level, fast_math)
+            level
+            for level in range(web.depth)
+            if _would_be_parallel(scop, dependences, webs, web, level, fast_math)
+            or _frees_inner_loops(scop, dependences, webs, web, level)
         ]
         writes = sets.union_map(s.writes[web.array] for s in web.statements if web.array in s.writes)
         if not any(
@@ -83,7 +84,7 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
         old = web.array
         new = Array.temporary(f"T{expanded}", old.label, old.element, len(levels) + old.rank)
         expanded += 1
-        last = {old: _last_writes(scop, old)} if old.is_live_out else {}
+        last = {old: last_writes(scop, old)} if old.is_live_out else {}
         for statement in web.statements:
             space = sets.set_space(statement.depth)
             counters = tuple(Index(LONG, sets.coordinate(space, level)) for level in levels)
@@ -93,11 +94,19 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
             ) -> Expr:
                 return Access(access.type, new, counters + access.indices) if access.array is old else access
 
-            statements[statement.name] = _redirected(statements[statement.name], to_new, last)
+            statements[statement.name] = redirected(statements[statement.name], to_new, last)
     return replace(scop, statements=tuple(statements.values())) if expanded else scop
 
 
-def _webs(scop: Scop, array: Array) -> Iterator[_Web]:
+def webs_in(scop: Scop, arrays: Iterable[Array]) -> list[Web]:
+    webs: list[Web] = []
+    for array in arrays:
+        with suppress(OverBudget), budget(FLOW_BUDGET):
+            webs += list(_webs(scop, array))
+    return webs
+
+
+def _webs(scop: Scop, array: Array) -> Iterator[Web]:
     users = [statement for statement in scop.statements if array in statement.arrays]
     accesses = Accesses.of(scop, array)
     is_reused = not accesses.writes.is_injective()
@@ -113,7 +122,7 @@ def _webs(scop: Scop, array: Array) -> Iterator[_Web]:
             own, depth = among(flow, domain_of(members)), 0
             while _share_loop(members, depth) and not carries(source_loop(members, depth), own):
                 depth += 1
-            yield _Web(array, members, depth)
+            yield Web(array, members, depth)
 
 
 def _has_write_without_read(accesses: Accesses) -> bool:
@@ -126,7 +135,7 @@ def _share_loop(statements: list[Statement], level: int) -> bool:
 
 
 def _would_be_parallel(
-    scop: Scop, dependences: Dependences, webs: list[_Web], web: _Web, level: int, fast_math: bool
+    scop: Scop, dependences: Dependences, webs: list[Web], web: Web, level: int, fast_math: bool
 ) -> bool:
     """Whether the web's loop at `level` carries nothing but reductions and the reuse of temporaries."""
     inside = [statement for statement in scop.statements if _share_loop([web.statements[0], statement], level)]
@@ -143,13 +152,31 @@ def _would_be_parallel(
     return True
 
 
-def _last_writes(scop: Scop, array: Array) -> isl.UnionMap:
+def _frees_inner_loops(scop: Scop, dependences: Dependences, webs: list[Web], web: Web, level: int) -> bool:
+    """Whether the loops that compute the temporary could leave the loop at `level`, and be parallel along it."""
+    loops = [s for s in web.statements if s.depth > web.depth and web.array in s.writes]
+    if not loops or level < web.depth - 2 or web.array.rank:
+        return False
+    inside = [statement for statement in scop.statements if _share_loop([web.statements[0], statement], level)]
+    parts = []
+    for array, relation in dependences.by_array.items():
+        private = [s for other in webs if other.array is array and other.depth > level for s in other.statements]
+        reuse = among(relation, domain_of(private))
+        parts += [relation.subtract(reuse), tied(reuse, source_loop(private, level))]
+    true = left_by(
+        (source_loop(inside, outer) for outer in range(level)), among(sets.union_map(parts), domain_of(inside))
+    )
+    cycles = (cycle for cycle in components(inside, true) if set(cycle) & set(loops))
+    return not any(carries(source_loop(cycle, level), among(true, domain_of(cycle))) for cycle in cycles)
+
+
+def last_writes(scop: Scop, array: Array) -> isl.UnionMap:
     """Each element's last write, from the instance to the element."""
     times = scop.original_schedule.get_map().intersect_domain(scop.domain)
     return Accesses.of(scop, array).writes.reverse().apply_range(times).lexmax().apply_range(times.reverse()).reverse()
 
 
-def _redirected(statement: Statement, redirect: Callable[[Access], Expr], last: dict[Array, isl.UnionMap]) -> Statement:
+def redirected(statement: Statement, redirect: Callable[[Access], Expr], last: dict[Array, isl.UnionMap]) -> Statement:
     if all(redirect(effect.access) is effect.access for effect in statement.effects):
         return statement
     stores: dict[str, tuple[Access, isl.Set]] = {}

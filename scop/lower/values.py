@@ -12,6 +12,7 @@ from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.lower.affine import Affine
 from polygen.scop.lower.constants import current_value
 from polygen.scop.lower.polynomial import Polynomial, without_counters
+from polygen.scop.lower.purity import PureFunction
 from polygen.scop.lower.references import POINTER, Reference
 from polygen.scop.lower.state import NotAffine, State
 from polygen.scop.lower.syntax import Node, Place, Subscript, assigned_by, descendants, is_element, is_sizeof, text_of
@@ -130,7 +131,20 @@ class Values:
             self.read_by_calls[here] = node
         arguments = tuple([self.expression(argument) for argument in (node.args.exprs if node.args else ())])
         portable = "" if callee.in_library else self._state.functions.portable(node.name.name)
-        return Call(syntax.scalar_type(node), node.name.name, arguments, callee.in_library, portable)
+        scalar = syntax.scalar_type(node)
+        choice = self._choice_in(callee, scalar) if len(arguments) == 2 else None
+        return Call(scalar, node.name.name, arguments, callee.in_library, portable, choice)
+
+    def _choice_in(self, callee: PureFunction, scalar: Scalar) -> tuple[str, tuple[int, ...]] | None:
+        result, parameters = callee.result, list(callee.definition.parameters if callee.definition else ())
+        if not isinstance(result, c_ast.TernaryOp) or getattr(result.cond, "op", "") not in ("<", "<=", ">", ">="):
+            return None
+        named = [
+            self._syntax.variable(part) for part in (result.cond.left, result.cond.right, result.iftrue, result.iffalse)
+        ]
+        positions = tuple(parameters.index(variable) for variable in named if variable in parameters)
+        is_plain = len(positions) == 4 and [parameter.type for parameter in parameters] == [scalar, scalar]
+        return (result.cond.op, positions) if is_plain else None
 
     def _read(self, node: Node, scalar: Scalar) -> Expr:
         place = self._syntax.place(node)

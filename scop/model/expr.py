@@ -69,6 +69,8 @@ class Call(Expr):
     operands: tuple[Expr, ...]
     in_library: bool
     portable: Portable | str = ""  # for the user's: its text for a device, or what completes "it calls 'f', which ..."
+    # If it only returns `a < b ? c : d` of its arguments: the comparison, and which arguments those four are.
+    choice: tuple[str, tuple[int, ...]] | None = None
 
 
 class Stride(NamedTuple):
@@ -144,6 +146,15 @@ def block(*statements: Expr) -> Op:
 
 def guarded(holds: isl.Set, statement: Expr) -> Op:
     return Op(INT, "if", (Condition(INT, holds), statement))
+
+
+def as_choice(expr: Expr) -> Expr:
+    """A call of a function such as `max` as the conditional that it is. Anything else stays as it is."""
+    if not isinstance(expr, Call) or not expr.choice:
+        return expr
+    arguments = [own if own.type == expr.type else Op(expr.type, "cast", (own,)) for own in expr.operands]
+    left, right, *sides = (arguments[position] for position in expr.choice[1])
+    return Op(expr.type, "?:", (Op(INT, expr.choice[0], (left, right)), *sides))
 
 
 def is_op(expr: Expr, *ops: str) -> bool:

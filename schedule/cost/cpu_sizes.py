@@ -1,0 +1,110 @@
+"""Tile sizes for a CPU, from its caches, cores and vectors. A config overrides them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from polygen.schedule.config import Config
+from polygen.schedule.contraction import Contraction, register_shape
+from polygen.schedule.machine import Cpu
+from polygen.schedule.transform.packing import Blocking
+from polygen.scop.model.scop import Statement, arrays_of
+
+# Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
+LEAST_WORK = 30_000
+# The length assumed for a loop that no tile bounds.
+NOMINAL_TRIPS = 256
+# Hardware prefetchers start afresh on each page, so a run of this many bytes streams as well as any longer one.
+_PAGE = 4096
+_LINE = 64
+
+
+@dataclass(frozen=True)
+class CpuSizes:
+    cpu: Cpu
+    config: Config
+
+    def lanes(self, statements: Sequence[Statement]) -> int:
+        return self.config.simdlen or max(2, self.cpu.vector_bits // 8 // _element_bytes(statements))
+
+    def parallel_tile(self, statements: Sequence[Statement], loops: int, fastest: int, shared: int) -> list[int]:
+        """A long loop along memory, and outer loops so short that a tile's data stays in the second-level cache.
+
+        Only the first `shared` loops give threads something to do, so one of those is cut finer if it is alone.
+        """
+        size = _element_bytes(statements)
+        if fastest >= shared:
+            run = self.cpu.l2_bytes // 8
+        else:
+            run = _PAGE * 4 if loops == 1 else self._for_cores(_PAGE // 2, 4 * _LINE) if shared == 1 else _PAGE
+        outer = self._for_cores(32, 8)
+        while outer > 4 and 2 * _PAGE * outer ** (loops - 2) > self.cpu.l2_bytes:
+            outer //= 2
+        sizes = [self.config.tile or outer] * loops
+        sizes[fastest] = self.config.tile_inner or run // size
+        return sizes
+
+    def carried_tile(self, statements: Sequence[Statement], loops: int, fastest: int) -> list[int]:
+        """For a band that carries dependences along every loop. The first, such as time, revisits the others' data.
+
+        One of its steps should fill half of the second-level cache, with rows that fit the first several at a time.
+        """
+        size, arrays = _element_bytes(statements), max(1, sum(array.rank > 0 for array in arrays_of(statements)))
+        run = self.cpu.l1_bytes // (2 * arrays if loops == 2 else 8 if loops == 3 else 16)
+        rows = self.cpu.l2_bytes / 2 / arrays / run
+        outer = max(4, 2 ** int(math.log2(rows) / max(1, loops - 2)))
+        sizes = [self.config.tile or min(outer, self._for_cores(64, 16))] * loops
+        sizes[0] = self.config.tile_time or self.config.tile or max(4, sizes[0] // 2)
+        sizes[fastest] = self.config.tile_inner or max(1, run // size)
+        return sizes
+
+    def strip(self, statements: Sequence[Statement]) -> int:
+        """Rows that run across the lanes: enough vectors to hide the latency of a recurrence."""
+        return self.config.tile or max(2 * self.lanes(statements), 2 * _LINE // _element_bytes(statements))
+
+    def nested_tile(self) -> int:
+        """For loops with whole loops inside, which bring much data to each iteration."""
+        return self.config.tile or self._for_cores(32, 8)
+
+    def jammed_rows(self, *, is_vector: bool) -> int:
+        """Scalar recurrences need more rows to fill their latency. Vector loops want few streams from memory."""
+        return self.config.register_rows or (4 if is_vector else 8)
+
+    def blocking(self, found: Contraction, columns: int | None = None) -> Blocking:
+        """Row panels take about half of the first-level cache. Lane panels are read in order, which prefetchers
+        follow, so they may overflow the second: a wider tile saves more, by packing the rows less often.
+        """
+        cpu, config, size = self.cpu, self.config, found.target.type.size
+        lanes = config.simdlen or cpu.vector_bits // 8 // size
+        rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
+        width = vectors * lanes
+        steps = (
+            config.tile_reduction
+            or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
+        )
+        columns = (
+            columns
+            or config.tile_inner
+            or min(self._for_cores(384), 2 * cpu.l2_bytes // (steps * size * len(found.lane_values)))
+        )
+        return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
+
+    def row_tile(self, blocking: Blocking) -> int:
+        """Each side of a tile repays packing the other's panel."""
+        return max(1, (self.config.tile or self._for_cores(256)) // blocking.rows) * blocking.rows
+
+    def block_sides(self, found: Contraction | None) -> list[int]:
+        """Square tiles for a triangular computation, from the outside in. What the last leaves over is slow."""
+        if found is None:
+            return [self.config.tile or 128]
+        blocking = self.blocking(found)
+        width = blocking.vectors * blocking.lanes
+        return [max(2, (self.config.tile or self._for_cores(192)) // width) * width, width]
+
+    def _for_cores(self, ample: int, least: int = 64) -> int:
+        """Every core should get several tiles."""
+        return max(least, min(ample, ample * 2 // math.isqrt(self.cpu.cores)))
+
+
+def _element_bytes(statements: Sequence[Statement]) -> int:
+    return max((array.element.size for array in arrays_of(statements) if array.rank), default=8)

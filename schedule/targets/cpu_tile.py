@@ -1,0 +1,143 @@
+"""The loops inside one tile on a CPU: which runs fastest, and whether in vector lanes or with rows jammed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from polygen.schedule import tree
+from polygen.schedule.bands import Band
+from polygen.schedule.cost.cpu_sizes import CpuSizes
+from polygen.schedule.cost.workload import Operations
+from polygen.schedule.marks import Simd
+from polygen.schedule.problem import Problem
+from polygen.schedule.strides import direction, index_steps, innermost
+from polygen.schedule.transform.jam import in_strips, jam
+from polygen.schedule.transform.points import Around
+from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
+from polygen.schedule.transform.split import around_pivot, in_pieces
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.dependences import carries, left_by
+from polygen.scop.model.scop import Statement, domain_of
+
+# A longer body has enough independent work in one iteration, and too many values for the registers.
+_MOST_JAMMED_OPERATIONS = 16
+
+
+class TileLoops:
+    def __init__(
+        self, problem: Callable[[], Problem], sizes: CpuSizes, bands: Callable[[Node, Sequence[Band], Around], Node]
+    ) -> None:
+        """`bands` builds the loops that no tile bounds yet."""
+        self._problem, self._sizes, self._bands = problem, sizes, bands
+
+    def build(self, leaf: Node, band: Band, around: Around) -> Node:
+        """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
+        if not band.loops:
+            return self._bands(leaf, band.inner, around)
+        around = replace(around, dependences=band.among(around.dependences))
+        parts = band.distributed(around.dependences)
+        if len(parts) > 1:
+            return tree.in_sequence(
+                leaf, parts, lambda part: part.statements, lambda at, part: self.build(at, part, around)
+            )
+        return self.fused(leaf, band, around)
+
+    def fused(self, leaf: Node, band: Band, around: Around) -> Node:
+        if band.has_inner_loops and (sunk := self._sunk(band, around)):
+            return self.build(leaf, sunk, around)
+        last = fastest(band, around)
+        band = band.with_first([position for position in range(len(band.loops)) if position != last])
+        if not band.has_inner_loops:
+            if pieces := around_pivot(band, len(band.loops) - 1, around):
+                return in_pieces(leaf, band, around, pieces, lambda at, piece, own, _: self.build(at, piece, own))
+            if len(band.loops) == 2 and (jammed := self._jammed(leaf, band, around)):
+                return jammed
+        loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
+        node = leaf if rest.loops or band.has_inner_loops else self._vectorized(leaf, band, around)
+        return tree.up_to(tree.below_band(node, [loop], lambda at: self.build(at, rest, around.inside([loop]))), leaf)
+
+    def _sunk(self, band: Band, around: Around) -> Band | None:
+        """A last parallel loop inside the band that it encloses, if it makes a better innermost loop."""
+        if (
+            len(band.loops) > 1
+            or len(band.inner) > 1
+            or not band.inner[0].loops
+            or carries(band.loops[0], around.dependences)
+        ):
+            return None
+        sunk = replace(band.inner[0], loops=(*band.loops, *band.inner[0].loops))
+        return sunk if fastest(sunk.flattened(), around) == 0 else None
+
+    def _jammed(self, leaf: Node, band: Band, around: Around) -> Node | None:
+        problem, (row, lane) = self._problem(), band.loops
+        costs = [Operations.of(statement.body) for statement in band.statements]
+        if (
+            around.is_cached
+            or problem.config.register_tiles == 0
+            or sum(cost.arithmetic for cost in costs) > _MOST_JAMMED_OPERATIONS
+        ):
+            return None
+        inside = around.inside([row])
+        is_parallel = not carries(lane, inside.dependences)
+        if is_parallel and not any(_accumulates_along(s, row, [*around.loops, lane]) for s in band.statements):
+            return None
+        above = [*tree.loops_above(leaf), row]
+        is_vector = is_parallel or bool(reductions_within(above, band.statements, lane, inside.loops, problem, ()))
+        if not is_vector and not is_recurrence(band, 1, around):
+            return None
+        lanes = self._sizes.lanes(band.statements) if is_vector and problem.config.vectorize != 0 else None
+        count = self._sizes.jammed_rows(is_vector=is_vector)
+        if not (split := in_strips(band, count, tree.loops_above(leaf), around)):
+            return None
+        skewed, pieces = split
+
+        def build(at: Node, piece: Band, own: Around, is_easy: bool) -> Node:
+            if is_easy:
+                return jam(at, skewed.within(domain_of(piece.statements)), own, problem, lanes)
+            return tree.below_band(
+                at,
+                piece.loops[:1],
+                lambda below: self.build(below, replace(piece, loops=piece.loops[1:]), own.inside([row])),
+            )
+
+        return tree.below_band(leaf, [tree.tiles_of(row, count)], lambda at: in_pieces(at, band, around, pieces, build))
+
+    def _vectorized(self, leaf: Node, band: Band, around: Around) -> Node:
+        problem, (loop,) = self._problem(), band.loops
+        is_parallel = not carries(loop, around.dependences)
+        reductions = (
+            ()
+            if is_parallel
+            else reductions_within(tree.loops_above(leaf), band.statements, loop, around.loops, problem, ())
+        )
+        if problem.config.vectorize == 0 or not (is_parallel or reductions):
+            return leaf
+        node = privatize_reductions(leaf, band.statements, reductions)
+        return tree.insert_mark(node, Simd(self._sizes.lanes(band.statements), reductions)).child(0)
+
+
+def fastest(band: Band, around: Around) -> int:
+    """Which of a band's loops should be its last."""
+    statement, positions = band.statements[0], range(len(band.loops))
+    if around.lanes is not None:
+        wanted = tree.loop_for(around.lanes, statement)
+        if found := [k for k in positions if tree.loop_for(band.loops[k], statement).is_equal(wanted)]:
+            return found[0]
+    others = [[*band.loops[:k], *band.loops[k + 1 :]] for k in positions]
+    own = band.among(around.dependences)
+    free = [k for k in positions if around.is_cached and not carries(band.loops[k], left_by(others[k], own))] or [
+        *positions
+    ]
+    fixed = [*around.loops, *(band.loops[k] for k in positions if k not in free)]
+    return free[innermost(band.statements, [band.loops[k] for k in free], fixed, own)]
+
+
+def is_recurrence(band: Band, position: int, around: Around) -> bool:
+    """Whether a statement depends on itself along a loop alone."""
+    rest = left_by([*band.loops[:position], *band.loops[position + 1 :]], band.among(around.dependences))
+    return any(carries(band.loops[position], part.among(rest)) for part in band.distributed(rest))
+
+
+def _accumulates_along(statement: Statement, loop: Loop, fixed: Sequence[Loop]) -> bool:
+    step = direction(statement, loop, fixed)
+    stores = [effect.access for effect in statement.effects if effect.is_write]
+    return step is not None and any(all(move == 0 for move in index_steps(store, step)) for store in stores)
