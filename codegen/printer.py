@@ -46,6 +46,9 @@ class Printer:
         """A `for` node, which belongs to `band` unless isl made it up."""
         return self.plain_loop(node)
 
+    def loop_body(self, node: isl.AstNode) -> list[str]:
+        return self.node(node.for_get_body())
+
     def mark(self, mark: object, child: isl.AstNode) -> list[str]:
         return self.node(child)
 
@@ -86,7 +89,7 @@ class Printer:
         text = self.scope.affine.text
         start = text(node.for_get_init())
         with self.counter(iterator_of(node)) as name:
-            body = self.node(node.for_get_body())
+            body = self.loop_body(node)
             if node.for_is_degenerate():
                 return braced("", [f"const long {name} = {start};", *body])
             step = text(node.for_get_inc())

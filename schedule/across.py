@@ -8,11 +8,12 @@ from polygen.schedule.bands import Band
 from polygen.schedule.fusion import Group
 from polygen.schedule.strides import direction, index_steps, is_contiguous, locality_of
 from polygen.schedule.transform.points import Around
-from polygen.schedule.tree import Loop
+from polygen.schedule.transform.promotion import footprint, span_of
+from polygen.schedule.tree import Loop, placement
 from polygen.schedule.uses import Use, uses_of
 from polygen.scop.analysis.dependences import carries, left_by
 from polygen.scop.model.expr import Array
-from polygen.scop.model.scop import Statement
+from polygen.scop.model.scop import Statement, arrays_of
 
 
 class Across(NamedTuple):
@@ -57,6 +58,24 @@ def across_rows(group: Group, around: Around) -> Across | None:
         return Across(position, copies)
     is_reused = all(_stands_still(use, inner[use.statement]) for use in copied if use.statement in inner)
     return Across(position, copies) if is_reused and copies else None
+
+
+def narrow_columns(statements: Sequence[Statement], tile: Sequence[Loop]) -> list[list[Use]]:
+    """The uses of each matrix of which a tile visits a few whole columns, again and again.
+
+    In place, every row of those takes a page of its own, and the rows crowd into few sets of the caches.
+    """
+    found = []
+    for array in (array for array in arrays_of(statements) if array.rank == 2 and not array.is_temporary):
+        uses = [use for statement in statements for use in uses_of(statement) if use.array is array]
+        if all(effect.is_certain and effect.access.is_affine for use in uses for effect in use.effects):
+            elements = footprint(tile, statements, array)
+            is_reused = not all(
+                use.touches.flat_range_product(placement(tile, use.statement)).is_injective() for use in uses
+            )
+            if is_reused and span_of(elements, 0) is None and span_of(elements, 1):
+                found.append(uses)
+    return found
 
 
 def _paths(band: Band) -> list[tuple[Statement, list[Loop]]]:

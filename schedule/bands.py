@@ -8,7 +8,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.sets import kind_of
-from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loops_of
+from polygen.schedule.tree import Kind, Loop, Node, below_band, in_sequence, loop_for, loops_of
 from polygen.scop.analysis.dependences import among, backward, carries, components, left_by
 from polygen.scop.model.scop import Statement, domain_of, source_loop
 
@@ -93,6 +93,12 @@ def as_written(statements: Sequence[Statement], dependences: isl.UnionMap, level
             Band(tuple(cycle), tuple(loops), () if is_whole else tuple(as_written(cycle, left_by(loops, own), end)))
         )
     return bands
+
+
+def is_skewed(band: Band) -> bool:
+    """Whether some loop runs along more than one of a statement's counters."""
+    values = (loop_for(loop, statement) for loop in band.loops for statement in band.statements)
+    return any(sum(value.involves_dims(sets.IN, k, 1) for k in range(value.dim(sets.IN))) > 1 for value in values)
 
 
 def could_be_deeper(band: Band) -> bool:

@@ -115,6 +115,11 @@ class Parallel:
 
 
 @dataclass(frozen=True)
+class Pipelined:
+    """Below are the waves of `transform/wavefront.py`. A tile need only wait for its row, column and diagonal."""
+
+
+@dataclass(frozen=True)
 class Team:
     """Every thread runs the subtree. They share out the iterations of its `Parallel` loops."""
 
@@ -239,4 +244,4 @@ def ahead_name(parameter: str) -> str:
     return f"next_{parameter}"
 
 
-Mark = Storage | Parallel | Team | Exclusive | Simd | RegisterTile | Offload | Waves | Deal | Stays | Tile
+Mark = Storage | Parallel | Pipelined | Team | Exclusive | Simd | RegisterTile | Offload | Waves | Deal | Stays | Tile

@@ -163,6 +163,15 @@ def scan(leaf: Node, statement: Statement | Action, first: int, *, unroll: bool 
 
 
 def unrolled(band: Node) -> Node:
+    return _generated_as(band, isl.ast_loop_type.unroll)
+
+
+def atomic(band: Node) -> Node:
+    """One loop for each member, where isl would otherwise tell cases apart."""
+    return _generated_as(band, isl.ast_loop_type.atomic)
+
+
+def _generated_as(band: Node, kind: isl.ast_loop_type) -> Node:
     for member in range(band.band_n_member()):
-        band = band.band_member_set_ast_loop_type(member, isl.ast_loop_type.unroll)
+        band = band.band_member_set_ast_loop_type(member, kind)
     return band

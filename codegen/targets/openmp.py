@@ -13,11 +13,11 @@ from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.printer import Printer, iterator_of
-from polygen.codegen.rendering import braced, render
+from polygen.codegen.rendering import braced, call_macro, render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common.sets import kind_of, operator_of
-from polygen.schedule.marks import Buffer, Exclusive, Parallel, Reduction, RegisterTile, Simd, Team
+from polygen.schedule.marks import Buffer, Exclusive, Parallel, Pipelined, Reduction, RegisterTile, Simd, Team
 from polygen.schedule.problem import Plan, Problem
 
 _SHORT_LOOP = 16  # lines
@@ -41,6 +41,7 @@ class _OpenMpPrinter(Printer):
         self.needs_thread_number = False
         self._in_threads = False
         self._awaits_work = False  # in a team, outside its loops
+        self._tasks: tuple[str, str] | None = None  # the loops over waves and over their tiles, if those are tasks
 
     def declare(self, buffer: Buffer) -> list[str]:
         if buffer.is_spread:
@@ -59,6 +60,13 @@ class _OpenMpPrinter(Printer):
             return ["#pragma omp critical", *braced("", self.node(child))]
         if isinstance(mark, Parallel) and self._awaits_work:
             return self._shared_out(mark, child)
+        if isinstance(mark, Pipelined) and (waves := _sole_loop(child)) and (tiles := _sole_loop(waves.for_get_body())):
+            self._tasks, self._in_threads = (iterator_of(waves), iterator_of(tiles)), True
+            lines = self.node(child)
+            self._tasks, self._in_threads = None, False
+            return braced(
+                "", [*call_macro("openmp/tasks", "team", turns=self.scope.names.fixed("turns")), *braced("", lines)]
+            )
         if not isinstance(mark, Team):
             return self.node(child)
         self._in_threads = self._awaits_work = True
@@ -68,12 +76,17 @@ class _OpenMpPrinter(Printer):
 
     def _shared_out(self, mark: Parallel, child: isl.AstNode) -> list[str]:
         """isl may have dropped or split the loop, and then one thread has to do it all."""
-        lines = self.node(child)
-        if kind_of(child) == isl.ast_node_type.mark and isinstance(band := child.mark_get_id().user, LoopInfo):
-            loop = child.mark_get_node()
-            if _is_loop(loop) and iterator_of(loop) in band.names:
-                return [f"#pragma omp for {_schedule(mark)} nowait", *lines]
-        return ["#pragma omp single nowait", *braced("", lines)]
+        if _sole_loop(child, through_tests=False):
+            return [f"#pragma omp for {_schedule(mark)} nowait", *self.node(child)]
+        return ["#pragma omp single nowait", *braced("", self.node(child))]
+
+    def loop_body(self, node: isl.AstNode) -> list[str]:
+        lines = super().loop_body(node)
+        if not self._tasks or iterator_of(node) != self._tasks[1]:
+            return lines
+        wave, column = (self.scope.loops[iterator] for iterator in self._tasks)
+        head = call_macro("openmp/tasks", "task", turns=self.scope.names.fixed("turns"), wave=wave, column=column)
+        return [*head, *braced("", lines)]
 
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
         how = band.runs_as if band and not node.for_is_degenerate() else None
@@ -124,6 +137,19 @@ def _schedule(mark: Parallel) -> str:
 
 def _is_loop(node: isl.AstNode) -> bool:
     return kind_of(node) == isl.ast_node_type.__members__["for_"] and not node.for_is_degenerate()
+
+
+def _sole_loop(node: isl.AstNode, *, through_tests: bool = True) -> isl.AstNode | None:
+    """The loop of the next band, if isl has made exactly one and nothing stands beside it."""
+    band = None
+    while not _is_loop(node):
+        if kind_of(node) == isl.ast_node_type.mark and isinstance(mark := node.mark_get_id().user, LoopInfo | Parallel):
+            band, node = band or (mark if isinstance(mark, LoopInfo) else None), node.mark_get_node()
+        elif through_tests and kind_of(node) == isl.ast_node_type.__members__["if_"] and not node.if_has_else_node():
+            node = node.if_get_then_node()
+        else:
+            return None
+    return node if band and iterator_of(node) in band.names else None
 
 
 def _rectangular_nest(loop: isl.AstNode, band: LoopInfo) -> list[isl.AstNode]:

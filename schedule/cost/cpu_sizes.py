@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from polygen.schedule.config import Config
 from polygen.schedule.contraction import Contraction, register_shape
@@ -71,27 +71,24 @@ class CpuSizes:
         return self.config.register_rows or (4 if is_vector else 8)
 
     def blocking(self, found: Contraction, columns: int | None = None) -> Blocking:
-        """Row panels take about half of the first-level cache. Lane panels are read in order, which prefetchers
-        follow, so they may overflow the second: a wider tile saves more, by packing the rows less often.
+        """Row panels take a third of the first-level cache, and lane panels most of the second.
+
+        Lane panels are read in order, which prefetchers follow. So where that cache is small they overflow it, since a
+        narrow tile loses more by packing the rows often.
         """
         cpu, config, size = self.cpu, self.config, found.target.type.size
         lanes = config.simdlen or cpu.vector_bits // 8 // size
         rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
         width = vectors * lanes
-        steps = (
-            config.tile_reduction
-            or cpu.l1_bytes * 9 // 16 // (rows * max(8, size) * len(found.row_values)) // 8 * 8 | 8
-        )
-        columns = (
-            columns
-            or config.tile_inner
-            or min(self._for_cores(384), 2 * cpu.l2_bytes // (steps * size * len(found.lane_values)))
-        )
+        row_bytes = rows * max(8, size) * len(found.row_values)
+        steps = config.tile_reduction or cpu.l1_bytes * 3 // 8 // row_bytes // 8 * 8 | 8
+        fitting = cpu.l2_bytes * 5 // 8 // (steps * size * len(found.lane_values))
+        columns = columns or config.tile_inner or min(self._for_cores(384), max(256, fitting))
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
     def row_tile(self, blocking: Blocking) -> int:
         """Each side of a tile repays packing the other's panel."""
-        return max(1, (self.config.tile or self._for_cores(256)) // blocking.rows) * blocking.rows
+        return max(1, (self.config.tile or self._for_cores(384)) // blocking.rows) * blocking.rows
 
     def block_sides(self, found: Contraction | None) -> list[int]:
         """Square tiles for a triangular computation, from the outside in. What the last leaves over is slow."""
@@ -99,7 +96,19 @@ class CpuSizes:
             return [self.config.tile or 128]
         blocking = self.blocking(found)
         width = blocking.vectors * blocking.lanes
-        return [max(2, (self.config.tile or self._for_cores(192)) // width) * width, width]
+        inner = blocking.lanes * max(1, min(blocking.vectors, 16 // blocking.lanes))
+        unit = math.lcm(width, inner)
+        return [max(1 + (unit == inner), (self.config.tile or self._for_cores(192)) // unit) * unit, inner]
+
+    def block(self, found: Contraction, side: int) -> Blocking:
+        """For the steady steps of a square tile."""
+        usual = self.blocking(found, side)
+        if side % (usual.vectors * usual.lanes) == 0:
+            return usual
+        vectors = side // usual.lanes
+        most = (self.cpu.vector_registers - 2 - vectors * len(found.lane_values)) // vectors
+        rows = self.config.register_rows or max(count for count in (1, 2, 4, 8) if count <= max(1, most))
+        return replace(usual, rows=rows, vectors=vectors, columns=side)
 
     def _for_cores(self, ample: int, least: int = 64) -> int:
         """Every core should get several tiles."""

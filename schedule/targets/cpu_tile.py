@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial, reduce
+
+import islpy as isl
 
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
 from polygen.schedule.cost.cpu_sizes import CpuSizes
-from polygen.schedule.cost.workload import Operations
-from polygen.schedule.marks import Simd
+from polygen.schedule.cost.workload import Operations, sample_sizes
+from polygen.schedule.marks import Reduction, Simd
 from polygen.schedule.problem import Problem
 from polygen.schedule.strides import direction, index_steps, innermost
 from polygen.schedule.transform.jam import in_strips, jam
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
-from polygen.schedule.transform.split import around_pivot, in_pieces
+from polygen.schedule.transform.split import around_middle, around_pivot, in_pieces, plain_part
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries, left_by
 from polygen.scop.model.scop import Statement, domain_of
@@ -52,8 +55,28 @@ class TileLoops:
             if len(band.loops) == 2 and (jammed := self._jammed(leaf, band, around)):
                 return jammed
         loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
-        node = leaf if rest.loops or band.has_inner_loops else self._vectorized(leaf, band, around)
-        return tree.up_to(tree.below_band(node, [loop], lambda at: self.build(at, rest, around.inside([loop]))), leaf)
+        if rest.loops or band.has_inner_loops:
+            return tree.below_band(leaf, [loop], lambda at: self.build(at, rest, around.inside([loop])))
+        plain, loops = self._plain(band, around), [*tree.loops_above(leaf), loop]
+        if plain and self._can_vectorize(leaf, band, around):
+            middle = reduce(isl.Set.intersect, (tree.placement(loops, statement).range() for statement in plain))
+            if pieces := around_middle(band.statements, loops, middle.coalesce()):
+                return in_pieces(leaf, band, around, pieces, self._last_loop)
+        return self._last_loop(leaf, band, around, True)
+
+    def _plain(self, band: Band, around: Around) -> list[Statement]:
+        """For each statement that has borders along the last loop, all of it but those."""
+        found = []
+        for piece in band.statements:
+            whole = self._problem().scop.by_name[piece.name]
+            step = direction(piece, band.loops[-1], [*around.loops, *band.loops[:-1]]) or ()
+            if (part := plain_part(whole, step, self._typical)) is not None and not piece.domain.is_subset(part):
+                found.append(replace(whole, domain=part))
+        return found
+
+    @cached_property
+    def _typical(self) -> isl.Set:
+        return sample_sizes(self._problem())[-1]
 
     def _sunk(self, band: Band, around: Around) -> Band | None:
         """A last parallel loop inside the band that it encloses, if it makes a better innermost loop."""
@@ -80,13 +103,14 @@ class TileLoops:
         is_parallel = not carries(lane, inside.dependences)
         if is_parallel and not any(_accumulates_along(s, row, [*around.loops, lane]) for s in band.statements):
             return None
-        above = [*tree.loops_above(leaf), row]
-        is_vector = is_parallel or bool(reductions_within(above, band.statements, lane, inside.loops, problem, ()))
+        is_vector = self._reductions([*tree.loops_above(leaf), row], band, inside) is not None
+        if direction(band.statements[-1], lane, [*around.loops, row]) is None:
+            return None
         if not is_vector and not is_recurrence(band, 1, around):
             return None
-        lanes = self._sizes.lanes(band.statements) if is_vector and problem.config.vectorize != 0 else None
+        lanes = self._sizes.lanes(band.statements) if is_vector else None
         count = self._sizes.jammed_rows(is_vector=is_vector)
-        if not (split := in_strips(band, count, tree.loops_above(leaf), around)):
+        if not (split := in_strips(band, self._plain(band, around), count, tree.loops_above(leaf), around)):
             return None
         skewed, pieces = split
 
@@ -101,18 +125,25 @@ class TileLoops:
 
         return tree.below_band(leaf, [tree.tiles_of(row, count)], lambda at: in_pieces(at, band, around, pieces, build))
 
-    def _vectorized(self, leaf: Node, band: Band, around: Around) -> Node:
-        problem, (loop,) = self._problem(), band.loops
-        is_parallel = not carries(loop, around.dependences)
-        reductions = (
-            ()
-            if is_parallel
-            else reductions_within(tree.loops_above(leaf), band.statements, loop, around.loops, problem, ())
-        )
-        if problem.config.vectorize == 0 or not (is_parallel or reductions):
-            return leaf
-        node = privatize_reductions(leaf, band.statements, reductions)
-        return tree.insert_mark(node, Simd(self._sizes.lanes(band.statements), reductions)).child(0)
+    def _can_vectorize(self, leaf: Node, band: Band, around: Around) -> bool:
+        return self._reductions(tree.loops_above(leaf), band, around) is not None
+
+    def _reductions(self, above: Sequence[Loop], band: Band, around: Around) -> tuple[Reduction, ...] | None:
+        """Those that running a band's last loop in lanes takes. None if it cannot be done."""
+        problem, loop = self._problem(), band.loops[-1]
+        if problem.config.vectorize == 0:
+            return None
+        if not carries(loop, around.dependences):
+            return ()
+        return reductions_within(above, band.statements, loop, around.loops, problem, ()) or None
+
+    def _last_loop(self, leaf: Node, band: Band, around: Around, in_lanes: bool) -> Node:
+        node, reductions = leaf, self._reductions(tree.loops_above(leaf), band, around) if in_lanes else None
+        if reductions is not None:
+            node = privatize_reductions(leaf, band.statements, reductions)
+            node = tree.insert_mark(node, Simd(self._sizes.lanes(band.statements), reductions)).child(0)
+        body = partial(self.build, band=replace(band, loops=()), around=around.inside(band.loops))
+        return tree.up_to(tree.below_band(node, band.loops, body), leaf)
 
 
 def fastest(band: Band, around: Around) -> int:
@@ -140,4 +171,4 @@ def is_recurrence(band: Band, position: int, around: Around) -> bool:
 def _accumulates_along(statement: Statement, loop: Loop, fixed: Sequence[Loop]) -> bool:
     step = direction(statement, loop, fixed)
     stores = [effect.access for effect in statement.effects if effect.is_write]
-    return step is not None and any(all(move == 0 for move in index_steps(store, step)) for store in stores)
+    return step is not None and all(all(move == 0 for move in index_steps(store, step)) for store in stores)

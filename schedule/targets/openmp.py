@@ -17,16 +17,18 @@ from itertools import groupby
 
 import islpy as isl
 
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.across import across_rows
-from polygen.schedule.bands import Band
+from polygen.schedule.across import across_rows, narrow_columns
+from polygen.schedule.bands import Band, is_skewed
 from polygen.schedule.blocks import Blocks, find_blocks
 from polygen.schedule.contraction import Contraction, find_contraction
 from polygen.schedule.cost.cpu_sizes import LEAST_WORK, NOMINAL_TRIPS, CpuSizes
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
-from polygen.schedule.marks import Parallel, Reduction, Team, Tile
+from polygen.schedule.marks import Parallel, Reduction, Simd, Team, Tile
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.reordering import commuted, dependences_in, is_window, with_long_step, without_totals
 from polygen.schedule.streams import Stream, joined_streams
 from polygen.schedule.targets.cpu_tile import TileLoops, fastest, is_recurrence
 from polygen.schedule.transform.packing import pack_and_block
@@ -35,11 +37,10 @@ from polygen.schedule.transform.reduction import privatize_reductions, reduction
 from polygen.schedule.transform.split import Piece, around_pivot, in_pieces, long_runs, ordered
 from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.schedule.transform.transpose import transposed
+from polygen.schedule.transform.wavefront import wavefront
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.commuting import with_commuting
-from polygen.scop.analysis.dependences import inside, left_by
-from polygen.scop.analysis.reductions import update_operator
-from polygen.scop.model.scop import Statement, domain_of
+from polygen.scop.analysis.dependences import left_by
+from polygen.scop.model.scop import Statement
 
 _Build = Callable[[Node, Around], Node]
 
@@ -49,10 +50,19 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
     schedule = strategy.bands(leaf, list(map(deepen, bands)), Around(problem.dependences.all)).get_schedule()
     remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
+    if not problem.always_transform and not _gains(schedule):
+        return Plan(None, 0, [*remarks, "no other order would be faster, so the loops stay as they are"])
     schedule = place_temporaries(schedule, problem.scop, problem.dependences)
     return Plan(
         schedule, 0 if problem.always_transform else LEAST_WORK, remarks, dependences=strategy.problem.dependences
     )
+
+
+def _gains(schedule: isl.Schedule) -> bool:
+    """Without threads, lanes or tiles, the loops would only be the original ones, distributed."""
+    nodes = list(tree.descendants(schedule.get_root()))
+    loops = (loop for node in nodes if kind_of(node) == tree.Kind.band for loop in tree.loops_of(node))
+    return any(isinstance(tree.mark_of(node), Parallel | Simd) for node in nodes) or any(map(tree.counts_tiles, loops))
 
 
 class _Strategy:
@@ -92,31 +102,49 @@ class _Strategy:
         if blocks := self._blocks(band, around):
             sides = self._sizes.block_sides(blocks.contraction)
             tiles = [tree.tiles_of(loop, sides[0]) for loop in blocks.band.loops[: blocks.axes]]
-            return self._waves(leaf, tiles, around, partial(self._block, blocks=blocks, sides=sides))
+            return self._waves(leaf, band, tiles, around, partial(self._block, blocks=blocks, sides=sides))
+        totals: tuple[Reduction, ...] = ()
+        if freed := without_totals(band, tree.loops_above(leaf), around, self.problem):
+            (self.problem, totals), band = freed, band.flattened()
+            around = replace(around, dependences=dependences_in(band, around, self.problem))
         if len(band.loops) == 1:
             return self._points.build(leaf, band, around)
         sizes = self._tile_sizes(band, around, 0)
         tiles = [tree.tiles_of(loop, size) for loop, size in zip(band.loops, sizes, strict=True)]
+        if band.has_inner_loops:
+            return self._waves(leaf, band, tiles, around, partial(self._nested_tile, band=band))
         if len(tiles) > 2 and is_recurrence(band, last := fastest(band, around), around):
             del tiles[last]  # its latency hides the traffic, and whole rows are simpler to interleave
-        return self._waves(leaf, tiles, around, lambda at, own: self._points.build(at, band, own), is_skewed=True)
+        return self._waves(leaf, band, tiles, around, lambda at, own: self._points.build(at, band, own), totals)
+
+    def _nested_tile(self, leaf: Node, around: Around, band: Band) -> Node:
+        node = leaf
+        for uses in narrow_columns(band.statements, tree.loops_above(leaf)):
+            node = transposed(node, uses, uses[0].array.rank - 1, self._sizes.lanes(band.statements), self.problem)
+        return tree.up_to(self._points.build(node, band, around), leaf)
 
     def _beside_pivot(self, leaf: Node, piece: Band, around: Around, is_easy: bool) -> Node:
         return self.bands(leaf, [piece], around) if is_easy else self._points.build(leaf, piece, around)
 
     def _waves(
-        self, leaf: Node, tiles: Sequence[Loop], around: Around, build: _Build, *, is_skewed: bool = False
+        self,
+        leaf: Node,
+        band: Band,
+        tiles: Sequence[Loop],
+        around: Around,
+        build: _Build,
+        totals: tuple[Reduction, ...] = (),
     ) -> Node:
-        """Every dependence runs forward along the first two loops, so none joins two tiles of one anti-diagonal."""
         if around.is_threaded or len(tiles) == 1:
             return tree.below_band(leaf, tiles, lambda at: build(at, around))
 
         def rest(at: Node) -> Node:
             node = tree.below_band(at, tiles[2:], lambda below: build(below, replace(around, is_threaded=True)))
-            return tree.insert_mark(node, Tile()) if is_skewed else node
+            return tree.insert_mark(node, Tile()) if is_skewed(band) else node
 
-        return tree.below_band(
-            leaf, [tiles[0].add(tiles[1])], lambda at: _threads(at, tiles[1:2], Parallel(False, (), 2), rest)
+        node = privatize_reductions(leaf, band.statements, totals)
+        return tree.up_to(
+            wavefront(node, band.statements, tiles[:2], band.among(around.dependences), totals, rest), leaf
         )
 
     def _stream(self, leaf: Node, stream: Stream, around: Around) -> Node:
@@ -142,6 +170,7 @@ class _Strategy:
         )
 
     def _shared_tiles(self, leaf: Node, group: Group, around: Around, reductions: tuple[Reduction, ...]) -> Node:
+        group = replace(group, parts=tuple(self._with_long_step(part, around) for part in group.parts))
         kernels = {
             part: self._contraction(part, around) or self._blocks(part, around)
             for part in group.parts
@@ -200,11 +229,28 @@ class _Strategy:
         return max(2, -(-LEAST_WORK // work))
 
     def _contraction(self, part: Band, around: Around) -> Contraction | None:
-        if self._config.register_tiles == 0:
-            return None
+        flat, parallel = part.flattened(), self._leading_parallel(part, around)
+        found = find_contraction(flat, parallel, selects=True) if self._config.register_tiles != 0 else None
+        return None if found and len(flat.loops) > parallel + 1 and is_window(flat, -1) else found
+
+    def _with_long_step(self, part: Band, around: Around) -> Band:
+        if (
+            len(part.statements) > 1
+            or not part.inner
+            or self._config.register_tiles == 0
+            or self._contraction(part, around)
+        ):
+            return part
+        self.problem, part = with_long_step(part, self._leading_parallel(part, around), around, self.problem) or (
+            self.problem,
+            part,
+        )
+        return part
+
+    @staticmethod
+    def _leading_parallel(part: Band, around: Around) -> int:
         parallel = part.parallel_loops(around.dependences)
-        is_leading = parallel == list(range(len(parallel)))
-        return find_contraction(part.flattened(), len(parallel), selects=True) if is_leading else None
+        return next(position for position in range(len(part.loops) + 1) if position not in parallel)
 
     def _blocks(self, band: Band, around: Around) -> Blocks | None:
         return None if self._config.register_tiles == 0 else find_blocks(band, around)
@@ -242,9 +288,7 @@ class _Strategy:
             if is_easy:
                 (statement,) = piece.statements
                 if found := cores[statement.name].contraction:
-                    return pack_and_block(
-                        at, replace(found, statement=statement), self._sizes.blocking(found, sides[0])
-                    )
+                    return pack_and_block(at, replace(found, statement=statement), self._sizes.block(found, sides[0]))
                 return self._shared_tiles(at, Group((piece.flattened(),), 1), own, ())
             if len(sides) > 1:
                 tiles = [tree.tiles_of(loop, sides[1]) for loop in axes]
@@ -263,19 +307,15 @@ class _Strategy:
         """Keep each element's order of updates if possible, and otherwise let go of it if that is allowed."""
         if not runs:
             return None, around
-        known = self.problem.dependences
-        if not known.commuting and (pieces := ordered(runs, band, left_by(tile, around.dependences))):
+        problem = self.problem
+        if not problem.dependences.commuting and (pieces := ordered(runs, band, left_by(tile, around.dependences))):
             return pieces, around
         for statement in (s for s in band.statements if any(run.get_tuple_name() == s.name for run in runs)):
-            (array,) = statement.writes
-            if operator := update_operator(statement, array, fast_math=self.problem.fast_math):
-                known = with_commuting(self.problem.scop, known, array, operator, fast_math=self.problem.fast_math)
-        instances = domain_of(band.statements)
-        strict = replace(known, commuting={}).all
-        if not (pieces := ordered(runs, band, left_by(tile, inside(strict, instances)))):
+            problem = commuted(problem, [statement], next(iter(statement.writes))) or problem
+        if not (pieces := ordered(runs, band, left_by(tile, dependences_in(band, around, problem, ordered_only=True)))):
             return None, around
-        self.problem = replace(self.problem, dependences=known)
-        return pieces, replace(around, dependences=left_by(around.loops, inside(known.all, instances)))
+        self.problem = problem
+        return pieces, replace(around, dependences=dependences_in(band, around, problem))
 
     def _own_tiles(self, leaf: Node, band: Band, shared: int, around: Around) -> Node:
         """Tile the loops after the first `shared`, unless that would only cut short a stream with no reuse."""

@@ -23,17 +23,20 @@ from polygen.schedule.problem import Problem
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.promotion import box_of, is_accumulator, keep_in_variables, span_of, stores_of, volume
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
-from polygen.schedule.transform.split import Piece
+from polygen.schedule.transform.split import Piece, around_middle
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries, components, forward, left_by, tied
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement, arrays_of
 
 
-def in_strips(band: Band, count: int, above: Sequence[Loop], around: Around) -> tuple[Band, list[Piece]] | None:
+def in_strips(
+    band: Band, plain: Sequence[Statement], count: int, above: Sequence[Loop], around: Around
+) -> tuple[Band, list[Piece]] | None:
     """For a band of two loops: the band to jam, and the pieces of each strip of rows.
 
-    The easy piece has the iterations of the inner loop in which every statement has all `count` rows.
+    The easy piece has the iterations of the inner loop in which all `count` rows exist, for every statement
+    and for the `plain` parts of some.
     """
     row, lane = band.loops
     strip = tree.tiles_of(row, count)
@@ -41,17 +44,8 @@ def in_strips(band: Band, count: int, above: Sequence[Loop], around: Around) -> 
     if carries(lane, within) and not forward(tied(within, lane), row).is_empty():
         lane = lane.add(row)  # so that no row waits for the one beside it
     loops = [*above, strip, lane]
-    whole = _with_all_rows(loops, row, band.statements, count)
-    if whole.is_empty() or whole.n_basic_set() > 1:
-        return None
-    *outer, last = sets.coordinates(whole.get_space())
-    same_strip = sets.relation(whole.get_space(), outer)
-    early = whole.apply(same_strip.apply_range(same_strip.reverse()).intersect(last.gt_map(last))).subtract(whole)
-    places = sets.union_map(tree.placement(loops, statement) for statement in band.statements)
-    before, middle = (places.intersect_range(points).domain().coalesce() for points in (early, whole))
-    after = places.domain().subtract(before).subtract(middle).coalesce()
-    pieces = [Piece(before, False), Piece(middle, True), Piece(after, False)]
-    return replace(band, loops=(row, lane)), [piece for piece in pieces if not piece.instances.is_empty()]
+    pieces = around_middle(band.statements, loops, _with_all_rows(loops, row, [*band.statements, *plain], count))
+    return (replace(band, loops=(row, lane)), pieces) if pieces else None
 
 
 def jam(leaf: Node, band: Band, around: Around, problem: Problem, lanes: int | None) -> Node:

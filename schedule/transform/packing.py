@@ -191,5 +191,5 @@ def _whole_and_ragged(points: isl.Set, size: int) -> list[isl.Set]:
 
 
 def _copy_loops(leaf: Node, copy: Statement, first: int, lanes: int) -> Node:
-    band = tree.scan(leaf, copy, first)
+    band = tree.atomic(tree.scan(leaf, copy, first))
     return tree.insert_mark(band.band_split(band.band_n_member() - 1).child(0), Simd(lanes)).parent()

@@ -17,6 +17,7 @@ from polygen.schedule.transform.points import Around
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import forward, inside
 from polygen.scop.analysis.reductions import other_reads
+from polygen.scop.model.expr import affine_parts
 from polygen.scop.model.scop import Statement, domain_of
 
 
@@ -76,6 +77,53 @@ def _compared(
         where = sets.scaled(excess, side).pos_set() if side else excess.zero_set()
         parts.append(where.set_tuple_name(statement.name).intersect(statement.domain))
     return sets.union_set(parts)
+
+
+def around_middle(statements: Sequence[Statement], loops: Sequence[Loop], middle: isl.Set) -> list[Piece] | None:
+    """Before, within and after a run of the last of some loops. None unless `middle`, their values there, is convex."""
+    if middle.is_empty() or middle.n_basic_set() > 1:
+        return None
+    *outer, last = sets.coordinates(middle.get_space())
+    line = sets.relation(middle.get_space(), outer)
+    early = middle.apply(line.apply_range(line.reverse()).intersect(last.gt_map(last))).subtract(middle)
+    places = sets.union_map(tree.placement(loops, statement) for statement in statements)
+    before, within = (places.intersect_range(points).domain().coalesce() for points in (early, middle))
+    after = places.domain().subtract(before).subtract(within).coalesce()
+    pieces = [Piece(before, False), Piece(within, True), Piece(after, False)]
+    return [piece for piece in pieces if not piece.instances.is_empty()]
+
+
+def plain_part(statement: Statement, step: Sequence[int], sizes: isl.Set) -> isl.Set | None:
+    """The instances at which subscripts and conditions take the same case along `step` as in the domain's centre.
+
+    That leaves out borders, where indices clamp or wrap around; None if there are none. `sizes` are typical
+    values of the parameters.
+    """
+    moving = [level for level, amount in enumerate(step) if amount]
+    choices = []
+    for part in affine_parts(statement.body):
+        cases = [part, part.complement()] if isinstance(part, isl.Set) else [case for case, _ in part.get_pieces()]
+        if len(cases) > 1 and not cases[0].is_params() and any(cases[0].involves_dims(sets.SET, k, 1) for k in moving):
+            choices.append([isl.Set.from_basic_set(basic) for case in cases for basic in case.get_basic_sets()])
+    domain = statement.domain.reset_tuple_id()
+    centre = _centre(domain.intersect_params(sizes)) if choices else None
+    for cases in choices if centre else ():
+        chosen = next((case for case in cases if centre and centre.is_subset(case)), None)
+        domain = domain.intersect(chosen) if chosen and not chosen.involves_locals() else domain
+    domain = domain.set_tuple_name(statement.name)
+    return None if statement.domain.is_subset(domain) else domain.coalesce()
+
+
+def _centre(points: isl.Set) -> isl.Set | None:
+    """A point near it, but off the diagonals."""
+    for level in range(points.dim(sets.SET)):
+        low, high = points.dim_min_val(level), points.dim_max_val(level)
+        if not low.is_int() or not high.is_int():
+            return None
+        wanted = low.to_python() + (high.to_python() - low.to_python()) * (10 + level) // (21 + 2 * level + level % 2)
+        points = points.lower_bound_val(sets.SET, level, sets.val(wanted))
+        points = points.fix_val(sets.SET, level, points.dim_min_val(level))
+    return points
 
 
 def steady_steps(statement: Statement, step: int, tile: Sequence[Loop], others: Sequence[Statement]) -> isl.Set:

@@ -7,7 +7,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Buffer, Parallel, Simd, Storage, Team, Tile
+from polygen.schedule.marks import Buffer, Parallel, Pipelined, Simd, Storage, Team, Tile
 from polygen.schedule.transform.promotion import footprint, span_of
 from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import Dependences, carries
@@ -46,7 +46,9 @@ def _deepest_home(node: Node, users: list[Statement], flow: isl.UnionMap) -> Nod
             home = node = holder.child(0)
         elif kind == Kind.band and not any(carries(loop, flow) for loop in tree.loops_of(node)):
             home = node = node.child(0)
-        elif isinstance(tree.mark_of(node), Parallel | Simd | Team | Tile) or _only_allocates(tree.mark_of(node)):
+        elif isinstance(tree.mark_of(node), Parallel | Pipelined | Simd | Team | Tile) or _only_allocates(
+            tree.mark_of(node)
+        ):
             node = node.child(0)
         else:
             break

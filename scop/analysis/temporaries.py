@@ -30,6 +30,8 @@ from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, b
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
 from polygen.scop.model.types import LONG
 
+_SPACING = 1024  # between the positions of statements, which leaves room for others
+
 
 def localize_scalars(scop: Scop) -> Scop:
     effects = [effect for statement in scop.statements for effect in statement.effects]
@@ -67,7 +69,7 @@ class Web:
 def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
     """Returns `scop` itself if nothing is worth expanding."""
     webs = webs_in(scop, dependences.by_array)
-    statements = dict(scop.by_name)
+    statements = {statement.name: _spaced(statement) for statement in scop.statements}
     expanded = 0
     for web in webs:
         levels = [
@@ -94,8 +96,29 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
             ) -> Expr:
                 return Access(access.type, new, counters + access.indices) if access.array is old else access
 
-            statements[statement.name] = redirected(statements[statement.name], to_new, last)
-    return replace(scop, statements=tuple(statements.values())) if expanded else scop
+            current = statements[statement.name]
+            # In an inner loop, a test for the last iteration would stand in the way of vectors and register tiles.
+            is_apart = statement.depth > web.depth and expanded < _SPACING
+            statements[statement.name] = redirected(current, to_new, {} if is_apart else last)
+            if is_apart and (stores := _last_stores(current, last)):
+                final = _write_back(current, stores, to_new, expanded)
+                statements[final.name] = final
+    return replace(scop, statements=tuple(sorted(statements.values(), key=lambda s: s.position))) if expanded else scop
+
+
+def _spaced(statement: Statement) -> Statement:
+    return replace(statement, position=tuple(place * _SPACING for place in statement.position))
+
+
+def _write_back(
+    writer: Statement, stores: list[tuple[Access, isl.Set]], redirect: Callable[[Access], Expr], number: int
+) -> Statement:
+    """A statement that follows the instances of `writer` which store last."""
+    domain = sets.united(where for _, where in stores)
+    parts = [guarded(where.gist(domain).reset_tuple_id(), assign(access, redirect(access))) for access, where in stores]
+    body = block(*parts) if len(parts) > 1 else parts[0].operands[1]
+    position = (*writer.position[:-1], writer.position[-1] + number)
+    return replace(writer, domain=domain.set_tuple_name(f"{writer.name}_last{number}"), body=body, position=position)
 
 
 def webs_in(scop: Scop, arrays: Iterable[Array]) -> list[Web]:
@@ -179,6 +202,16 @@ def last_writes(scop: Scop, array: Array) -> isl.UnionMap:
 def redirected(statement: Statement, redirect: Callable[[Access], Expr], last: dict[Array, isl.UnionMap]) -> Statement:
     if all(redirect(effect.access) is effect.access for effect in statement.effects):
         return statement
+    write_backs = [
+        guarded(where.gist(statement.domain).reset_tuple_id(), assign(access, redirect(access)))
+        for access, where in _last_stores(statement, last)
+    ]
+    body = rewrite(statement.body, lambda node: redirect(node) if isinstance(node, Access) else node)
+    return replace(statement, body=block(body, *write_backs) if write_backs else body)
+
+
+def _last_stores(statement: Statement, last: dict[Array, isl.UnionMap]) -> list[tuple[Access, isl.Set]]:
+    """Each access through which a statement leaves an element's last value, with the instances that do."""
     stores: dict[str, tuple[Access, isl.Set]] = {}
     for effect in statement.effects:
         if effect.is_write and effect.access.array in last:
@@ -186,10 +219,4 @@ def redirected(statement: Statement, redirect: Callable[[Access], Expr], last: d
             where = last[effect.access.array].extract_map(relation.get_space()).intersect(relation).domain()
             known = stores.get(key(effect.access))
             stores[key(effect.access)] = effect.access, where.union(known[1]) if known else where
-    write_backs = [
-        guarded(where.coalesce().gist(statement.domain).reset_tuple_id(), assign(access, redirect(access)))
-        for access, where in stores.values()
-        if not where.is_empty()
-    ]
-    body = rewrite(statement.body, lambda node: redirect(node) if isinstance(node, Access) else node)
-    return replace(statement, body=block(body, *write_backs) if write_backs else body)
+    return [(access, where.coalesce()) for access, where in stores.values() if not where.is_empty()]
