@@ -12,6 +12,7 @@ from polygen.codegen.printer import Printer
 from polygen.codegen.rendering import render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.codegen.volumes import only_when, volume, work
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.problem import Plan
@@ -49,35 +50,9 @@ class EntryTests:
         return Site.at_entry(self._scope.affine, known)
 
     def _enough_work(self) -> Text:
-        """Counts the bounding boxes of the deepest statements, in floating point so that it cannot overflow."""
-        deepest = max(statement.depth for statement in self._scop.statements)
-        statements = [statement for statement in self._scop.statements if statement.depth == deepest]
-        volumes = [self._volume(statement.domain, "double") for statement in statements]
-        work = syntax.total(syntax.product([syntax.integer(volumes.count(v)), v]) for v in dict.fromkeys(volumes))
-        costs = [
-            syntax.product([syntax.integer(each), self._volume(runs, "double")]) for runs, each in self._plan.launches
-        ]
-        return syntax.binary(">=", work, syntax.total([syntax.integer(self._plan.least_work), *costs]))
-
-    def _volume(self, points: isl.Set, type_name: str) -> Text:
-        points = (
-            isl.Set.from_basic_set(points.simple_hull())
-            if points.n_basic_set() > 1 and points.simple_hull().is_bounded()
-            else points
-        )
-        when = points.params().coalesce()
-        site = self._site(self._known.intersect(when))
-        sides = [
-            site.value(sets.shifted(points.dim_max(k).sub(points.dim_min(k)), 1)) for k in range(points.dim(sets.SET))
-        ]
-        return self._when(
-            when, syntax.product([syntax.cast(type_name, (sides or [syntax.TRUE])[0]), *sides[1:]]), syntax.FALSE
-        )
-
-    def _when(self, when: isl.Set, value: Text, otherwise: Text) -> Text:
-        if self._known.is_subset(when):
-            return value
-        return syntax.choice(self._site(self._known).condition(when), value, otherwise)
+        launches = self._plan.launches
+        costs = [syntax.product([syntax.integer(each), volume(self._scope, runs, "double")]) for runs, each in launches]
+        return syntax.binary(">=", work(self._scope), syntax.total([syntax.integer(self._plan.least_work), *costs]))
 
     def _condition(self, condition: Expr | AtMost | AnyOf | RowFits) -> Text:
         if isinstance(condition, AnyOf):
@@ -96,7 +71,7 @@ class EntryTests:
         else:
             row, item = (self._scope.size_of(condition.access.array, condition.step + k) for k in (0, 1))
             left, right = self._sum(condition.needed, site), syntax.cast("long", syntax.binary("/", row, item))
-        return self._when(condition.when, syntax.binary("<=", left, right), syntax.TRUE)
+        return only_when(self._scope, condition.when, syntax.binary("<=", left, right), syntax.TRUE)
 
     def _sum(self, terms: StridedSum, site: Site) -> Text:
         by_stride = dict(terms.terms)
@@ -117,7 +92,7 @@ class EntryTests:
             printer = ExpressionPrinter(self._scope, self._site(self._known.intersect(extent.when)))
             for name, value in zip(names, _addresses(extent, printer), strict=True):
                 self._declarations.append(
-                    f"const unsigned long {name} = {self._when(extent.when, value, syntax.FALSE)};"
+                    f"const unsigned long {name} = {only_when(self._scope, extent.when, value, syntax.FALSE)};"
                 )
         return self._extents[extent]
 
@@ -127,7 +102,7 @@ class EntryTests:
         if not sorts:
             return headed(f"if ({self._safe})", lines) if lines else []
         words = "rows count start end is_written gap next moved hole reach".split()
-        capacity = syntax.total(self._volume(scan.extent.when, "long") for scan in scans)
+        capacity = syntax.total(volume(self._scope, scan.extent.when, "long") for scan in scans)
         names = {word: self._names.fixed(f"row_{word}") for word in words}
         return render("shared/rows", safe=self._safe, scans=lines, capacity=capacity.at(syntax.UNARY), **names)
 

@@ -106,8 +106,8 @@ class Printer:
         del scope.loops[iterator]
 
     def _storage(self, storage: Storage, child: isl.AstNode) -> list[str]:
-        declarations = list(dict.fromkeys(line for buffer in storage.buffers for line in self.declare(buffer)))
         self.storages.append(storage)
+        declarations = list(dict.fromkeys(line for buffer in storage.buffers for line in self.declare(buffer)))
         body = self.node(child)
         self.storages.pop()
         return braced("", declarations + body) if declarations else body

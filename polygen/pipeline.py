@@ -129,11 +129,11 @@ def _optimize(candidate: Candidate, target: Target, options: Options, config: Co
     _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
     problem = Problem(scop, dependences, config, options.fast_math, options.always_transform, options.micro_kernel)
     bands = as_written(scop.statements, dependences.all)
-    if any(map(could_be_deeper, bands)):
+    if target.can_hurry or any(map(could_be_deeper, bands)):
         deepen = partial(rescheduled, dependences=dependences.all, context=scop.context)
         with suppress(OverBudget):  # this attempt has an allowance of its own
             return within(candidate.seconds, lambda: _schedule_and_generate(problem, bands, deepen, target))
-    return _schedule_and_generate(problem, bands, lambda band: band, target)
+    return _schedule_and_generate(replace(problem, is_hurried=True), bands, lambda band: band, target)
 
 
 def _schedule_and_generate(

@@ -23,6 +23,7 @@ class Target(Protocol):
     """Made for one file."""
 
     defines: tuple[str, ...]  # what the target's compiler predefines
+    can_hurry: bool  # whether its strategy is simpler for a problem that `is_hurried`
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
         """`deepen` may skew a band, so that more of its loops can be tiled."""
@@ -39,6 +40,7 @@ class Target(Protocol):
 
 class OpenMp:
     defines: tuple[str, ...] = ("_OPENMP=201511",)
+    can_hurry = True
 
     def __init__(self, source: Source, options: Options) -> None:
         if options.vector_bits not in (None, *VECTOR_BITS):
@@ -63,6 +65,7 @@ class OpenMp:
 
 class Sunway:
     defines: tuple[str, ...] = ("__sw_host__",)
+    can_hurry = False
 
     def __init__(self, mesh: Mesh, source: Source, options: Options) -> None:
         if options.micro_kernel is not None and not re.fullmatch(r"[A-Za-z_]\w*", options.micro_kernel, re.ASCII):

@@ -13,6 +13,7 @@ from polygen.scop.analysis.dependences import among, backward, carries, componen
 from polygen.scop.model.scop import Statement, domain_of, source_loop
 
 SCHEDULER_BUDGET = 12_000_000
+_MAX_SPREAD = 16  # of the distances in a stencil
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +112,15 @@ def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band
     """A deeper band from isl's scheduler, which may skew, shift and interchange, if it finds one within its budget."""
     if not could_be_deeper(band):
         return band
+    own = band.among(dependences)
+    if (simpler := _simplified(own)) is not None and not could_be_deeper(found := _proposed(band, simpler, context)):
+        return found
+    return _proposed(band, own, context)
+
+
+def _proposed(band: Band, own: isl.UnionMap, context: isl.Set) -> Band:
     try:
         with budget(SCHEDULER_BUDGET):
-            own = band.among(dependences)
             constraints = isl.ScheduleConstraints.on_domain(domain_of(band.statements)).set_context(context)
             root = constraints.set_validity(own).set_proximity(own).set_coincidence(own).compute_schedule().get_root()
             proposed = _read(root.child(0), band.statements)
@@ -121,6 +128,21 @@ def rescheduled(band: Band, dependences: isl.UnionMap, context: isl.Set) -> Band
         return band
     is_better = len(proposed) == 1 and len(proposed[0].loops) > len(band.loops)
     return proposed[0] if is_better else band
+
+
+def _simplified(dependences: isl.UnionMap) -> isl.UnionMap | None:
+    """A stencil's dependences without the bounds of its grid, which only cost the scheduler time. None for others."""
+    parts = []
+    for part in sets.maps_in(dependences):
+        if part.dim(sets.IN) == part.dim(sets.OUT) and not part.is_empty():
+            distances = part.reset_tuple_id(sets.IN).reset_tuple_id(sets.OUT).deltas().project_out_all_params()
+            spreads = (distances.dim_max_val(k).sub(distances.dim_min_val(k)) for k in range(distances.dim(sets.SET)))
+            if not all(spread.is_int() and spread.to_python() <= _MAX_SPREAD for spread in spreads):
+                return None
+            moved = distances.coalesce().translation().set_tuple_id(sets.IN, part.get_tuple_id(sets.IN))
+            part = moved.set_tuple_id(sets.OUT, part.get_tuple_id(sets.OUT))
+        parts.append(part)
+    return sets.union_map(parts)
 
 
 def _read(node: Node, statements: Sequence[Statement]) -> list[Band]:

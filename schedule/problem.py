@@ -17,6 +17,7 @@ class Problem:
     fast_math: bool
     always_transform: bool
     micro_kernel: str | None = None  # the user's, by the start of its name
+    is_hurried: bool = False  # a first attempt took too long, so steps that multiply the code are left out
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,5 @@ class Plan:
     recomputed: tuple[Statement, ...] = ()
     # Sets with a point for each launch, and how many more instances it takes to repay one:
     launches: tuple[tuple[isl.Set, int], ...] = ()
+    least_threaded_work: int = 0  # with fewer instances, one thread is faster
     dependences: Dependences | None = None  # in place of the problem's, where the tree reorders commuting updates

@@ -1,6 +1,7 @@
 """C with OpenMP. Everything stays inside the nest's block, so the rest of the file is untouched."""
 
 import re
+from dataclasses import replace
 from itertools import product
 
 import islpy as isl
@@ -16,18 +17,28 @@ from polygen.codegen.printer import Printer, iterator_of
 from polygen.codegen.rendering import braced, call_macro, render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.codegen.volumes import work
 from polygen.common.sets import kind_of, operator_of
 from polygen.schedule.marks import Buffer, Exclusive, Parallel, Pipelined, Reduction, RegisterTile, Simd, Team
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.tree import marks_in
 
 _SHORT_LOOP = 16  # lines
+_BYTES_PER_INSTANCE = 2  # that can be cleared in the time which a micro-kernel saves on one
 
 
 def generate(problem: Problem, plan: Plan) -> list[str]:
     assert plan.schedule is not None
     scope = Scope(problem.scop, Names(problem.scop))
-    printer = _OpenMpPrinter(scope)
+    uses_threads = plan.least_threaded_work and marks_in(plan.schedule, Parallel)
+    is_large = Text(scope.names.fixed("is_large")) if uses_threads else syntax.TRUE
+    printer = _OpenMpPrinter(scope, Heap(scope, is_frugal=not problem.always_transform), is_large)
     loops = printer.print(plan.schedule)
+    if uses_threads and any(is_large.code in line for line in loops):
+        enough = syntax.binary(">=", work(scope), syntax.integer(plan.least_threaded_work))
+        loops = [f"const int {is_large} = {enough};", *loops]
+    if plan.least_work:  # clearing the panels takes time too
+        plan = replace(plan, least_work=plan.least_work + printer.heap.thread_bytes // _BYTES_PER_INSTANCE)
     threads, thread = (scope.names.fixed(name) for name in ("threads", "polygen_thread"))
     setup = render("openmp/threads", threads=threads, thread=thread) if printer.needs_thread_number else []
     block = nest_block(scope, loops, printer.heap, plan, setup, Text(threads))
@@ -35,9 +46,10 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
 
 
 class _OpenMpPrinter(Printer):
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, heap: Heap, is_large: Text) -> None:
+        """`is_large` says whether the nest is worth threads at all."""
         super().__init__(scope)
-        self.heap = Heap(scope)
+        self.heap, self._is_large = heap, is_large
         self.needs_thread_number = False
         self._in_threads = False
         self._awaits_work = False  # in a team, outside its loops
@@ -48,7 +60,7 @@ class _OpenMpPrinter(Printer):
             self.scope.spread[buffer.array] = names = _variables_of(buffer, self.scope)
             return [f"{buffer.array.element.name} {', '.join(f'{name} = 0' for name in names.values())};"]
         thread = Text(f"{self.scope.names.fixed('polygen_thread')}()") if self._in_threads else None
-        lines = self.heap.declare(buffer, thread)
+        lines = self.heap.declare(buffer, thread, [own for storage in self.storages for own in storage.buffers])
         self.needs_thread_number |= thread is not None and any(thread.code in line for line in lines)
         return lines
 
@@ -65,14 +77,20 @@ class _OpenMpPrinter(Printer):
             lines = self.node(child)
             self._tasks, self._in_threads = None, False
             return braced(
-                "", [*call_macro("openmp/tasks", "team", turns=self.scope.names.fixed("turns")), *braced("", lines)]
+                "",
+                [
+                    *call_macro(
+                        "openmp/tasks", "team", turns=self.scope.names.fixed("turns"), clause=_only_if(self._is_large)
+                    ),
+                    *braced("", lines),
+                ],
             )
         if not isinstance(mark, Team):
             return self.node(child)
         self._in_threads = self._awaits_work = True
         lines = self.node(child)
         self._in_threads = self._awaits_work = False
-        return ["#pragma omp parallel", *braced("", lines)]
+        return [f"#pragma omp parallel{_only_if(self._is_large)}", *braced("", lines)]
 
     def _shared_out(self, mark: Parallel, child: isl.AstNode) -> list[str]:
         """isl may have dropped or split the loop, and then one thread has to do it all."""
@@ -100,11 +118,10 @@ class _OpenMpPrinter(Printer):
         self._in_threads = True
         lines = self.plain_loop(node)
         self._in_threads = False
-        if not how.least_trips:
-            return [f"#pragma omp parallel for{clauses}", *lines]
-        worth = syntax.binary(">=", syntax.product(map(self._trips, nest)), syntax.integer(how.least_trips))
+        has_enough = syntax.binary(">=", syntax.product(map(self._trips, nest)), syntax.integer(how.least_trips))
+        worth = syntax.all_of([self._is_large, has_enough if how.least_trips else syntax.TRUE])
         if not self.scope.loops or how.least_trips <= 2 or len(lines) > _SHORT_LOOP:
-            return [f"#pragma omp parallel for{clauses} if({worth})", *lines]
+            return [f"#pragma omp parallel for{clauses}{_only_if(worth)}", *lines]
         # A region of one thread still costs as much as a short loop does.
         self._in_threads = True
         alone = self.plain_loop(node)
@@ -129,6 +146,10 @@ class _OpenMpPrinter(Printer):
 def _variables_of(buffer: Buffer, scope: Scope) -> dict[tuple[str, ...], str]:
     places = product(*(map(str, range(size)) for size in buffer.sizes if isinstance(size, int)))
     return {place: scope.names.fixed(f"{buffer.array.label}_{number}") for number, place in enumerate(places)}
+
+
+def _only_if(test: Text) -> str:
+    return "" if test == syntax.TRUE else f" if({test})"
 
 
 def _schedule(mark: Parallel) -> str:

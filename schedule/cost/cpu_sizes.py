@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 from polygen.schedule.config import Config
 from polygen.schedule.contraction import Contraction, register_shape
+from polygen.schedule.cost.workload import Operations
 from polygen.schedule.machine import Cpu
 from polygen.schedule.transform.packing import Blocking
 from polygen.scop.model.scop import Statement, arrays_of
 
-# Starting threads and testing for overlap cost a few microseconds, which this many instances repay.
+# In instances of a simple statement: what repays the tests at entry, or handing work to threads that are awake,
 LEAST_WORK = 30_000
+# and what repays waking or creating them, which takes about a hundred microseconds.
+LEAST_THREADED_WORK = 600_000
 # The length assumed for a loop that no tile bounds.
 NOMINAL_TRIPS = 256
 # Hardware prefetchers start afresh on each page, so a run of this many bytes streams as well as any longer one.
@@ -54,7 +57,7 @@ class CpuSizes:
         rows = self.cpu.l2_bytes / 2 / arrays / run
         outer = max(4, 2 ** int(math.log2(rows) / max(1, loops - 2)))
         sizes = [self.config.tile or min(outer, self._for_cores(64, 16))] * loops
-        sizes[0] = self.config.tile_time or self.config.tile or max(4, sizes[0] // 2)
+        sizes[0] = self.config.tile_time or sizes[0]
         sizes[fastest] = self.config.tile_inner or max(1, run // size)
         return sizes
 
@@ -113,6 +116,12 @@ class CpuSizes:
     def _for_cores(self, ample: int, least: int = 64) -> int:
         """Every core should get several tiles."""
         return max(least, min(ample, ample * 2 // math.isqrt(self.cpu.cores)))
+
+
+def weight(statements: Sequence[Statement]) -> int:
+    """How many simple statements an instance of the deepest ones is worth."""
+    deepest = max(statement.depth for statement in statements)
+    return max(1, int(min(Operations.of(s.body).cycles for s in statements if s.depth == deepest)) // 4)
 
 
 def _element_bytes(statements: Sequence[Statement]) -> int:

@@ -31,6 +31,7 @@ class TileLoops:
     ) -> None:
         """`bands` builds the loops that no tile bounds yet."""
         self._problem, self._sizes, self._bands = problem, sizes, bands
+        self.has_reordered = False  # whether some innermost loop is no longer the source's
 
     def build(self, leaf: Node, band: Band, around: Around) -> Node:
         """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
@@ -49,7 +50,11 @@ class TileLoops:
             return self.build(leaf, sunk, around)
         last = fastest(band, around)
         band = band.with_first([position for position in range(len(band.loops)) if position != last])
-        if not band.has_inner_loops:
+        if not band.has_inner_loops and not self.has_reordered:
+            steps = {s: direction(s, band.loops[-1], [*around.loops, *band.loops[:-1]]) for s in band.statements}
+            self.has_reordered = any(step and any(step[:-1]) for step in steps.values())
+        may_split = not self._problem().is_hurried
+        if may_split and not band.has_inner_loops:
             if pieces := around_pivot(band, len(band.loops) - 1, around):
                 return in_pieces(leaf, band, around, pieces, lambda at, piece, own, _: self.build(at, piece, own))
             if len(band.loops) == 2 and (jammed := self._jammed(leaf, band, around)):
@@ -57,7 +62,7 @@ class TileLoops:
         loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
         if rest.loops or band.has_inner_loops:
             return tree.below_band(leaf, [loop], lambda at: self.build(at, rest, around.inside([loop])))
-        plain, loops = self._plain(band, around), [*tree.loops_above(leaf), loop]
+        plain, loops = self._plain(band, around) if may_split else [], [*tree.loops_above(leaf), loop]
         if plain and self._can_vectorize(leaf, band, around):
             middle = reduce(isl.Set.intersect, (tree.placement(loops, statement).range() for statement in plain))
             if pieces := around_middle(band.statements, loops, middle.coalesce()):
@@ -110,9 +115,14 @@ class TileLoops:
             return None
         lanes = self._sizes.lanes(band.statements) if is_vector else None
         count = self._sizes.jammed_rows(is_vector=is_vector)
-        if not (split := in_strips(band, self._plain(band, around), count, tree.loops_above(leaf), around)):
+        if not (
+            split := in_strips(
+                band, self._plain(band, around), count, tree.loops_above(leaf), around, is_scalar=not is_vector
+            )
+        ):
             return None
         skewed, pieces = split
+        self.has_reordered |= not is_vector
 
         def build(at: Node, piece: Band, own: Around, is_easy: bool) -> Node:
             if is_easy:
@@ -153,11 +163,8 @@ def fastest(band: Band, around: Around) -> int:
         wanted = tree.loop_for(around.lanes, statement)
         if found := [k for k in positions if tree.loop_for(band.loops[k], statement).is_equal(wanted)]:
             return found[0]
-    others = [[*band.loops[:k], *band.loops[k + 1 :]] for k in positions]
     own = band.among(around.dependences)
-    free = [k for k in positions if around.is_cached and not carries(band.loops[k], left_by(others[k], own))] or [
-        *positions
-    ]
+    free = [k for k in positions if around.is_cached and not is_recurrence(band, k, around)] or [*positions]
     fixed = [*around.loops, *(band.loops[k] for k in positions if k not in free)]
     return free[innermost(band.statements, [band.loops[k] for k in free], fixed, own)]
 

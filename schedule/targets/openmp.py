@@ -23,10 +23,10 @@ from polygen.schedule.across import across_rows, narrow_columns
 from polygen.schedule.bands import Band, is_skewed
 from polygen.schedule.blocks import Blocks, find_blocks
 from polygen.schedule.contraction import Contraction, find_contraction
-from polygen.schedule.cost.cpu_sizes import LEAST_WORK, NOMINAL_TRIPS, CpuSizes
+from polygen.schedule.cost.cpu_sizes import LEAST_THREADED_WORK, LEAST_WORK, NOMINAL_TRIPS, CpuSizes, weight
 from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.machine import Cpu
-from polygen.schedule.marks import Parallel, Reduction, Simd, Team, Tile
+from polygen.schedule.marks import Parallel, Reduction, RegisterTile, Simd, Team, Tile
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.reordering import commuted, dependences_in, is_window, with_long_step, without_totals
 from polygen.schedule.streams import Stream, joined_streams
@@ -53,9 +53,11 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     if not problem.always_transform and not _gains(schedule):
         return Plan(None, 0, [*remarks, "no other order would be faster, so the loops stay as they are"])
     schedule = place_temporaries(schedule, problem.scop, problem.dependences)
-    return Plan(
-        schedule, 0 if problem.always_transform else LEAST_WORK, remarks, dependences=strategy.problem.dependences
-    )
+    each = weight(problem.scop.statements)
+    # In a small nest, the compiler's own vectors do as well as the same loops in tiles.
+    entry = LEAST_THREADED_WORK if strategy.keeps_inner_loops(schedule) else LEAST_WORK
+    least, threaded = (0 if problem.always_transform else work // each for work in (entry, LEAST_THREADED_WORK))
+    return Plan(schedule, least, remarks, least_threaded_work=threaded, dependences=strategy.problem.dependences)
 
 
 def _gains(schedule: isl.Schedule) -> bool:
@@ -70,6 +72,9 @@ class _Strategy:
         self.problem = problem  # its dependences change where updates are reordered
         self._config, self._sizes = problem.config, sizes
         self._points = TileLoops(lambda: self.problem, sizes, self.bands)
+
+    def keeps_inner_loops(self, schedule: isl.Schedule) -> bool:
+        return not self._points.has_reordered and not tree.marks_in(schedule, RegisterTile)
 
     def bands(self, leaf: Node, bands: Sequence[Band], around: Around) -> Node:
         fuse = self._config.fuse != 0
@@ -96,7 +101,7 @@ class _Strategy:
         )
         if reductions and not around.is_threaded:
             return self._shared_tiles(leaf, replace(group, shared=1), around, reductions)
-        for position in range(len(band.loops)):
+        for position in range(0 if self.problem.is_hurried else len(band.loops)):
             if pieces := around_pivot(band, position, around):
                 return in_pieces(leaf, band, around, pieces, self._beside_pivot)
         if blocks := self._blocks(band, around):
@@ -177,7 +182,11 @@ class _Strategy:
             if not reductions
         }
         leader = next(((part, kernel) for part, kernel in kernels.items() if kernel), None)
-        across = None if leader or reductions or self._config.vectorize == 0 else across_rows(group, around)
+        across = (
+            None
+            if leader or reductions or self._config.vectorize == 0 or self.problem.is_hurried
+            else across_rows(group, around)
+        )
         if leader:
             sizes = self._kernel_sizes(*leader)[: group.shared]
         else:
@@ -226,7 +235,7 @@ class _Strategy:
         work = sum(NOMINAL_TRIPS ** max(0, s.depth - len(around.loops) - len(sizes)) for s in statements) * math.prod(
             sizes
         )
-        return max(2, -(-LEAST_WORK // work))
+        return max(2, -(-LEAST_WORK // (work * weight(statements))))
 
     def _contraction(self, part: Band, around: Around) -> Contraction | None:
         flat, parallel = part.flattened(), self._leading_parallel(part, around)
@@ -253,7 +262,7 @@ class _Strategy:
         return next(position for position in range(len(part.loops) + 1) if position not in parallel)
 
     def _blocks(self, band: Band, around: Around) -> Blocks | None:
-        return None if self._config.register_tiles == 0 else find_blocks(band, around)
+        return None if self._config.register_tiles == 0 or self.problem.is_hurried else find_blocks(band, around)
 
     def _kernel_sizes(self, part: Band, kernel: Contraction | Blocks) -> list[int]:
         """For each loop of a band, the size of the tile that a kernel works on; 0 where it takes the whole loop."""

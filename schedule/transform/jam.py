@@ -31,7 +31,7 @@ from polygen.scop.model.scop import Statement, arrays_of
 
 
 def in_strips(
-    band: Band, plain: Sequence[Statement], count: int, above: Sequence[Loop], around: Around
+    band: Band, plain: Sequence[Statement], count: int, above: Sequence[Loop], around: Around, *, is_scalar: bool
 ) -> tuple[Band, list[Piece]] | None:
     """For a band of two loops: the band to jam, and the pieces of each strip of rows.
 
@@ -41,7 +41,7 @@ def in_strips(
     row, lane = band.loops
     strip = tree.tiles_of(row, count)
     within = tied(around.dependences, strip)
-    if carries(lane, within) and not forward(tied(within, lane), row).is_empty():
+    if is_scalar and not forward(tied(within, lane), row).is_empty():
         lane = lane.add(row)  # so that no row waits for the one beside it
     loops = [*above, strip, lane]
     pieces = around_middle(band.statements, loops, _with_all_rows(loops, row, [*band.statements, *plain], count))

@@ -82,6 +82,7 @@ class _Writer:
         flat = {
             "f": f"f[({row}) * ld + {column}]",
             "r": f"r[{row}][{column}]",
+            "g": f"g[{row} + 4][{column} + 4]",
             "p": f"p[{column}]",
             "q": f"q[{column}]",
         }
@@ -190,6 +191,75 @@ class _Writer:
             [f"{i} for (int j = 0; j < m + 2; j++) {c} *= 3;", f"{i} {j} {k} {c} = {term} + {c};"],
         )
 
+    def update(self, target, left, right):
+        """One step of a sum of products, or of a least or greatest sum."""
+        total = f"{left} + {right}"
+        return self.pick(
+            f"{target} -= {left} * {right} / 16;", f"{target} = {target} + {left} / 32 * {right};",
+            f"{target} = MIN({target}, {total});", f"if ({total} > {target}) {target} = {total};",
+        )  # fmt: skip
+
+    def triangular(self):
+        """Solves, factorizations and tables: the steps of an element depend on where it is, and may read its array."""
+        name, other = self.pick(("A", "B"), ("A", "A"), ("f", "C"), ("r", "B"))
+        column = "j" if self.rarely(2) or other == name else "0"
+        target, total = self.place(name, "i", column), self.pick(None, None, "u", "t")
+        rows = self.pick("i = 0; i < n; i++", "i = n - 1; i >= 0; i--", "i = 1; i < n; i++")
+        columns = self.pick("j = 0; j < m; j++", "j = 0; j < i; j++", "j = i + 1; j < n; j++", "j = 0; j <= i; j++")
+        ranges = ["k = 0; k < i", "k = i + 1; k < n", "k = 1; k <= i"]
+        ranges += ["k = 0; k < j", "k = i + 1; k < j", "k = 0; k < MIN(i, j)"] * (column == "j")
+        left = self.place(other, *self.pick(("i", "k"), ("i", "k"), ("k", "i")))
+        right = self.place(self.pick(name, name, "C"), *self.pick(("k", column), ("k + 1", column), (column, "k")))
+        lines = [f"{total} = {self.pick(target, '1')};"] if total else [self.pick("", f"{target} += x[i + 96];")]
+        lines.append(f"for ({self.pick(*ranges)}; k++) {self.update(total or target, left, right)}")
+        if total or self.rarely(2):
+            lines.append(f"{target} = {total or target} / 2 + {self.pick('1', self.place(other, column, column))};")
+        headers = [f"for ({rows})", *[f"for ({columns})"] * (column == "j")]
+        return [*headers, "{", *lines, "}"]
+
+    def pivot(self):
+        """Every element depends on one row and one column."""
+        name, at = self.pick("A", "f", "r"), self.pick("k", "k", "k + 1", "2")
+        left, right = self.place(self.pick(name, "B"), "i", at), self.place(self.pick(name, name, "B"), at, "j")
+        loops = f"for (k = 0; k < n / 2; k++) for (i = 0; i < n; i++) for (j = {self.pick('0', 'k')}; j < m; j++)"
+        return [loops, f"  {self.update(self.place(name, 'i', 'j'), left, right)}"]
+
+    def streams(self):
+        """Products of one matrix and its transpose with vectors."""
+        name, lines = self.pick("A", "f", "r"), []
+        cell = self.place(name, "i", "j")
+        for _ in range(self.pick(2, 3)):
+            into, source = self._draw(st.permutations(["x", "y", "w", "p"]))[:2]
+            own, other = self.pick("ij", "ji")
+            update = f"{self.place(into, '0', own)} += {cell} * {self.place(source, '0', other)} / 64;"
+            lines.append(f"for (i = 0; i < n; i++) for (j = 0; j < {self.pick('m', 'm', 'i')}; j++)")
+            lines.append(f"  {self.pick(update, update, update, f'{cell} += x[i + 96] * y[j + 96] / 8;')}")
+        return lines
+
+    def sweeps(self):
+        """Recurrences along independent rows or columns, or over a whole table, with clamped subscripts and totals."""
+
+        def cell(name, j="j"):
+            return self.place(name, *((j, "i") if name in turned else ("i", j)))
+
+        names = self._draw(st.permutations(["A", "B", "g", "f"]))[:3]
+        turned, lines = self._draw(st.sets(st.sampled_from(names))), []
+        for _ in range(self.pick(1, 2, 3)):
+            into, source = self._draw(st.permutations(names))[:2]
+            header, before = self.pick(("j = 1; j < m; j++", "j - 1"), ("j = m - 1; j >= 0; j--", "j + 1"))
+            terms = [
+                self.pick(cell(into, before), "u"),
+                cell(source, self.pick("j", "j", "MAX(j - 2, 0)", "MIN(j + 1, m - 1)")),
+            ]
+            terms += [self.place(into, "i - 1", "j")] * self.rarely(5)
+            extra = self.pick(
+                "", f"u = {cell(into)};", f"s = MAX(s, {cell(into)});", f"if (j < m - 1) t += {cell(source)};"
+            )
+            lines += [self.pick("u = 1;", f"{cell(into, '0')} = u = 2;"), f"for ({header}) {{"]
+            lines += [f"  {cell(into)} = ({' + '.join(terms)}) / 3; {extra}", "}"]
+        lines = ["for (i = 0; i < n; i++) {", *lines, "}"]
+        return ["for (k = 0; k < 2; k++)", *lines] if self.rarely(3) else lines
+
     def chain(self):
         """A stencil into a grid that nothing else uses, and a stencil of that; sometimes for several steps."""
         source, target = self.pick(("A", "B"), ("A", "A"), ("f", "C"))
@@ -227,14 +297,16 @@ class _Writer:
 @st.composite
 def cases(draw):
     writer = _Writer(draw)
-    shape = writer.pick(
-        *[writer.statements] * 6, writer.contraction, writer.contraction, writer.scratch_row, writer.chain
-    )
+    shapes = [writer.contraction, writer.triangular] * 2 + [writer.pivot, writer.streams, writer.sweeps, writer.sweeps]
+    shape = writer.pick(*[writer.statements] * 8, *shapes, writer.scratch_row, writer.chain)
     lines = shape()
     return Case(writer.element, "\n".join(lines))
 
 
-configs = st.fixed_dictionaries(
+# The nests are small, so only narrow vectors let them span several register tiles.
+_NARROW = {"simdlen": st.just(2), "register_vectors": st.integers(1, 2), "register_rows": st.integers(1, 3)}
+configs = st.fixed_dictionaries({"tile": st.sampled_from([4, 8]), "tile_inner": st.sampled_from([4, 16]), **_NARROW})
+configs |= st.fixed_dictionaries(
     {"tile": st.sampled_from([4, 1, 2, 3, 8]), "tile_inner": st.sampled_from([4, 1, 3, 8, 16])},
     optional={
         "tile_reduction": st.sampled_from([1, 2, 5]),
