@@ -15,7 +15,8 @@ from polygen.options import Options
 from polygen.schedule.bands import Band
 from polygen.schedule.machine import SW26010, SW26010PRO, VECTOR_BITS, Mesh, this_cpu
 from polygen.schedule.problem import Plan, Problem
-from polygen.schedule.targets import openmp, sunway
+from polygen.schedule.targets import sunway
+from polygen.schedule.targets.cpu import strategy as cpu
 from polygen.scop.c.source import Source, encode
 
 
@@ -51,7 +52,7 @@ class OpenMp:
         preload("openmp")
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
-        return openmp.plan(problem, bands, deepen, self._cpu)
+        return cpu.plan(problem, bands, deepen, self._cpu)
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return openmp_code.generate(problem, plan), ()

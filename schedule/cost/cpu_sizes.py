@@ -16,7 +16,7 @@ LEAST_WORK = 30_000
 # and what repays waking or creating them, which takes about a hundred microseconds.
 LEAST_THREADED_WORK = 600_000
 # The length assumed for a loop that no tile bounds.
-NOMINAL_TRIPS = 256
+_NOMINAL_TRIPS = 256
 # Hardware prefetchers start afresh on each page, so a run of this many bytes streams as well as any longer one.
 _PAGE = 4096
 _LINE = 64
@@ -86,7 +86,7 @@ class CpuSizes:
         row_bytes = rows * max(8, size) * len(found.row_values)
         steps = config.tile_reduction or cpu.l1_bytes * 3 // 8 // row_bytes // 8 * 8 | 8
         fitting = cpu.l2_bytes * 5 // 8 // (steps * size * len(found.lane_values))
-        columns = columns or config.tile_inner or min(self._for_cores(384), max(256, fitting))
+        columns = columns or config.tile_inner or min(self._for_cores(384), max(fitting, min(256, 2 * fitting)))
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
     def row_tile(self, blocking: Blocking) -> int:
@@ -116,6 +116,12 @@ class CpuSizes:
     def _for_cores(self, ample: int, least: int = 64) -> int:
         """Every core should get several tiles."""
         return max(least, min(ample, ample * 2 // math.isqrt(self.cpu.cores)))
+
+
+def least_trips(statements: Sequence[Statement], outer: int, sizes: Sequence[int]) -> int:
+    """How many tiles of these sizes, inside `outer` loops, are worth sharing out."""
+    inside = sum(_NOMINAL_TRIPS ** max(0, statement.depth - outer - len(sizes)) for statement in statements)
+    return max(2, math.ceil(LEAST_WORK / (math.prod(sizes) * inside * weight(statements))))
 
 
 def weight(statements: Sequence[Statement]) -> int:

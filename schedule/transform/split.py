@@ -12,11 +12,9 @@ from polygen.common.context import CONTEXT
 from polygen.common.graphs import ordered_components
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
-from polygen.schedule.contraction import MIN_STEPS
 from polygen.schedule.transform.points import Around
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import forward, inside
-from polygen.scop.analysis.reductions import other_reads
 from polygen.scop.model.expr import affine_parts
 from polygen.scop.model.scop import Statement, domain_of
 
@@ -126,48 +124,16 @@ def _centre(points: isl.Set) -> isl.Set | None:
     return points
 
 
-def steady_steps(statement: Statement, step: int, tile: Sequence[Loop], others: Sequence[Statement]) -> isl.Set:
-    """The instances at steps that every element of a tile takes, from values that the tile does not change.
+def ordered(
+    easy: Sequence[isl.Set], band: Band, dependences: isl.UnionMap, early: Sequence[isl.Set] = ()
+) -> list[Piece] | None:
+    """Some pieces of a band, and the rest before and after them. None if dependences do not let each run alone.
 
-    `tile` has the loops that are fixed within one, and `others` all its statements. Such steps are as
-    regular as those of a matrix product, whatever the shape of the whole domain.
+    The rest of a statement stays in one piece, except for what is `early`.
     """
-    space = sets.set_space(statement.depth)
-    to_tile = tree.placement(tile, statement)
-    to_step = sets.relation(space, [sets.coordinate(space, step)]).set_tuple_name(sets.IN, statement.name)
-    steps = to_tile.flat_range_product(to_step)
-    elements = statement.domain.eliminate(sets.SET, step, 1)
-    unsteady = (
-        tree.placement(tile, replace(statement, domain=elements.subtract(statement.domain)))
-        .flat_range_product(to_step)
-        .range()
-    )
-    for array in statement.reads:
-        reads = other_reads(statement, array)
-        for writer in (other for other in others if array in other.writes and not reads.is_empty()):
-            changed = to_tile.apply_range(tree.placement(tile, writer).reverse()).apply_range(writer.writes[array])
-            for part in sets.maps_in(reads.intersect(changed)):
-                unsteady = unsteady.union(part.domain().apply(steps))
-    return steps.intersect_range(steps.range().subtract(unsteady).coalesce()).domain().coalesce()
-
-
-def long_runs(instances: isl.Set, step: int) -> list[isl.Set]:
-    """The convex parts of a set that can have enough steps to be worth a piece."""
-
-    def is_long(part: isl.Set) -> bool:
-        counters = sets.coordinates(part.get_space())
-        later = [sets.shifted(counter, MIN_STEPS * (level == step)) for level, counter in enumerate(counters)]
-        return not part.preimage_multi_pw_aff(sets.tuple_of(part.get_space(), later, part.get_space())).is_disjoint(
-            part
-        )
-
-    return list(filter(is_long, map(isl.Set.from_basic_set, instances.make_disjoint().get_basic_sets())))
-
-
-def ordered(easy: Sequence[isl.Set], band: Band, dependences: isl.UnionMap) -> list[Piece] | None:
-    """Some pieces of a band, and the rest before and after them. None if dependences do not let each run alone."""
-    taken = sets.union_set(easy)
-    rest = [part for part in sets.sets_in(domain_of(band.statements).subtract(taken).coalesce()) if not part.is_empty()]
+    left, first = domain_of(band.statements).subtract(sets.union_set(easy)), sets.union_set(early)
+    halves = (half.coalesce() for half in (left.intersect(first), left.subtract(first)))
+    rest = [part for half in halves for part in sets.sets_in(half) if not part.is_empty()]
     parts = [isl.UnionSet.from_set(part) for part in (*easy, *rest)]
     leaving = [dependences.intersect_domain(part) for part in parts]
     indices = range(len(parts))

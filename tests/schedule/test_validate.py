@@ -8,6 +8,7 @@ from polygen.common.diagnostics import IllegalTransform
 from polygen.schedule import tree
 from polygen.schedule.marks import Parallel, Simd
 from polygen.schedule.validate import validate
+from polygen.scop.analysis.commuting import with_commuting
 from polygen.scop.analysis.prepare import analyse
 from polygen.scop.c.regions import marked_regions
 from polygen.scop.c.source import Source
@@ -63,3 +64,26 @@ def test_every_dependence_must_be_ordered():
 
     with pytest.raises(IllegalTransform, match="not ordered"):
         validate(schedule(scop, "S0[i, j] -> [(i + j)]"), scop, dependences)
+
+
+@pytest.mark.parametrize("second", ["i >= 6", "i >= 4"], ids=["lost", "repeated"])
+def test_pieces_must_cover_a_statement_once(second):
+    scop, dependences = model("for (int i = 0; i < 9; i++) A[0][i] = 1;")
+    pieces = isl.UnionSetList.alloc(CONTEXT, 0)
+    for condition in ("i < 5", second):
+        pieces = pieces.add(isl.UnionSet(f"{{ S0[i] : {condition} }}", CONTEXT))
+    split = isl.Schedule.from_domain(scop.domain).get_root().child(0).insert_sequence(pieces)
+
+    with pytest.raises(IllegalTransform, match="loses or repeats"):
+        validate(split.get_schedule(), scop, dependences)
+
+
+def test_updates_that_commute_may_be_reversed_but_not_run_at_once():
+    scop, dependences = model("for (int i = 0; i < 9; i++) A[0][0] += A[1][i];")
+    commuting = with_commuting(scop, dependences, scop.arrays[0], "+", fast_math=True)
+
+    validate(schedule(scop, "S0[i] -> [(-i)]"), scop, commuting)
+    with pytest.raises(IllegalTransform, match="reversed"):
+        validate(schedule(scop, "S0[i] -> [(-i)]"), scop, dependences)
+    with pytest.raises(IllegalTransform, match="crosses iterations"):
+        validate(schedule(scop, "S0[i] -> [(-i)]", mark=Parallel(True)), scop, commuting)

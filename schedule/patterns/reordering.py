@@ -6,7 +6,7 @@ from dataclasses import replace
 import islpy as isl
 
 from polygen.schedule.bands import Band
-from polygen.schedule.contraction import find_contraction, level_of, mentions
+from polygen.schedule.contraction import Contraction, find_contraction, level_of, mentions
 from polygen.schedule.marks import Reduction
 from polygen.schedule.problem import Problem
 from polygen.schedule.transform.points import Around
@@ -70,12 +70,14 @@ def is_window(band: Band, position: int) -> bool:
     )
 
 
-def with_long_step(band: Band, parallel: int, around: Around, problem: Problem) -> tuple[Problem, Band] | None:
+def with_long_step(
+    band: Band, parallel: int, around: Around, problem: Problem
+) -> tuple[Problem, Band, Contraction] | None:
     """A contraction over several loops, with one last that is neither a window nor known to be short."""
     flat = band.flattened()
     for position in reversed(range(parallel, len(flat.loops) - 1)):
         moved = flat.with_first([other for other in range(len(flat.loops)) if other != position])
-        if not is_window(flat, position) and (found := find_contraction(moved, parallel, selects=True)):
+        if (found := find_contraction(moved, parallel, selects=True)) and not is_window(flat, position):
             freed = commuted(problem, band.statements, found.target.array)
-            return (freed, moved) if freed and is_permutable(moved, around, freed) else None
+            return (freed, moved, found) if freed and is_permutable(moved, around, freed) else None
     return None

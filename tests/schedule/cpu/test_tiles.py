@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from tests.schedule.cpu.support import INNER, INTEGERS, NARROW, SIZES, I, J, K, T
 from tests.support import SMALL_TILES, program, run
 
-I, J, K = (f"for (int {name} = 0; {name} < {size}; {name}++)" for name, size in zip("ijk", "nmp", strict=True))  # noqa: E741
 CONTRACTIONS = {
     "ijk": f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];",
     "kji": f"{K} {J} {I} C[i][j] = B[k][j] * A[i][k] + C[i][j];",
@@ -66,12 +66,9 @@ def test_the_vector_width_shapes_the_code(translate, bits):
     translated.check()
 
 
-T = "for (int t = 0; t < p; t++)"
-INNER = "for (int i = 1; i < n - 1; i++) for (int j = 1; j < m - 1; j++)"
 WAVEFRONTS = {
     "jacobi-2d": f"{T} {{ {INNER} B[i][j] = 0.2 * (A[i][j] + A[i][j - 1] + A[i][j + 1] + A[i + 1][j] + A[i - 1][j]); {INNER} A[i][j] = 0.2 * (B[i][j] + B[i][j - 1] + B[i][j + 1] + B[i + 1][j] + B[i - 1][j]); }}",
     "jacobi-1d": f"{T} {{ for (int i = 1; i < n; i++) y[i] = (x[i - 1] + x[i + 1]) / 2; for (int i = 1; i < n; i++) x[i] = (y[i - 1] + y[i + 1]) / 2; }}",
-    "lu": f"{I} {{ for (int j = 0; j < i; j++) {{ for (int k = 0; k < j; k++) A[i][j] -= A[i][k] * A[k][j]; A[i][j] /= A[j][j]; }} for (int j = i; j < n; j++) for (int k = 0; k < i; k++) A[i][j] -= A[i][k] * A[k][j]; }}",
 }  # fmt: skip
 
 
@@ -80,7 +77,8 @@ WAVEFRONTS = {
 def test_bands_without_a_parallel_loop_run_as_wavefronts_of_tiles(translate, body, config):
     translated = translate(program(body), config=config)
 
-    assert re.search(r"for \(long wave = .*\n\s*#pragma omp parallel for", translated.code)
+    assert re.search(r"omp single[^#]*for \(long wave = [^#]*#pragma omp task depend", translated.code)
+    assert translated.code.count("#pragma omp parallel") == 1
     assert translated.nest["vectorized"]
     translated.check()
 
@@ -100,11 +98,48 @@ def test_a_producer_and_its_consumer_share_their_tiles(translate, fuse, regions)
     translated.check()
 
 
-def test_small_sizes_run_the_original_loops(translate):
-    text = program(CONTRACTIONS["ijk"])
+def test_waves_keep_their_barriers_where_a_dependence_skips_tiles(translate):
+    loops = "for (int i = 12; i < n; i++) for (int j = i - 3; j <= i; j++)"
+    body = f"{loops} A[i][j] = (A[i - 9][j - 8] + A[i - 1][j] + A[i][j - 1]) / 3;"
+    translated = translate(program(body), config={"tile": 2, "tile_inner": 2})
 
-    assert re.search(r">= \d{4,}", translate(text, always_transform=False).code)
-    assert not re.search(r">= \d{4,}", translate(text).code)
+    assert re.search(r"for \(long wave = [^#]*#pragma omp parallel for", translated.code)
+    translated.check(SIZES)
+
+
+SELECTIONS = {
+    "min-plus": f"{I} {J} {K} C[i][j] = A[i][k] + B[k][j] - 1 < C[i][j] ? A[i][k] + B[k][j] - 1 : C[i][j];",
+    "under an if": f"{I} {K} {J} {{ unsigned d = M[i][k] - M[k][j]; if (d < N[i][j]) N[i][j] = d; }}",
+    "through a function": f"{I} {J} {K} S[i][j] = max(S[i][j] - 1, idx[i] * (k - 9) + idx[j]);",
+    "named difference": f"{I} {J} {K} {{ double d = A[i][k] - B[j][k]; C[i][j] += d * d; }}",
+}
+
+
+@pytest.mark.parametrize("body", SELECTIONS.values(), ids=SELECTIONS)
+def test_choices_and_named_values_get_a_micro_kernel(translate, body):
+    translated = translate(program(body, **INTEGERS), config=NARROW)
+
+    assert translated.nest["register_tiled"]
+    translated.check()
+
+
+def test_a_convolution_steps_along_its_channels(translate):
+    window = "for (int a = 0; a < 2; a++) for (int b = 0; b < 3; b++)"
+    body = f"{I} {J} for (int c = 0; c < 20; c++) {window} N[i][j] += M[i][c] * u[a] * M[c][j + b];"
+    translated = translate(program(body, **INTEGERS), config=NARROW)
+
+    assert translated.nest["register_tiled"]
+    assert "c_tile" in translated.code
+    translated.check()
+
+
+def test_a_scratch_row_that_outlives_the_nest_does_not_stop_a_micro_kernel(translate):
+    body = f"{I} {{ {J} {{ y[j] = 0; {K} y[j] += A[i][k] * B[k][j]; }} {J} A[i][j] = y[j]; }}"
+    translated = translate(program(body), config=NARROW)
+
+    assert translated.nest["register_tiled"]
+    assert translated.code.count("#pragma omp parallel") == 1
+    translated.check()
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

@@ -11,14 +11,16 @@ from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.promotion import footprint, span_of
 from polygen.schedule.tree import Loop, placement
 from polygen.schedule.uses import Use, uses_of
-from polygen.scop.analysis.dependences import carries, left_by
+from polygen.scop.analysis.dependences import among, carries, left_by
 from polygen.scop.model.expr import Array
-from polygen.scop.model.scop import Statement, arrays_of
+from polygen.scop.model.scop import Statement, arrays_of, domain_of
+
+Copies = Sequence[tuple[list[Use], int]]  # uses of one array, and the dimension along which the lanes move
 
 
 class Across(NamedTuple):
     position: int  # among the shared loops
-    copies: list[tuple[list[Use], int]]  # each with the dimension along which the lanes move
+    copies: Copies
 
 
 def across_rows(group: Group, around: Around) -> Across | None:
@@ -54,7 +56,10 @@ def across_rows(group: Group, around: Around) -> Across | None:
     inner = {statement: loops for statement, loops in paths.items() if len(loops) > first}
     if scattered or not inner:
         return None
-    if any(_has_recurrence(statement, loops, first, around) for statement, loops in inner.items()):
+    if any(
+        _has_recurrence([s for s in inner if inner[s][-1] is loops[-1]], loops, first, around)
+        for loops in inner.values()
+    ):
         return Across(position, copies)
     is_reused = all(_stands_still(use, inner[use.statement]) for use in copied if use.statement in inner)
     return Across(position, copies) if is_reused and copies else None
@@ -98,14 +103,13 @@ def _copy(array: Array, uses: Sequence[tuple[Use, list[int | None]]]) -> tuple[l
     return None if is_dense or array.rank > 2 else ([use for use, _ in wanted], dimension)
 
 
-def _has_recurrence(statement: Statement, loops: Sequence[Loop], first: int, around: Around) -> bool:
+def _has_recurrence(statements: Sequence[Statement], loops: Sequence[Loop], first: int, around: Around) -> bool:
     """Whether the innermost loop carries more than a sum into one element, and no other inner loop is free."""
-    own = Band((statement,), ()).among(around.dependences)
+    own = among(around.dependences, domain_of(statements))
     if not all(carries(loops[k], left_by([*loops[:k], *loops[k + 1 :]], own)) for k in range(first, len(loops))):
         return False
-    step = direction(statement, loops[-1], loops[:-1]) or ()
-    stores = [effect.access for effect in statement.effects if effect.is_write]
-    return any(move != 0 for store in stores for move in index_steps(store, step))
+    stores = ((statement, effect.access) for statement in statements for effect in statement.effects if effect.is_write)
+    return any(any(index_steps(store, direction(s, loops[-1], loops[:-1]) or ())) for s, store in stores)
 
 
 def _stands_still(use: Use, loops: Sequence[Loop]) -> bool:

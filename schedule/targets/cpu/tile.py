@@ -8,11 +8,10 @@ import islpy as isl
 
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
-from polygen.schedule.cost.cpu_sizes import CpuSizes
 from polygen.schedule.cost.workload import Operations, sample_sizes
 from polygen.schedule.marks import Reduction, Simd
-from polygen.schedule.problem import Problem
 from polygen.schedule.strides import direction, index_steps, innermost
+from polygen.schedule.targets.cpu.setting import Setting
 from polygen.schedule.transform.jam import in_strips, jam
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
@@ -26,12 +25,9 @@ _MOST_JAMMED_OPERATIONS = 16
 
 
 class TileLoops:
-    def __init__(
-        self, problem: Callable[[], Problem], sizes: CpuSizes, bands: Callable[[Node, Sequence[Band], Around], Node]
-    ) -> None:
+    def __init__(self, setting: Setting, bands: Callable[[Node, Sequence[Band], Around], Node]) -> None:
         """`bands` builds the loops that no tile bounds yet."""
-        self._problem, self._sizes, self._bands = problem, sizes, bands
-        self.has_reordered = False  # whether some innermost loop is no longer the source's
+        self._setting, self._sizes, self._bands = setting, setting.sizes, bands
 
     def build(self, leaf: Node, band: Band, around: Around) -> Node:
         """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
@@ -50,30 +46,36 @@ class TileLoops:
             return self.build(leaf, sunk, around)
         last = fastest(band, around)
         band = band.with_first([position for position in range(len(band.loops)) if position != last])
-        if not band.has_inner_loops and not self.has_reordered:
-            steps = {s: direction(s, band.loops[-1], [*around.loops, *band.loops[:-1]]) for s in band.statements}
-            self.has_reordered = any(step and any(step[:-1]) for step in steps.values())
-        may_split = not self._problem().is_hurried
-        if may_split and not band.has_inner_loops:
-            if pieces := around_pivot(band, len(band.loops) - 1, around):
-                return in_pieces(leaf, band, around, pieces, lambda at, piece, own, _: self.build(at, piece, own))
-            if len(band.loops) == 2 and (jammed := self._jammed(leaf, band, around)):
-                return jammed
         loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
+        if not band.has_inner_loops and (split := self._split(leaf, band, around)):
+            return split
         if rest.loops or band.has_inner_loops:
             return tree.below_band(leaf, [loop], lambda at: self.build(at, rest, around.inside([loop])))
-        plain, loops = self._plain(band, around) if may_split else [], [*tree.loops_above(leaf), loop]
-        if plain and self._can_vectorize(leaf, band, around):
-            middle = reduce(isl.Set.intersect, (tree.placement(loops, statement).range() for statement in plain))
-            if pieces := around_middle(band.statements, loops, middle.coalesce()):
-                return in_pieces(leaf, band, around, pieces, self._last_loop)
-        return self._last_loop(leaf, band, around, True)
+        return self._last_loop(leaf, band, around, in_lanes=True)
+
+    def _split(self, leaf: Node, band: Band, around: Around) -> Node | None:
+        """Cut the innermost loop at a pivot, into strips of rows, or at its borders."""
+        steps = (direction(s, band.loops[-1], [*around.loops, *band.loops[:-1]]) for s in band.statements)
+        self._setting.has_reordered |= any(step and any(step[:-1]) for step in steps)
+        if not self._setting.may_split:
+            return None
+        if pieces := around_pivot(band, len(band.loops) - 1, around):
+            return in_pieces(leaf, band, around, pieces, lambda at, piece, own, _: self.build(at, piece, own))
+        if len(band.loops) > 1:
+            return self._jammed(leaf, band, around) if len(band.loops) == 2 else None
+        above, plain = tree.loops_above(leaf), self._plain(band, around)
+        if not plain or self._reductions(above, band, around) is None:
+            return None
+        loops = [*above, *band.loops]
+        middle = reduce(isl.Set.intersect, (tree.placement(loops, statement).range() for statement in plain))
+        pieces = around_middle(band.statements, loops, middle.coalesce())
+        return in_pieces(leaf, band, around, pieces, self._last_loop) if pieces else None
 
     def _plain(self, band: Band, around: Around) -> list[Statement]:
         """For each statement that has borders along the last loop, all of it but those."""
         found = []
         for piece in band.statements:
-            whole = self._problem().scop.by_name[piece.name]
+            whole = self._setting.problem.scop.by_name[piece.name]
             step = direction(piece, band.loops[-1], [*around.loops, *band.loops[:-1]]) or ()
             if (part := plain_part(whole, step, self._typical)) is not None and not piece.domain.is_subset(part):
                 found.append(replace(whole, domain=part))
@@ -81,67 +83,50 @@ class TileLoops:
 
     @cached_property
     def _typical(self) -> isl.Set:
-        return sample_sizes(self._problem())[-1]
+        return sample_sizes(self._setting.problem)[-1]
 
-    def _sunk(self, band: Band, around: Around) -> Band | None:
+    @staticmethod
+    def _sunk(band: Band, around: Around) -> Band | None:
         """A last parallel loop inside the band that it encloses, if it makes a better innermost loop."""
-        if (
-            len(band.loops) > 1
-            or len(band.inner) > 1
-            or not band.inner[0].loops
-            or carries(band.loops[0], around.dependences)
-        ):
+        (loop, *others), (inner, *siblings) = band.loops, band.inner
+        if others or siblings or not inner.loops or carries(loop, around.dependences):
             return None
-        sunk = replace(band.inner[0], loops=(*band.loops, *band.inner[0].loops))
+        sunk = replace(inner, loops=(loop, *inner.loops))
         return sunk if fastest(sunk.flattened(), around) == 0 else None
 
     def _jammed(self, leaf: Node, band: Band, around: Around) -> Node | None:
-        problem, (row, lane) = self._problem(), band.loops
-        costs = [Operations.of(statement.body) for statement in band.statements]
-        if (
-            around.is_cached
-            or problem.config.register_tiles == 0
-            or sum(cost.arithmetic for cost in costs) > _MOST_JAMMED_OPERATIONS
-        ):
+        """Rows side by side, where they share their accumulators or the innermost loop waits for itself."""
+        (row, lane), above, inside = band.loops, tree.loops_above(leaf), around.inside(band.loops[:1])
+        operations = sum(Operations.of(statement.body).arithmetic for statement in band.statements)
+        if around.is_cached or not self._setting.uses_registers or operations > _MOST_JAMMED_OPERATIONS:
             return None
-        inside = around.inside([row])
-        is_parallel = not carries(lane, inside.dependences)
-        if is_parallel and not any(_accumulates_along(s, row, [*around.loops, lane]) for s in band.statements):
+        if carries(lane, inside.dependences):
+            is_worthwhile = is_recurrence(band, 1, around)
+        else:
+            is_worthwhile = any(_accumulates_along(s, row, [*around.loops, lane]) for s in band.statements)
+        if not is_worthwhile or direction(band.statements[-1], lane, inside.loops) is None:
             return None
-        is_vector = self._reductions([*tree.loops_above(leaf), row], band, inside) is not None
-        if direction(band.statements[-1], lane, [*around.loops, row]) is None:
-            return None
-        if not is_vector and not is_recurrence(band, 1, around):
-            return None
-        lanes = self._sizes.lanes(band.statements) if is_vector else None
+        is_vector = self._reductions([*above, row], band, inside) is not None
         count = self._sizes.jammed_rows(is_vector=is_vector)
-        if not (
-            split := in_strips(
-                band, self._plain(band, around), count, tree.loops_above(leaf), around, is_scalar=not is_vector
-            )
-        ):
+        split = in_strips(band, self._plain(band, around), count, above, around, is_scalar=not is_vector)
+        if split is None:
             return None
         skewed, pieces = split
-        self.has_reordered |= not is_vector
+        self._setting.has_reordered |= not is_vector
 
         def build(at: Node, piece: Band, own: Around, is_easy: bool) -> Node:
             if is_easy:
-                return jam(at, skewed.within(domain_of(piece.statements)), own, problem, lanes)
-            return tree.below_band(
-                at,
-                piece.loops[:1],
-                lambda below: self.build(below, replace(piece, loops=piece.loops[1:]), own.inside([row])),
-            )
+                lanes = self._sizes.lanes(band.statements) if is_vector else None
+                return jam(at, skewed.within(domain_of(piece.statements)), own, self._setting.problem, lanes)
+            one_row = partial(self.build, band=replace(piece, loops=piece.loops[1:]), around=own.inside([row]))
+            return tree.below_band(at, piece.loops[:1], one_row)
 
         return tree.below_band(leaf, [tree.tiles_of(row, count)], lambda at: in_pieces(at, band, around, pieces, build))
 
-    def _can_vectorize(self, leaf: Node, band: Band, around: Around) -> bool:
-        return self._reductions(tree.loops_above(leaf), band, around) is not None
-
     def _reductions(self, above: Sequence[Loop], band: Band, around: Around) -> tuple[Reduction, ...] | None:
         """Those that running a band's last loop in lanes takes. None if it cannot be done."""
-        problem, loop = self._problem(), band.loops[-1]
-        if problem.config.vectorize == 0:
+        problem, loop = self._setting.problem, band.loops[-1]
+        if not self._setting.uses_lanes:
             return None
         if not carries(loop, around.dependences):
             return ()

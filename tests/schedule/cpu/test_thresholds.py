@@ -1,0 +1,104 @@
+"""When the new loops, threads and extra memory are used."""
+
+import re
+
+import pytest
+
+from polygen.schedule.machine import Cpu
+from tests.schedule.cpu.support import INNER, SIZES, I, J, K, T
+from tests.support import program, run
+
+PRODUCT = f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];"
+STENCIL = (
+    f"{T} {{ {INNER} B[i][j] = (A[i - 1][j] + A[i][j + 1]) / 2; {INNER} A[i][j] = (B[i + 1][j] + B[i][j - 1]) / 2; }}"
+)
+# Stands in front of the C library, to count threads and to refuse memory.
+SPIES = r"""
+#include <stdio.h>
+#include <stdlib.h>
+void *__real_calloc(size_t, size_t);
+void *__wrap_calloc(size_t count, size_t size) {
+  fprintf(stderr, "bytes %zu\n", count * size);
+  return getenv("NO_MEMORY") ? NULL : __real_calloc(count, size);
+}
+void __real_GOMP_parallel(void *, void *, unsigned, unsigned);
+void __wrap_GOMP_parallel(void *body, void *data, unsigned threads, unsigned flags) {
+  fprintf(stderr, threads == 1 ? "alone\n" : "team\n");
+  __real_GOMP_parallel(body, data, threads, flags);
+}
+"""
+
+
+def observed(translated, size, **environment):
+    """What the spies saw in a run that gives the original's results."""
+    folder = translated.path.parent
+    if not (spied := folder / "spied").exists():
+        (folder / "spies.c").write_text(SPIES)
+        wraps = "-Wl,--wrap=calloc,--wrap=GOMP_parallel"
+        run(["gcc", "-O1", "-fopenmp", "-w", translated.output, folder / "spies.c", wraps, "-o", spied])
+        translated.reference()
+    log = folder / "log"
+    assert run(["sh", "-c", '"$@" 2>"$0"', log, spied, *size], **environment) == run([folder / "original", *size])
+    return log.read_text().split()
+
+
+def test_small_sizes_run_the_original_loops_and_only_large_ones_get_threads(translate):
+    translated = translate(program(STENCIL, size=200), always_transform=False)
+
+    assert observed(translated, (30, 30, 20)) == []
+    assert observed(translated, (200, 200, 40)) == ["team"]
+
+
+def test_a_nest_that_gains_on_one_thread_starts_no_others_while_it_is_small(translate):
+    translated = translate(program(f"{J} {I} A[i][j] += B[i][j];", size=900), always_transform=False)
+
+    assert observed(translated, (300, 300, 0)) == ["alone"]
+    assert observed(translated, (900, 900, 0)) == ["team"]
+
+
+def test_a_failed_allocation_runs_the_original_loops(translate):
+    translated = translate(program(PRODUCT))
+
+    assert "team" in observed(translated, (40, 23, 37))
+    assert "team" not in observed(translated, (40, 23, 37), NO_MEMORY="1")
+
+
+def test_temporaries_that_would_outgrow_the_arrays_are_not_allocated(translate):
+    pairs = "for (int i = 0; i < n; i++) { double least = 9; for (int j = 0; j < n; j++) {"
+    body = f"{pairs} double s = 0; {K} s += P[i][k] * P[j][k]; if (s < least) {{ least = s; Q[i] = j; }} }} }}"
+    arrays = {
+        "declarations": "static double P[2500][8]; static int Q[2500];",
+        "before": "FILL(P, double);",
+        "after": "DUMP(Q);",
+    }
+    translated = translate(program(body, **arrays), always_transform=False, config={"tile": 512})
+
+    assert "bytes" in observed(translated, (400, 0, 8))
+    assert "bytes" not in observed(translated, (2500, 0, 8))
+
+
+def test_a_pure_recurrence_stays_as_written(translate):
+    text = program("for (int i = 1; i < n; i++) x[i] = x[i - 1] / 2 + y[i];")
+    translated = translate(text, always_transform=False)
+
+    assert translated.code == text
+    assert "no other order would be faster" in translated.nest["remarks"][-1]
+
+
+MACHINES = {
+    "small": Cpu(vector_bits=128, vector_registers=16, cores=1, l1_bytes=16 << 10, l2_bytes=128 << 10),
+    "wide": Cpu(vector_bits=512, vector_registers=32, cores=64, l1_bytes=48 << 10, l2_bytes=2 << 20),
+    "many": Cpu(vector_bits=256, vector_registers=16, cores=192, l1_bytes=32 << 10, l2_bytes=512 << 10),
+}
+
+
+@pytest.mark.parametrize("cpu", MACHINES.values(), ids=MACHINES)
+def test_tiles_follow_the_machine(translate, monkeypatch, cpu):
+    monkeypatch.setattr("polygen.targets.this_cpu", lambda bits: cpu)
+    translated = translate(program(f"{PRODUCT} {STENCIL}"))
+    panels = int(re.search(r"thread_bytes = (\d+)", translated.code)[1])
+    rows, columns = (int(re.search(rf"{loop}_tile <= \(\w+ - 1\) / (\d+)", translated.code)[1]) for loop in "ij")
+
+    assert panels <= 1.25 * cpu.l2_bytes
+    assert (2000 // rows) * (2000 // columns) >= 2 * cpu.cores
+    translated.check(SIZES)

@@ -1,0 +1,60 @@
+"""The loops that polygen marks really are vectorized, by the compilers' own reports."""
+
+import platform
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.schedule.cpu.support import INNER, I, J, K, T
+
+KERNELS = {
+    "stencil": f"{T} {{ {INNER} B[i][j] = A[i - 1][j] + A[i][j + 1]; {INNER} A[i][j] = B[i + 1][j] + B[i][j - 1]; }}",
+    "products with vectors": f"{I} {J} {{ y[j] += B[0][i] * A[i][j]; x[i] += A[i][j] * B[1][j]; }}",
+    "packing": f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];",
+    "condition on data": f"{I} {J} if (A[i][j] > 0) B[i][j] = A[i][j] * x[j];",
+    "recurrences": f"{I} for (int j = 1; j < m; j++) B[i][j] = A[i][j] / (2 + B[i][j - 1]);",
+    "math calls": f"{T} {I} x[i] += exp(-x[i]) * sqrt(y[i]);",
+    "clamped": f"{I} {J} B[i][j] = A[i][j > 0 ? j - 1 : 0];",
+    "least": f"{I} {{ double s = 9; {J} s = A[i][j] < s ? A[i][j] : s; x[i] = s / 2; }}",
+}
+# Instructions that no test runs, so any x86 machine will do.
+WIDE = ["-march=haswell"] if platform.machine() == "x86_64" else []
+REPORTS = {
+    "gcc": (["-fopt-info-vec-optimized"], "loop vectorized"),
+    "clang": (["-Rpass=loop-vectorize", "-fveclib=libmvec", "-gline-tables-only"], "vectorized loop"),
+}
+
+
+@pytest.mark.parametrize("compiler", REPORTS)
+@pytest.mark.parametrize("body", KERNELS.values(), ids=KERNELS)
+def test_marked_loops_are_vectorized(translate, body, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    head = "void f(int n, int m, int p, int s0, double A[][s0], double B[][s0], double C[][s0], double *x, double *y)"
+    text = f"#include <math.h>\n{head} {{\n#pragma scop\n{body}\n#pragma endscop\n}}\n"
+    translated = translate(text, fast_math=True, vector_bits=256)
+    flags, success = REPORTS[compiler]
+    command = [compiler, "-O3", "-ffast-math", "-fopenmp", *WIDE, *flags, "-c", translated.output, "-o", "/dev/null"]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    reported = {int(line) for line in re.findall(rf"out\.c:(\d+):\d+: .*{success}", report)}
+    loops = list(marked_loops(translated.code))
+
+    assert loops
+    # A compiler may unroll a loop of a few vectors first, and then reports no loop.
+    assert [code for lines, code in loops if not reported & set(lines) and not is_short(code)] == []
+
+
+def marked_loops(code):
+    """The numbers of each one's lines, and its text."""
+    lines = code.split("\n")
+    for start, line in enumerate(lines):
+        if line.lstrip().startswith("#pragma omp simd"):
+            margin = line[: line.index("#")] + " "
+            end = next(at for at in range(start + 2, len(lines)) if not lines[at].startswith(margin))
+            yield range(start + 1, end + 2), "\n".join(lines[start:end])
+
+
+def is_short(loop):
+    return re.search(r"= (\d+ \* \w+); \w+ <= \1 \+ \d\d?;", loop) is not None
