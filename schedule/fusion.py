@@ -57,6 +57,27 @@ def group_bands(
     return groups
 
 
+def sharing_one_more(group: Group, dependences: isl.UnionMap) -> list[Group]:
+    """The parts in runs. Those of one run pass each other a temporary, and can share the tiles of their next loop too.
+
+    That loop may carry dependences within a part, so its tiles run in order.
+    """
+    runs: list[Group] = []
+    for part in group.parts:
+        last = runs[-1] if runs else None
+        if last and min(len(last.parts[0].loops), len(part.loops)) > group.shared and _pass_a_temporary(last, part):
+            joined = Group((*last.parts, part), group.shared + 1)
+            if not carries(joined.loops[-1], between(dependences, last.statements, part.statements)):
+                runs[-1] = joined
+                continue
+        runs.append(Group((part,), group.shared))
+    return runs
+
+
+def _pass_a_temporary(first: Group, second: Group | Band) -> bool:
+    return any(array.is_temporary for array in {*arrays_of(first.statements)} & {*arrays_of(second.statements)})
+
+
 def between(dependences: isl.UnionMap, sources: Sequence[Statement], sinks: Sequence[Statement]) -> isl.UnionMap:
     return dependences.intersect_domain(domain_of(sources).universe()).intersect_range(domain_of(sinks).universe())
 
@@ -73,9 +94,7 @@ def _fuse(first: Group, second: Group, dependences: isl.UnionMap, by_rows: bool)
             if ours not in matches and theirs not in matches.values() and not carries(loop.union_add(other), crossing):
                 matches[ours] = theirs
     required = max(first.required, second.required)
-    if by_rows and any(
-        array.is_temporary for array in {*arrays_of(first.statements)} & {*arrays_of(second.statements)}
-    ):
+    if by_rows and _pass_a_temporary(first, second):
         required = min(required, max(1, len(matches)))
     keeps_outermost = 0 in matches and 0 in matches.values()
     if len(matches) < required or not (keeps_outermost or len(matches) == first.shared == second.shared):

@@ -19,6 +19,7 @@ import islpy as isl
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.bands import Band, is_skewed
+from polygen.schedule.contraction import mentions
 from polygen.schedule.cost.cpu_sizes import (
     LEAST_THREADED_WORK,
     LEAST_WORK,
@@ -26,7 +27,7 @@ from polygen.schedule.cost.cpu_sizes import (
     least_trips,
     weight,
 )
-from polygen.schedule.fusion import Group, group_bands
+from polygen.schedule.fusion import Group, group_bands, sharing_one_more
 from polygen.schedule.machine import Cpu
 from polygen.schedule.marks import Parallel, Reduction, Simd, Team, Tile
 from polygen.schedule.patterns.across import Copies, across_rows, narrow_columns
@@ -44,6 +45,7 @@ from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.schedule.transform.transpose import transposed
 from polygen.schedule.transform.wavefront import wavefront
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.reductions import other_reads
 from polygen.scop.model.scop import Statement
 
 _Build = Callable[[Node, Around], Node]
@@ -52,7 +54,8 @@ _Build = Callable[[Node, Around], Node]
 def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cpu: Cpu) -> Plan:
     setting = Setting(problem, CpuSizes(cpu, problem.config))
     leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
-    schedule = _Strategy(setting).bands(leaf, list(map(deepen, bands)), Around(problem.dependences.all)).get_schedule()
+    bands = [band if _only_sums_inside(band) else deepen(band) for band in bands]
+    schedule = _Strategy(setting).bands(leaf, bands, Around(problem.dependences.all)).get_schedule()
     remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
     if not problem.always_transform and not _gains(schedule):
         return Plan(None, 0, [*remarks, "no other order would be faster, so the loops stay as they are"])
@@ -61,6 +64,14 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     entry, each = LEAST_WORK if setting.has_reordered else LEAST_THREADED_WORK, weight(problem.scop.statements)
     least, threaded = (0 if problem.always_transform else work // each for work in (entry, LEAST_THREADED_WORK))
     return Plan(schedule, least, remarks, least_threaded_work=threaded, dependences=setting.problem.dependences)
+
+
+def _only_sums_inside(band: Band) -> bool:
+    """Whether the inner loops just accumulate into one element. Skewing those would gain nothing."""
+    statement, *others = band.statements
+    stores = [effect.access for effect in statement.effects if effect.is_write]
+    is_pure = not others and all(other_reads(statement, store.array).is_empty() for store in stores)
+    return is_pure and not any(mentions(store, k) for store in stores for k in range(len(band.loops), statement.depth))
 
 
 def _gains(schedule: isl.Schedule) -> bool:
@@ -189,9 +200,15 @@ class _Strategy:
                 at, _tiles(part.flattened().loops, finer), partial(self._kernels.build, around=own, kernel=kernel)
             )
 
+        def one_run(at: Node, run: Group) -> Node:
+            if run.shared > group.shared and any(part in wanted for part in run.parts):
+                return self._shared_tiles(at, run, own)
+            return tree.in_sequence(at, run.parts, lambda part: part.statements, one_part)
+
         def parts(at: Node) -> Node:
+            runs = sharing_one_more(group, around.dependences) if wanted else [group]
             node = self._with_copies(at, group.statements, across.copies if across else [])
-            return tree.up_to(tree.in_sequence(node, group.parts, lambda part: part.statements, one_part), at)
+            return tree.up_to(tree.in_sequence(node, runs, lambda run: run.statements, one_run), at)
 
         if around.is_threaded:
             return tree.below_band(leaf, _tiles(group.loops, sizes), parts)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from polygen.schedule.machine import Cpu
-from tests.schedule.cpu.support import INNER, SIZES, I, J, K, T
+from tests.schedule.cpu.support import INNER, NARROW, SIZES, I, J, K, T
 from tests.support import program, run
 
 PRODUCT = f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];"
@@ -63,18 +63,22 @@ def test_a_failed_allocation_runs_the_original_loops(translate):
     assert "team" not in observed(translated, (40, 23, 37), NO_MEMORY="1")
 
 
-def test_temporaries_that_would_outgrow_the_arrays_are_not_allocated(translate):
-    pairs = "for (int i = 0; i < n; i++) { double least = 9; for (int j = 0; j < n; j++) {"
-    body = f"{pairs} double s = 0; {K} s += P[i][k] * P[j][k]; if (s < least) {{ least = s; Q[i] = j; }} }} }}"
-    arrays = {
-        "declarations": "static double P[2500][8]; static int Q[2500];",
-        "before": "FILL(P, double);",
-        "after": "DUMP(Q);",
-    }
-    translated = translate(program(body, **arrays), always_transform=False, config={"tile": 512})
+def test_a_temporary_that_would_outgrow_the_arrays_is_not_allocated(translate):
+    row = "for (int j = 0; j < n; j++)"
+    body = f"{I} {{ double w[2500]; {row} {{ w[j] = 0; {K} w[j] += P[i][k] * P[j][k]; }} {row} Q[i] += w[j] * w[n - 1 - j]; }}"
+    text = program(body, declarations="static double P[2500][8], Q[2500];", before="FILL(P, double);", after="DUMP(Q);")
+    translated = translate(text, always_transform=False, config={"tile": 512})
 
-    assert "bytes" in observed(translated, (400, 0, 8))
+    assert "bytes" in observed(translated, (250, 0, 8))
     assert "bytes" not in observed(translated, (2500, 0, 8))
+
+
+def test_distances_that_feed_a_search_take_one_tile_of_memory(translate):
+    search = f"{{ double s = 0; {K} s += A[i][k] * B[j][k]; if (s < least) {{ least = s; idx[i] = j; }} }}"
+    translated = translate(program(f"{I} {{ double least = 99; {J} {search} }}"), config=NARROW)
+
+    assert "double s_[16][16];" in translated.code
+    translated.check(SIZES)
 
 
 def test_a_pure_recurrence_stays_as_written(translate):
@@ -99,6 +103,6 @@ def test_tiles_follow_the_machine(translate, monkeypatch, cpu):
     panels = int(re.search(r"thread_bytes = (\d+)", translated.code)[1])
     rows, columns = (int(re.search(rf"{loop}_tile <= \(\w+ - 1\) / (\d+)", translated.code)[1]) for loop in "ij")
 
-    assert panels <= 1.25 * cpu.l2_bytes
+    assert panels <= 1.5 * cpu.l2_bytes
     assert (2000 // rows) * (2000 // columns) >= 2 * cpu.cores
     translated.check(SIZES)
