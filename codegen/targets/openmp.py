@@ -52,6 +52,7 @@ class _OpenMpPrinter(Printer):
         self.heap, self._is_large = heap, is_large
         self.needs_thread_number = False
         self._in_threads = False
+        self._is_alone = False  # in the copy of a parallel loop that has no region, and so no thread number of its own
         self._awaits_work = False  # in a team, outside its loops
         self._tasks: tuple[str, str] | None = None  # the loops over waves and over their tiles, if those are tasks
 
@@ -60,7 +61,8 @@ class _OpenMpPrinter(Printer):
             self.scope.spread[buffer.array] = names = _variables_of(buffer, self.scope)
             return [f"{buffer.array.element.name} {', '.join(f'{name} = 0' for name in names.values())};"]
         thread = Text(f"{self.scope.names.fixed('polygen_thread')}()") if self._in_threads else None
-        lines = self.heap.declare(buffer, thread, [own for storage in self.storages for own in storage.buffers])
+        around = [own for storage in self.storages for own in storage.buffers]
+        lines = self.heap.declare(buffer, syntax.FALSE if self._is_alone else thread, around)
         self.needs_thread_number |= thread is not None and any(thread.code in line for line in lines)
         return lines
 
@@ -69,7 +71,7 @@ class _OpenMpPrinter(Printer):
 
     def mark(self, mark: object, child: isl.AstNode) -> list[str]:
         if isinstance(mark, Exclusive):
-            return ["#pragma omp critical", *braced("", self.node(child))]
+            return ["#pragma omp critical(polygen_sum)", *braced("", self.node(child))]
         if isinstance(mark, Parallel) and self._awaits_work:
             return self._shared_out(mark, child)
         if isinstance(mark, Pipelined) and (waves := _sole_loop(child)) and (tiles := _sole_loop(waves.for_get_body())):
@@ -123,9 +125,9 @@ class _OpenMpPrinter(Printer):
         if not self.scope.loops or how.least_trips <= 2 or len(lines) > _SHORT_LOOP:
             return [f"#pragma omp parallel for{clauses}{_only_if(worth)}", *lines]
         # A region of one thread still costs as much as a short loop does.
-        self._in_threads = True
+        self._in_threads = self._is_alone = True
         alone = self.plain_loop(node)
-        self._in_threads = False
+        self._in_threads = self._is_alone = False
         return if_statement(worth, [f"#pragma omp parallel for{clauses}", *lines], alone)
 
     def _trips(self, loop: isl.AstNode) -> Text:
@@ -145,7 +147,10 @@ class _OpenMpPrinter(Printer):
 
 def _variables_of(buffer: Buffer, scope: Scope) -> dict[tuple[str, ...], str]:
     places = product(*(map(str, range(size)) for size in buffer.sizes if isinstance(size, int)))
-    return {place: scope.names.fixed(f"{buffer.array.label}_{number}") for number, place in enumerate(places)}
+    return {
+        place: scope.names.of((buffer.array, number), f"{buffer.array.label}_{number}")
+        for number, place in enumerate(places)
+    }
 
 
 def _only_if(test: Text) -> str:

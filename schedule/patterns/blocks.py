@@ -84,6 +84,15 @@ def _core(statement: Statement, band: Band, around: Around) -> tuple[Core, list[
     levels = [level for level in own if level not in steps]
     if len(steps) != 1 or not levels or not all(level in positions for level in levels):
         return None
+    fixed = [
+        counter for level, counter in enumerate(sets.coordinates(statement.domain.get_space())) if level not in levels
+    ]
+    if (
+        not statement.writes[stores[0].array]
+        .flat_range_product(sets.relation(statement.domain.get_space(), fixed))
+        .is_injective()
+    ):
+        return None  # two places of a register tile would be one element
     if found := next(contractions_in(statement, [*levels, *steps], len(levels), selects=True), None):
         return Core(statement, steps[0], found), [positions[level] for level in found.levels[:2]]
     return (Core(statement, steps[0], None), [positions[levels[0]]]) if len(levels) == 1 else None

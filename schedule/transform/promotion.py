@@ -16,8 +16,8 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Storage, access_name
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.analysis.reductions import other_reads
-from polygen.scop.model.expr import Access, Array, assign, element
+from polygen.scop.analysis.reductions import other_reads, stored_in
+from polygen.scop.model.expr import Access, Array, assign, element, key
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import Scalar
 
@@ -99,11 +99,16 @@ def is_accumulator(
 ) -> bool:
     """Whether a subtree writes one element of an array for each value of `rows`, and reaches it in no other way."""
     users = [statement for statement in statements if array in statement.arrays]
-    if (
-        not any(array in user.writes for user in users)
-        or not stores_of([*above, *rows], users, array).is_single_valued()
-    ):
+    if not any(array in user.writes for user in users):
         return False
+    own = stores_of([*above, *rows], users, array)
+    if own.is_empty() or not own.is_single_valued():
+        return False
+    for user in users:  # a store may be guarded where a read of the same element is not
+        targets = stored_in(user, array)
+        reads = (e.relation(user.name) for e in user.effects if not e.is_write and key(e.access) in targets)
+        if not all(read.apply_domain(tree.placement([*above, *rows], user)).is_subset(own) for read in reads):
+            return False
     stores = isl.UnionMap.from_map(stores_of(above, users, array))
     for user in users:
         reads = other_reads(user, array)

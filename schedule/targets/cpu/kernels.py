@@ -40,7 +40,8 @@ class Kernels:
         if band.inner and (moved := with_long_step(band, parallel, around, self._setting.problem)):
             self._setting.problem, band, found = moved
             return band, found
-        return band, find_blocks(band, around) if self._setting.may_split else None
+        is_whole = all(statement in self._setting.problem.scop.statements for statement in band.statements)
+        return band, find_blocks(band, around) if is_whole and self._setting.may_split else None
 
     def tile_sizes(self, band: Band, kernel: Kernel) -> list[int]:
         """For the first loops of a band, the size of the tile that a kernel works on; 0 where it takes all."""

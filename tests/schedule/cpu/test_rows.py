@@ -119,3 +119,28 @@ def test_borders_are_peeled_off_a_vector_loop(translate, body):
     assert loops
     assert not [loop for loop in loops if re.search(r"if \(|\?|polygen_m", loop)]
     translated.check(SIZES)
+
+
+def test_an_element_that_is_stored_only_sometimes_is_no_accumulator(translate):
+    body = f"{I} {FORWARD} {{ double t = B[i][j - 1] / 2 + y[j]; B[i][j] = t; if (j == i) y[j] = t; }}"
+
+    translate(program(body)).check(SIZES)
+
+
+def test_accumulators_with_one_name_stay_apart(translate):
+    body = f"{I} {J} {{ double t = A[i][j]; P.v[i] += t; Q.v[i] += t * t; y[j] += t; }}"
+    translated = translate(
+        program(body, declarations="static struct { double v[48]; } P, Q;", after="DUMP(P); DUMP(Q);")
+    )
+
+    assert "v_partial_3" in translated.code
+    translated.check(SIZES)
+
+
+def test_a_shared_sum_can_run_inside_the_callers_critical_section(translate):
+    text = program(STREAMS["one after the other"], **INTEGERS)
+    text = text.replace("#pragma scop", "#pragma omp critical\n{\n#pragma scop").replace("endscop", "endscop\n}")
+    translated = translate(text)
+
+    assert "#pragma omp for" in translated.code
+    translated.check()

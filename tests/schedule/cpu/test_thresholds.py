@@ -106,3 +106,14 @@ def test_tiles_follow_the_machine(translate, monkeypatch, cpu):
     assert panels <= 1.5 * cpu.l2_bytes
     assert (2000 // rows) * (2000 // columns) >= 2 * cpu.cores
     translated.check(SIZES)
+
+
+def test_a_loop_too_short_for_threads_uses_its_own_buffer_inside_the_callers_team(translate):
+    rows = f"{I} {{ double w[1000]; {J} w[j] = A[i][j] + x[t]; {J} A[i][j] = w[m - 1 - j] / 2; }}"
+    text = program(f"{T} {{ {rows} x[t + 1] = A[0][0] + A[n - 1][0]; }}", size=700)
+    team = "#pragma omp parallel for num_threads(8)\nfor (int turn = 0; turn < 8; turn++) if (turn == 7) {\n"
+    text = text.replace("#pragma scop", f"{team}#pragma scop").replace("endscop", "endscop\n}")
+    translated = translate(text, always_transform=False, config={"tile": 8})
+
+    assert "w_offset" in translated.code
+    translated.check([(4, 700, 600)])

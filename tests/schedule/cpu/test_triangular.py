@@ -65,9 +65,10 @@ def test_floating_point_updates_commute_only_with_fast_math(translate, fast_math
         translated.check(SIZES)
 
 
-def test_a_solve_with_one_right_side_shares_out_its_rows(translate):
+@pytest.mark.parametrize("tile", [1, 16])
+def test_a_solve_with_one_right_side_shares_out_its_rows(translate, tile):
     body = f"{I} {{ unsigned s = v[i]; {BELOW} s -= M[i][j] * u[j]; u[i] = s / 3; }}"
-    translated = translate(program(body, **INTEGERS), config={"tile": 16})
+    translated = translate(program(body, **INTEGERS), config={"tile": tile})
 
     assert translated.nest["parallel"]
     assert translated.nest["reductions"] == ["u"]
@@ -112,4 +113,13 @@ def test_splitting_at_a_pivot_frees_the_rest(translate, body):
     assert translated.nest["parallel"]
     assert translated.nest["vectorized"]
     assert "wave" not in translated.code
+    translated.check(SIZES)
+
+
+def test_rows_and_lanes_that_meet_in_one_element_get_no_micro_kernel(translate):
+    body = f"{I} {J} for (int k = 0; k < i; k++) z[i - j + 48] += M[i][k] * N[k][j];"
+    arrays = {"declarations": f"{INTEGERS['declarations']} static unsigned z[99];", "after": "DUMP(z);"}
+    translated = translate(program(body, **INTEGERS | arrays), config=NARROW)
+
+    assert not translated.nest["register_tiled"]
     translated.check(SIZES)
