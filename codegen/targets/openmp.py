@@ -78,15 +78,8 @@ class _OpenMpPrinter(Printer):
             self._tasks, self._in_threads = (iterator_of(waves), iterator_of(tiles)), True
             lines = self.node(child)
             self._tasks, self._in_threads = None, False
-            return braced(
-                "",
-                [
-                    *call_macro(
-                        "openmp/tasks", "team", turns=self.scope.names.fixed("turns"), clause=_only_if(self._is_large)
-                    ),
-                    *braced("", lines),
-                ],
-            )
+            turns, clause = self.scope.names.fixed("turns"), _only_if(self._is_large)
+            return braced("", [*call_macro("openmp/tasks", "team", turns=turns, clause=clause), *braced("", lines)])
         if not isinstance(mark, Team):
             return self.node(child)
         self._in_threads = self._awaits_work = True
@@ -121,7 +114,8 @@ class _OpenMpPrinter(Printer):
         lines = self.plain_loop(node)
         self._in_threads = False
         has_enough = syntax.binary(">=", syntax.product(map(self._trips, nest)), syntax.integer(how.least_trips))
-        worth = syntax.all_of([self._is_large, has_enough if how.least_trips else syntax.TRUE])
+        is_counted = how.least_trips > (0 if self.scope.loops else 2)  # one idle region at the top does no harm
+        worth = syntax.all_of([self._is_large, has_enough if is_counted else syntax.TRUE])
         if not self.scope.loops or how.least_trips <= 2 or len(lines) > _SHORT_LOOP:
             return [f"#pragma omp parallel for{clauses}{_only_if(worth)}", *lines]
         # A region of one thread still costs as much as a short loop does.

@@ -44,13 +44,9 @@ class Blocks:
         axes = (tiles_of(loop, side) for loop in self.band.loops[self.free :][: self.axes])
         tile = [*around.loops, *self.band.loops[: self.free], *axes]
         steady = _steady_steps(core.statement, core.step, tile, self.band.statements).intersect(instances).coalesce()
-        parts = (
-            replace(core.statement, domain=isl.Set.from_basic_set(own))
-            for own in steady.make_disjoint().get_basic_sets()
-        )
-        return [
-            part.domain for part in parts if _is_long(part.domain, core.step) and _is_product(part, core.step, tile)
-        ]
+        parts = map(isl.Set.from_basic_set, steady.make_disjoint().get_basic_sets())
+        long = (replace(core.statement, domain=part) for part in parts if _is_long(part, core.step))
+        return [part.domain for part in long if _is_product(part, core.step, tile)]
 
 
 def find_blocks(band: Band, around: Around) -> Blocks | None:
@@ -84,14 +80,9 @@ def _core(statement: Statement, band: Band, around: Around) -> tuple[Core, list[
     levels = [level for level in own if level not in steps]
     if len(steps) != 1 or not levels or not all(level in positions for level in levels):
         return None
-    fixed = [
-        counter for level, counter in enumerate(sets.coordinates(statement.domain.get_space())) if level not in levels
-    ]
-    if (
-        not statement.writes[stores[0].array]
-        .flat_range_product(sets.relation(statement.domain.get_space(), fixed))
-        .is_injective()
-    ):
+    space = statement.domain.get_space()
+    fixed = sets.relation(space, [counter for k, counter in enumerate(sets.coordinates(space)) if k not in levels])
+    if not statement.writes[stores[0].array].flat_range_product(fixed).is_injective():
         return None  # two places of a register tile would be one element
     if found := next(contractions_in(statement, [*levels, *steps], len(levels), selects=True), None):
         return Core(statement, steps[0], found), [positions[level] for level in found.levels[:2]]
@@ -104,12 +95,8 @@ def _steady_steps(statement: Statement, step: int, tile: Sequence[Loop], others:
     to_tile = placement(tile, statement)
     to_step = sets.relation(space, [sets.coordinate(space, step)]).set_tuple_name(sets.IN, statement.name)
     steps = to_tile.flat_range_product(to_step)
-    elements = statement.domain.eliminate(sets.SET, step, 1)
-    unsteady = (
-        placement(tile, replace(statement, domain=elements.subtract(statement.domain)))
-        .flat_range_product(to_step)
-        .range()
-    )
+    skipped = replace(statement, domain=statement.domain.eliminate(sets.SET, step, 1).subtract(statement.domain))
+    unsteady = placement(tile, skipped).flat_range_product(to_step).range()
     for array in statement.reads:
         reads = other_reads(statement, array)
         for writer in (other for other in others if array in other.writes and not reads.is_empty()):

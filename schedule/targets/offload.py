@@ -85,7 +85,8 @@ def offload(leaf: Node, job: Job, loads: Sequence[Workload], sizes: Sizes, mesh:
     blocks = [(large, largest)] * (largest.across is not None and math.prod(largest.tile) > math.prod(sizes.tile))
     versions, left = [], job.problem.scop.context.params()
     for own, best in (*blocks, (chooser, sizes), (narrow, narrow.best(may_share=False))):
-        wide = _fills_the_mesh(job, best, mesh) or sets.ALWAYS
+        wide = _fills_the_mesh(job, best, mesh)
+        wide = sets.ALWAYS if wide is None else wide  # an empty set is false too
         if not (when := left.intersect(wide)).is_empty():
             versions.append((when.gist(job.problem.scop.context).coalesce(), own, best))
         left = left.subtract(wide)

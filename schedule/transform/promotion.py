@@ -106,8 +106,8 @@ def is_accumulator(
         return False
     for user in users:  # a store may be guarded where a read of the same element is not
         targets = stored_in(user, array)
-        reads = (e.relation(user.name) for e in user.effects if not e.is_write and key(e.access) in targets)
-        if not all(read.apply_domain(tree.placement([*above, *rows], user)).is_subset(own) for read in reads):
+        loads = (e.relation(user.name) for e in user.effects if not e.is_write and key(e.access) in targets)
+        if not all(read.apply_domain(tree.placement([*above, *rows], user)).is_subset(own) for read in loads):
             return False
     stores = isl.UnionMap.from_map(stores_of(above, users, array))
     for user in users:

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from polygen.codegen.rendering import render
+from polygen.codegen.rendering import call_macro, render
 from polygen.scop.c.preprocess import c_compiler
 from polygen.scop.model.checks import Checks
 from polygen.scop.model.expr import Call, walk
@@ -223,9 +223,23 @@ def guarded(text, function):
     once = pickle.dumps(checks)
     checks.require(function)
     assert pickle.dumps(checks) == once
-    entry = render("shared/assertions", assertions=checks.assertions)
+    entry = call_macro(
+        "shared/assertions",
+        "require",
+        conditions=checks.assertions or [1],
+        complaint="a type is not what polygen saw",
+        is_c99=False,
+    )
     lines = render(
-        "shared/nest", helpers={"quote": "quote"}, same="same", checks=checks, entry=entry, test=None, body=[]
+        "shared/nest",
+        is_c99=False,
+        same_text=[f"same(({use}), ({meaning}))" for use, meaning in checks.same_text],
+        helpers={"quote": "quote"},
+        same="same",
+        checks=checks,
+        entry=entry,
+        test=None,
+        body=[],
     )
     return text.replace(LOOP, "\n".join(lines))
 
