@@ -12,7 +12,8 @@ from polygen.toolchain import build
 
 ROOT = Path(__file__).parent.parent
 EXACT = ["-w", "-ffp-contract=off"]
-SANITIZED = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Unoptimized, which compiles several times faster. The fuzzer and tests/bench build with optimization.
+SANITIZED = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive", "ASAN_OPTIONS": "detect_leaks=0"}
 
 # Irregular data, and a dump of every bit. Declared without headers, which keeps each build short.
