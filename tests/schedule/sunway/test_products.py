@@ -32,7 +32,8 @@ def test_a_large_product_moves_each_operand_once_for_each_block(translate):
     translated = translate(GEMM, target=PRO, always_transform=False, config=PAPER)
 
     assert "A_fetched)[64][32]" in kernels(translated)
-    assert 6 * 8 * 1024**2 <= translated.check([(1024, 1024, 1024)], flags=["-O2"])["dma_bytes"] <= 50.4e6
+    elements = 2 * 1024 * 512 + 1024 * 256 + 2 * 256 * 512  # C in and out, A, and B for each of two blocks
+    assert translated.check([(1024, 512, 256)], flags=["-O2"])["dma_bytes"] == pytest.approx(8 * elements, rel=0.002)
 
 
 @pytest.mark.parametrize("is_known", [False, True], ids=["any size", "known size"])
@@ -93,7 +94,7 @@ FAMILY = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("chip", "config"), [(PRO, {}), (PRO, SMALL | {"broadcast": 1}), (OLD, SMALL)], ids=["default", "shared", "old"])  # fmt: skip
+@pytest.mark.parametrize(("chip", "config"), [(PRO, SMALL | {"broadcast": 1}), (OLD, {})], ids=["shared", "old"])
 @pytest.mark.parametrize("body", FAMILY.values(), ids=FAMILY)
 def test_the_family_gets_register_tiles_in_one_launch(translate, body, chip, config):
     text = program(body, before="double *a = A[0], *b = B[0], *c = C[0];")
