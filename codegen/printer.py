@@ -12,7 +12,7 @@ from polygen.codegen.affine import Site
 from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
 from polygen.codegen.loops import LoopInfo, MicroKernel, generate_loops
 from polygen.codegen.micro_kernel import Vectors, micro_kernel
-from polygen.codegen.rendering import braced, call_macro
+from polygen.codegen.rendering import braced
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.codegen.tracking import tracked
@@ -27,8 +27,6 @@ _Node = isl.ast_node_type
 
 
 class Printer:
-    actions_template = ""  # has a macro for each kind of `Action`
-
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.storages: list[Storage] = []  # those around the current node, outermost first
@@ -40,6 +38,9 @@ class Printer:
         raise NotImplementedError
 
     def vectors(self, tile: RegisterTile) -> Vectors:
+        raise NotImplementedError
+
+    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
         raise NotImplementedError
 
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
@@ -129,7 +130,7 @@ class Printer:
         if isinstance(statement, Action):
             operands = {name: printer.plain(operand) for name, operand in statement.operands.items()}
             if statement.kind != BOUNDS:
-                return call_macro(self.actions_template, statement.kind, **operands)
+                return self.action(statement.kind, operands)
             self.bounds[name] = operands
             return []
         trackers = {own: buffer for storage in self.storages for buffer in storage.buffers for own in buffer.tracks}

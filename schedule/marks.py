@@ -137,6 +137,7 @@ class Simd:
     reductions: tuple[Reduction, ...] = ()
     # For targets that spell out vector code: by statement, how its counters move from one lane to the next.
     steps: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    is_short: bool = False  # it may run over a few vectors only, again and again
 
 
 @dataclass(frozen=True)

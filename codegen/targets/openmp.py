@@ -7,7 +7,8 @@ from itertools import product
 import islpy as isl
 
 from polygen.codegen import syntax
-from polygen.codegen.expressions import if_statement
+from polygen.codegen.bounds import whole_tile
+from polygen.codegen.expressions import headed, if_statement
 from polygen.codegen.heap import Heap
 from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
@@ -24,6 +25,7 @@ from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.tree import marks_in
 
 _SHORT_LOOP = 16  # lines
+_FEW_VECTORS = 4
 _BYTES_PER_INSTANCE = 2  # that can be cleared in the time which a micro-kernel saves on one
 
 
@@ -69,6 +71,11 @@ class _OpenMpPrinter(Printer):
     def vectors(self, tile: RegisterTile) -> Vectors:
         return Vectors("openmp/vectors", self.scope.names.fixed("vector_"))
 
+    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
+        # As operands of a cast or a product.
+        texts = {role: Text(text.at(syntax.UNARY)) for role, text in operands.items()}
+        return call_macro("openmp/actions", kind, name=self.scope.names.fixed, **texts)
+
     def mark(self, mark: object, child: isl.AstNode) -> list[str]:
         if isinstance(mark, Exclusive):
             return ["#pragma omp critical(polygen_sum)", *braced("", self.node(child))]
@@ -104,7 +111,7 @@ class _OpenMpPrinter(Printer):
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
         how = band.runs_as if band and not node.for_is_degenerate() else None
         if isinstance(how, Simd):
-            return [f"#pragma omp simd simdlen({how.length}){self._clauses(how.reductions)}", *self.plain_loop(node)]
+            return self._in_lanes(node, how)
         if not isinstance(how, Parallel) or band is None or self._in_threads:
             return self.plain_loop(node)
         nest = _rectangular_nest(node, band)
@@ -123,6 +130,17 @@ class _OpenMpPrinter(Printer):
         alone = self.plain_loop(node)
         self._in_threads = self._is_alone = False
         return if_statement(worth, [f"#pragma omp parallel for{clauses}", *lines], alone)
+
+    def _in_lanes(self, node: isl.AstNode, how: Simd) -> list[str]:
+        """With a constant count, a loop of a few vectors loses its tests and its remainder, which are most of it."""
+        pragma = f"#pragma omp simd simdlen({how.length}){self._clauses(how.reductions)}"
+        lines = [pragma, *self.plain_loop(node)]
+        whole = whole_tile(node, self.scope.affine) if how.is_short and len(lines) <= _SHORT_LOOP else None
+        if whole is None or whole.trips > _FEW_VECTORS * how.length:
+            return lines
+        with self.counter(iterator_of(node)) as name:
+            head = f"for (long {name} = {whole.first}; {name} <= {whole.last}; {name}++)"
+            return if_statement(whole.test, [pragma, *headed(head, self.loop_body(node))], lines)
 
     def _trips(self, loop: isl.AstNode) -> Text:
         test, text = loop.for_get_cond(), self.scope.affine.text

@@ -17,7 +17,7 @@ from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import CLAIMED_BY_HEADERS, Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.printer import Printer, is_straight, iterator_of
-from polygen.codegen.rendering import braced, render, wrapped
+from polygen.codegen.rendering import braced, call_macro, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.codegen.targets.kernel_scope import InMemory, Kernel, KernelScope
@@ -70,8 +70,6 @@ def slave_file(kernels: Sequence[Kernel], mesh: Mesh) -> str:
 
 
 class _SunwayPrinter(Printer):
-    actions_template = "sunway/actions"
-
     def __init__(self, scope: Scope, mesh: Mesh, kernel_names: Iterator[str]) -> None:
         super().__init__(scope)
         self.heap = Heap(scope)
@@ -79,6 +77,9 @@ class _SunwayPrinter(Printer):
         self._mesh, self._kernel_names = mesh, kernel_names
         self._kernel: Kernel | None = None
         self._lanes: Simd | None = None  # while the vector form of a loop is printed
+
+    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
+        return call_macro("sunway/actions", kind, **operands)
 
     def declare(self, buffer: Buffer) -> list[str]:
         if self._kernel is None:

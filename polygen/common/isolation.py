@@ -5,6 +5,7 @@ large integers can take a thousand times longer than usual. A child can always b
 whatever isl leaks in it is returned.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -47,6 +48,7 @@ def within(seconds: float, step: Callable[[], T]) -> T:
 def _run_and_exit(seconds: float, step: Callable[[], object], writable: int) -> None:
     status = 1
     try:
+        gc.freeze()  # a collection would write to every object, and so copy the parent's pages
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_PROF, seconds)
         try:

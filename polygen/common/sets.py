@@ -192,6 +192,18 @@ def chosen(where: isl.Set, value: isl.PwAff, otherwise: isl.PwAff) -> isl.PwAff:
     return value.intersect_domain(where).union_add(otherwise.subtract_domain(where)).coalesce()
 
 
+def before(points: isl.Set, position: int) -> isl.Set:
+    """The points that come before one of these along a coordinate, with the others unchanged."""
+    counters = coordinates(points.get_space())
+    along = counters.pop(position)
+    line = relation(points.get_space(), counters)
+    return points.apply(line.apply_range(line.reverse()).intersect(along.gt_map(along)))
+
+
+def set_list(parts: Iterable[isl.UnionSet]) -> isl.UnionSetList:
+    return reduce(isl.UnionSetList.add, parts, isl.UnionSetList.alloc(CONTEXT, 0))
+
+
 def hull(relation: isl.Map) -> isl.Map:
     """One piece without divisions that holds the relation."""
     return isl.Map.from_basic_map(relation.remove_divs().simple_hull())

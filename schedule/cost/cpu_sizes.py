@@ -20,6 +20,8 @@ _NOMINAL_TRIPS = 256
 # Hardware prefetchers start afresh on each page, so a run of this many bytes streams as well as any longer one.
 _PAGE = 4096
 _LINE = 64
+# In a tile of a product. With fewer, packing the lanes takes a fifth of the time.
+_FEWEST_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,17 @@ class CpuSizes:
         columns = columns or config.tile_inner or min(self._for_cores(384), max(fitting, min(256, 2 * fitting)))
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
-    def row_tile(self, blocking: Blocking) -> int:
-        """Each side of a tile repays packing the other's panel."""
-        return max(1, (self.config.tile or self._for_cores(384)) // blocking.rows) * blocking.rows
+    def row_tile(self, blocking: Blocking, extents: tuple[int, int] | None = None) -> int:
+        """Each side of a tile repays packing the other's panel.
+
+        If the `extents` of rows and lanes are known, the tiles are equal, and enough for two to each core.
+        """
+        rows = self._for_cores(384)
+        if extents:
+            wanted = math.ceil(2 * self.cpu.cores / math.ceil(extents[1] / blocking.columns))
+            count = max(math.ceil(extents[0] / rows), min(wanted, extents[0] // _FEWEST_ROWS))
+            rows = max(_FEWEST_ROWS, math.ceil(extents[0] / count)) + blocking.rows - 1
+        return max(1, (self.config.tile or rows) // blocking.rows) * blocking.rows
 
     def block_sides(self, found: Contraction | None) -> list[int]:
         """Square tiles for a triangular computation, from the outside in. What the last leaves over is slow."""

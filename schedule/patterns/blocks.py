@@ -106,14 +106,6 @@ def _steady_steps(statement: Statement, step: int, tile: Sequence[Loop], others:
     return steps.intersect_range(steps.range().subtract(unsteady).coalesce()).domain().coalesce()
 
 
-def earlier_steps(instances: isl.Set, step: int) -> isl.Set:
-    """The points that come before some of these for the same element."""
-    space = instances.get_space()
-    counters = sets.coordinates(space)
-    element = sets.relation(space, [*counters[:step], *counters[step + 1 :]])
-    return instances.apply(element.apply_range(element.reverse()).intersect(counters[step].gt_map(counters[step])))
-
-
 def _is_long(instances: isl.Set, step: int) -> bool:
     """Whether an element can have enough steps to be worth a piece."""
     space = instances.get_space()

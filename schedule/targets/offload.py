@@ -90,10 +90,8 @@ def offload(leaf: Node, job: Job, loads: Sequence[Workload], sizes: Sizes, mesh:
         if not (when := left.intersect(wide)).is_empty():
             versions.append((when.gist(job.problem.scop.context).coalesce(), own, best))
         left = left.subtract(wide)
-    filters = isl.UnionSetList.alloc(left.get_ctx(), len(versions))
-    for when, _, _ in versions:
-        filters = filters.add(domain_of(job.statements).universe().intersect_params(when))
-    node = leaf.insert_sequence(filters)
+    everything = domain_of(job.statements).universe()
+    node = leaf.insert_sequence(sets.set_list(everything.intersect_params(when) for when, _, _ in versions))
     for position, (when, own, best) in enumerate(versions):
         # A filter holds back statements only. The guard holds back the launch and its transfers too.
         guarded = node.child(position).child(0).insert_guard(when.add_dims(sets.SET, leaf.get_schedule_depth()))

@@ -55,7 +55,9 @@ def jam(leaf: Node, band: Band, around: Around, problem: Problem, lanes: int | N
     is_parallel = not carries(lane, tied(around.dependences, above[-1]))
     reductions: tuple[Reduction, ...] = ()
     if lanes and not is_parallel:
-        reductions = reductions_within(above, statements, lane, [*around.loops, above[-1]], problem, [row])
+        reductions = reductions_within(
+            above, statements, lane, [*around.loops, above[-1]], problem, is_innermost=True, rows=[row]
+        )
         reductions = reductions if all(reduction.array in per_row for reduction in reductions) else ()
     node = privatize_reductions(leaf, statements, reductions)
     for array in per_row:

@@ -6,7 +6,7 @@ fixed size with an origin that moves with those loops.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -17,9 +17,16 @@ from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Storage, access_name
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.reductions import other_reads, stored_in
-from polygen.scop.model.expr import Access, Array, assign, element, key
+from polygen.scop.model.expr import Access, Array, Expr, Literal, Op, assign, element, key
 from polygen.scop.model.scop import Scop, Statement
-from polygen.scop.model.types import Scalar
+from polygen.scop.model.types import INT, Scalar
+
+_COPIES: dict[str, Callable[[Access, Access], Expr]] = {
+    "load": lambda kept, original: assign(kept, original),
+    "store": lambda kept, original: assign(original, kept),
+    "clear": lambda kept, original: assign(kept, Literal(INT, "0")),
+    "add": lambda kept, original: Op(original.type, "+=", (original, kept)),
+}
 
 
 class Span(NamedTuple):
@@ -132,19 +139,13 @@ def keep_in_variables(node: Node, statements: Sequence[Statement], array: Array,
     serves = None if is_alone else frozenset(access_name(*store) for store in stores)
     if elements.is_single_valued():
         buffer = Buffer(new_buffer(node, array, "partial", 0, scalar), (), array, serves=serves)
-        points, original = elements.domain(), element(array, [elements.dim_min(k) for k in range(array.rank)])
     else:
         box = box_of(elements)
         assert box is not None
         local = new_buffer(node, array, "partial", array.rank, scalar)
         sizes, origin = tuple(span.size for span in box), tuple(span.origin for span in box)
         buffer = Buffer(local, sizes, array, (), origin, tuple(loops), serves=serves, is_spread=True)
-        points, original = flattened(elements, array)
-    kept = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[: len(loops)])
-    load, store = (
-        Statement(points.set_tuple_name(f"{stem}_{buffer.array.name}"), assign(*sides))
-        for stem, sides in (("load", (kept, original)), ("store", (original, kept)))
-    )
+    load, store = copy_of("load", buffer, elements), copy_of("store", buffer, elements)
     node = tree.insert_mark(node, Storage((buffer,), (load, store))).child(0)
     for copy in (load, store):
         scan = partial(tree.scan, statement=copy, first=len(loops), unroll=True)
@@ -152,7 +153,18 @@ def keep_in_variables(node: Node, statements: Sequence[Statement], array: Array,
     return node
 
 
-def flattened(elements: isl.Map, array: Array) -> tuple[isl.Set, Access]:
-    """A footprint as the domain of a copy, and the element that each of its points stands for."""
-    points = elements.reset_tuple_id(sets.OUT).wrap().flatten().coalesce()
-    return points, element(array, sets.coordinates(points.get_space())[elements.dim(sets.IN) :])
+def copy_of(kind: str, buffer: Buffer, elements: isl.Map) -> Statement:
+    """The statement that visits a footprint of the array which a buffer replaces. `kind` is a key of `_COPIES`.
+
+    Its coordinates are the loops above, and then the array's indices unless the buffer is one variable.
+    """
+    array, depth = buffer.replaces, elements.dim(sets.IN)
+    assert array is not None
+    if buffer.sizes:
+        points = elements.reset_tuple_id(sets.OUT).wrap().flatten().coalesce()
+        original = element(array, sets.coordinates(points.get_space())[depth:])
+    else:
+        points, original = elements.domain(), element(array, [elements.dim_min(k) for k in range(array.rank)])
+    kept = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[:depth])
+    names = ("",) * depth + ("at",) * (points.dim(sets.SET) - depth)
+    return Statement(points.set_tuple_name(f"{kind}_{buffer.array.name}"), _COPIES[kind](kept, original), names)

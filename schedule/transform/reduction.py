@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.marks import Exclusive, Reduction, Storage
 from polygen.schedule.problem import Problem
-from polygen.schedule.transform.promotion import flattened, is_accumulator, keep_in_variables, stores_of
+from polygen.schedule.transform.promotion import copy_of, is_accumulator, keep_in_variables, stores_of
 from polygen.schedule.transform.temporaries import buffer_for
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries, inside, left_by
 from polygen.scop.analysis.reductions import other_reads, update_operator
-from polygen.scop.model.expr import Array, Literal, Op, assign
+from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
 from polygen.scop.model.types import INT, Scalar, unsigned_of
 
@@ -43,20 +42,22 @@ def reductions_within(
     loop: Loop,
     outer: Sequence[Loop],
     problem: Problem,
-    rows: Sequence[Loop] | None = None,
+    *,
+    is_innermost: bool = False,
+    rows: Sequence[Loop] = (),
 ) -> tuple[Reduction, ...]:
     """The reductions that `loop` carries, or none if it carries anything else too.
 
     `above` are all the loops around it, and `outer` those that settle dependences. Each reduction has
-    one element. For an innermost loop, give the `rows` that are unrolled inside it, if any: then it has one
-    for each of those, and the statements may read other elements of its array.
+    one element. It has one for each of the `rows` that are unrolled inside the loop, if there are any.
+    Only if the loop `is_innermost` may the statements read other elements of its array.
     """
     found = []
     for array in carried_by(loop, outer, statements, problem):
         operator = operator_of(statements, array, fast_math=problem.fast_math)
-        if operator is None or not is_accumulator(above, rows or (), statements, problem.scop, array):
+        if operator is None or not is_accumulator(above, rows, statements, problem.scop, array):
             return ()
-        if rows is None and not all(other_reads(statement, array).is_empty() for statement in statements):
+        if not is_innermost and not all(other_reads(statement, array).is_empty() for statement in statements):
             return ()
         found.append(Reduction(operator, array))
     return tuple(found)
@@ -91,11 +92,7 @@ def sum_per_thread(node: Node, statements: Sequence[Statement], array: Array) ->
         len(buffer.sizes),
     )
     buffer = replace(buffer, array=local)
-    points, original = flattened(stores_of(loops, users, array), array)
-    own = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[: len(loops)])
-    names = ("",) * len(loops) + ("at",) * array.rank
-    clear = Statement(points.set_tuple_name(f"clear_{local.name}"), assign(own, Literal(INT, "0")), names)
-    add = Statement(points.set_tuple_name(f"add_{local.name}"), Op(original.type, "+=", (original, own)), names)
+    clear, add = (copy_of(kind, buffer, stores_of(loops, users, array)) for kind in ("clear", "add"))
 
     def one_at_a_time(leaf: Node) -> Node:
         return tree.insert_mark(tree.scan(leaf, add, len(loops)), Exclusive())

@@ -7,14 +7,16 @@ the copy when the nest starts, and at its end stores back the elements that the 
 
 from collections.abc import Sequence
 
+import islpy as isl
+
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.marks import Storage
-from polygen.schedule.transform.promotion import is_safe_to_copy
+from polygen.schedule.transform.promotion import copy_of, is_safe_to_copy
 from polygen.schedule.transform.temporaries import buffer_for
 from polygen.schedule.tree import Node
 from polygen.schedule.uses import uses_of
-from polygen.scop.model.expr import Array, assign, element
+from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement
 
 
@@ -42,11 +44,8 @@ def shadow(node: Node, users: Sequence[Statement], array: Array, word: int) -> N
     copies: dict[str, Statement] = {}
     for stem, relations in wanted.items() if not array.is_temporary else ():
         if relations:
-            domain = sets.united(relation.range() for relation in relations).set_tuple_name(f"{stem}_{array.name}")
-            space = sets.set_space(array.rank)
-            original = element(array, sets.coordinates(space))
-            sides = buffer.locate(original, space, []), original
-            copies[stem] = Statement(domain, assign(*(sides if stem == "load" else sides[::-1])), ("at",) * array.rank)
+            elements = isl.Map.from_range(sets.united(relation.range() for relation in relations))
+            copies[stem] = copy_of(stem, buffer, elements)
     node = tree.insert_mark(node, Storage((buffer,), tuple(copies.values()))).child(0)
     for stem, copy in copies.items():
         node = tree.graft_scan(node, [copy], after=stem == "store")

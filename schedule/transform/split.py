@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.common.context import CONTEXT
 from polygen.common.graphs import ordered_components
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
@@ -28,8 +26,7 @@ def in_pieces(
     leaf: Node, band: Band, around: Around, pieces: Sequence[Piece], build: Callable[[Node, Band, Around, bool], Node]
 ) -> Node:
     """Run the pieces of a band one after the other. `build` also learns whether its piece is an easy one."""
-    filters = reduce(isl.UnionSetList.add, (piece.instances for piece in pieces), isl.UnionSetList.alloc(CONTEXT, 0))
-    node = leaf.insert_sequence(filters)
+    node = leaf.insert_sequence(sets.set_list(piece.instances for piece in pieces))
     for position, (instances, is_easy) in enumerate(pieces):
         own = replace(around, dependences=inside(around.dependences, instances))
         node = tree.up_to(build(node.child(position).child(0), band.within(instances), own, is_easy), leaf)
@@ -81,9 +78,7 @@ def around_middle(statements: Sequence[Statement], loops: Sequence[Loop], middle
     """Before, within and after a run of the last of some loops. None unless `middle`, their values there, is convex."""
     if middle.is_empty() or middle.n_basic_set() > 1:
         return None
-    *outer, last = sets.coordinates(middle.get_space())
-    line = sets.relation(middle.get_space(), outer)
-    early = middle.apply(line.apply_range(line.reverse()).intersect(last.gt_map(last))).subtract(middle)
+    early = sets.before(middle, len(loops) - 1).subtract(middle)
     places = sets.union_map(tree.placement(loops, statement) for statement in statements)
     before, within = (places.intersect_range(points).domain().coalesce() for points in (early, middle))
     after = places.domain().subtract(before).subtract(within).coalesce()
@@ -113,12 +108,12 @@ def plain_part(statement: Statement, step: Sequence[int], sizes: isl.Set) -> isl
 
 
 def _centre(points: isl.Set) -> isl.Set | None:
-    """A point near it, but off the diagonals."""
+    """A point near it. Each coordinate goes a different share of the way, to keep off the diagonals."""
     for level in range(points.dim(sets.SET)):
         low, high = points.dim_min_val(level), points.dim_max_val(level)
         if not low.is_int() or not high.is_int():
             return None
-        wanted = low.to_python() + (high.to_python() - low.to_python()) * (10 + level) // (21 + 2 * level + level % 2)
+        wanted = low.to_python() + int((high.to_python() - low.to_python()) * 0.48 * 0.96**level)
         points = points.lower_bound_val(sets.SET, level, sets.val(wanted))
         points = points.fix_val(sets.SET, level, points.dim_min_val(level))
     return points

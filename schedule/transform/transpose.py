@@ -16,16 +16,19 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.marks import Simd, Storage
+from polygen.schedule.marks import Action, Simd, Storage
 from polygen.schedule.problem import Problem
-from polygen.schedule.transform.promotion import flattened
+from polygen.schedule.transform.promotion import copy_of, span_of
 from polygen.schedule.transform.temporaries import buffer_over
 from polygen.schedule.tree import Loop, Node
 from polygen.schedule.uses import Use
 from polygen.scop.analysis.dependences import left_by
 from polygen.scop.analysis.temporaries import last_writes
-from polygen.scop.model.expr import assign
+from polygen.scop.model.expr import Access, Array, Expr, Index, Literal, Op, Stride, children, number, pulled_back
 from polygen.scop.model.scop import Statement, domain_of
+from polygen.scop.model.types import INT, LONG
+
+_MOST_SIDE = 8  # larger squares are no faster, and need more registers than AVX has
 
 
 def transposed(node: Node, uses: Sequence[Use], dimension: int, lanes: int, problem: Problem) -> Node:
@@ -47,19 +50,56 @@ def transposed(node: Node, uses: Sequence[Use], dimension: int, lanes: int, prob
     serves = None if any(use.writes for use in uses) else frozenset(name for use in uses for name in use.names)
     buffer = replace(buffer, sizes=tuple(sizes), fastest=dimension, serves=serves)
 
-    copies = {}
-    for stem, relation in zip(("load", "store"), _crossing(uses, loops, problem), strict=True):
+    in_squares = dimension == 0 and _has_dense_rows(node, array) and lanes >= 4
+    copies: list[tuple[Statement | Action, bool]] = []
+    for kind, relation in zip(("load", "store"), _crossing(uses, loops, problem), strict=True):
         if (elements := footprint(relation)) is not None:
-            points, original = flattened(elements, array)
-            kept = buffer.locate(original, points.get_space(), sets.coordinates(points.get_space())[: len(loops)])
-            body = assign(kept, original) if stem == "load" else assign(original, kept)
-            names = ("",) * len(loops) + ("at",) * array.rank
-            copies[stem] = Statement(points.set_tuple_name(f"{stem}_{buffer.array.name}"), body, names)
-    node = tree.insert_mark(node, Storage((buffer,), tuple(copies.values()))).child(0)
-    for stem, copy in copies.items():
-        scan = partial(_copy_loops, copy=copy, first=len(loops), dimension=dimension, lanes=lanes)
-        node = tree.graft(node, tree.extension_to(copy, len(loops)), scan, after=stem == "store")
+            copy_part = partial(copy_of, kind, buffer)
+            boxes, rest = _boxes(elements, problem.scop.context) if in_squares else ([], elements)
+            parts: list[Statement | Action] = [] if rest.is_empty() else [copy_part(rest)]
+            parts += [_in_squares(copy_part(box), box, k, min(lanes, _MOST_SIDE)) for k, box in enumerate(boxes)]
+            copies += [(part, kind == "store") for part in parts]
+    node = tree.insert_mark(node, Storage((buffer,), tuple(copy for copy, _ in copies))).child(0)
+    for part, is_after in copies:
+        scan = partial(_copy_loops, copy=part, first=len(loops), dimension=dimension, lanes=lanes)
+        node = tree.graft(node, tree.extension_to(part, len(loops)), scan, after=is_after)
     return node
+
+
+def _has_dense_rows(node: Node, array: Array) -> bool:
+    """Whether it is a matrix in memory, with rows at equal distances that vectors can be loaded from."""
+    marks = (mark for ancestor in tree.ancestors(node) if isinstance(mark := tree.mark_of(ancestor), Storage))
+    is_replaced = array.is_temporary or any(buffer.replaces is array for mark in marks for buffer in mark.buffers)
+    is_matrix = array.rank == 2 and not array.pointer_rank and array.steps[-1][-1] == Stride()
+    return is_matrix and not is_replaced and array.element.size in (4, 8) and array.element.kind != "complex"
+
+
+def _boxes(elements: isl.Map, context: isl.Set) -> tuple[list[isl.Map], isl.Map]:
+    """The parts of a matrix's footprint that are rectangles of some size, and the rest."""
+    boxes, rest = [], elements.intersect_params(context).coalesce()
+    for piece in map(isl.Map.from_basic_map, rest.make_disjoint().get_basic_maps()):
+        spans = (span_of(piece, dimension) for dimension in (0, 1))
+        is_box = piece.eliminate(sets.OUT, 0, 1).intersect(piece.eliminate(sets.OUT, 1, 1)).is_subset(piece)
+        if is_box and not piece.wrap().involves_locals() and all(not own or own.size >= _MOST_SIDE for own in spans):
+            boxes.append(piece)
+            rest = rest.subtract(piece).coalesce()
+    return boxes, rest
+
+
+def _in_squares(copy: Statement, box: isl.Map, position: int, side: int) -> Action:
+    """In place of the copy of a rectangle, an action that transposes it in registers."""
+    points = box.domain().coalesce()
+    space = points.get_space()
+    first, last = ([end(k).gist(points).coalesce() for k in (0, 1)] for end in (box.dim_min, box.dim_max))
+    corner = sets.tuple_of(space, [*sets.coordinates(space), *first], sets.set_space(copy.depth))
+    target, source = children(pulled_back(copy.body, corner))
+    sizes = [Index(LONG, sets.shifted(high.sub(low), 1)) for low, high in zip(first, last, strict=True)]
+    is_load = isinstance(target, Access) and target.array.is_temporary
+    operands: dict[str, Expr] = {"type": Literal(INT, target.type.name), "side": number(side)}
+    operands |= zip(("rows", "columns"), sizes if is_load else sizes[::-1], strict=True)
+    for role, access in (("target", target), ("source", source)):
+        operands |= {role: Op(LONG, "address", (access,)), f"{role}_pitch": Op(LONG, "pitch", (access, number(0)))}
+    return Action(points.set_tuple_name(f"box{position}_{copy.name}"), "transpose", operands)
 
 
 def _crossing(uses: Sequence[Use], loops: Sequence[Loop], problem: Problem) -> tuple[isl.UnionMap, isl.UnionMap]:
@@ -82,7 +122,9 @@ def _crossing(uses: Sequence[Use], loops: Sequence[Loop], problem: Problem) -> t
     return reads, used.union(last_writes(scop, array).intersect_domain(instances)) if array.is_live_out else used
 
 
-def _copy_loops(leaf: Node, copy: Statement, first: int, dimension: int, lanes: int) -> Node:
+def _copy_loops(leaf: Node, copy: Statement | Action, first: int, dimension: int, lanes: int) -> Node:
+    if isinstance(copy, Action):
+        return leaf
     loops = [isl.UnionPwAff.from_pw_aff(index) for index in sets.coordinates(copy.domain.get_space())[first:]]
     across = loops.pop(dimension)
     return tree.below_band(leaf, loops, lambda at: tree.insert_mark(tree.insert_band(at, [across]), Simd(lanes)))

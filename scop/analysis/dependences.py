@@ -92,8 +92,7 @@ def nearest(scop: Scop, sinks: isl.UnionMap, sources: isl.UnionMap, kills: isl.U
 
 def among(relation: isl.UnionMap, domain: isl.UnionSet) -> isl.UnionMap:
     """The part of a relation that starts and ends at the statements in `domain`."""
-    statements = domain.universe()
-    return relation.intersect_domain(statements).intersect_range(statements)
+    return inside(relation, domain.universe())
 
 
 def inside(relation: isl.UnionMap, instances: isl.UnionSet) -> isl.UnionMap:

@@ -134,10 +134,7 @@ def source_loop(statements: Iterable[Statement], level: int) -> isl.UnionPwAff:
 
 def filters(groups: Iterable[Iterable[Statement]]) -> isl.UnionSetList:
     """A schedule-tree filter for each group of statements."""
-    result = isl.UnionSetList.alloc(sets.ALWAYS.get_ctx(), 0)
-    for group in groups:
-        result = result.add(domain_of(group).universe())
-    return result
+    return sets.set_list(domain_of(group).universe() for group in groups)
 
 
 def _nest_as_written(leaf: isl.ScheduleNode, statements: list[Statement], depth: int) -> isl.ScheduleNode:

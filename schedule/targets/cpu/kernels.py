@@ -10,7 +10,7 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
 from polygen.schedule.contraction import Contraction, find_contraction
-from polygen.schedule.patterns.blocks import Blocks, earlier_steps, find_blocks
+from polygen.schedule.patterns.blocks import Blocks, find_blocks
 from polygen.schedule.patterns.reordering import commuted, dependences_in, is_window, with_long_step
 from polygen.schedule.targets.cpu.setting import Setting
 from polygen.schedule.targets.cpu.tile import TileLoops
@@ -51,8 +51,18 @@ class Kernels:
             return [by_loop.get(id(loop), 0) for loop in band.loops]
         blocking, (row, lane, step) = self._sizes.blocking(kernel), kernel.positions
         sizes = [1] * step
-        sizes[row], sizes[lane] = self._sizes.row_tile(blocking), blocking.columns
+        sizes[row], sizes[lane] = self._sizes.row_tile(blocking, self._extents(kernel)), blocking.columns
         return sizes
+
+    def _extents(self, found: Contraction) -> tuple[int, int] | None:
+        """The rows and lanes of a product, if the file says how many there are."""
+        domain = found.statement.domain
+        for parameter in self._setting.problem.scop.parameters:
+            if (value := parameter.estimate) is not None:
+                domain = domain.intersect_params(sets.between(sets.parameter(parameter.name), value, value))
+        spans = (domain.dim_max_val(level).sub(domain.dim_min_val(level)) for level in found.levels[:2])
+        rows, lanes = (span.to_python() + 1 if span.is_int() else 0 for span in spans)
+        return (rows, lanes) if rows and lanes else None
 
     def build(self, leaf: Node, around: Around, kernel: Kernel) -> Node:
         """One tile of at most those sizes."""
@@ -87,7 +97,7 @@ class Kernels:
                 piece, own = piece.with_first(range(own_loops, len(piece.loops))), replace(own, is_cached=True)
             return self._points.build(at, piece, replace(own, is_threaded=True))
 
-        early = [earlier_steps(run, cores[sets.name_of(run)].step) for run in runs]
+        early = [sets.before(run, cores[sets.name_of(run)].step) for run in runs]
         pieces, around = self._in_order(runs, early, band, around, tree.loops_above(leaf))
         return in_pieces(leaf, band, around, pieces, build) if pieces else build(leaf, band, around, False)
 

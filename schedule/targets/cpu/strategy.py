@@ -39,6 +39,7 @@ from polygen.schedule.targets.cpu.kernels import Kernels
 from polygen.schedule.targets.cpu.setting import Setting
 from polygen.schedule.targets.cpu.tile import TileLoops, fastest, is_recurrence
 from polygen.schedule.transform.points import Around
+from polygen.schedule.transform.prefetch import prefetched
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_within, sum_per_thread
 from polygen.schedule.transform.split import around_pivot, in_pieces
 from polygen.schedule.transform.temporaries import place_temporaries
@@ -208,7 +209,10 @@ class _Strategy:
         def parts(at: Node) -> Node:
             runs = sharing_one_more(group, around.dependences) if wanted else [group]
             node = self._with_copies(at, group.statements, across.copies if across else [])
-            return tree.up_to(tree.in_sequence(node, runs, lambda run: run.statements, one_run), at)
+            node = tree.in_sequence(node, runs, lambda run: run.statements, one_run)
+            if across and across.copies:
+                node = prefetched(node, group.statements, {uses[0].array for uses, _ in across.copies})
+            return tree.up_to(node, at)
 
         if around.is_threaded:
             return tree.below_band(leaf, _tiles(group.loops, sizes), parts)

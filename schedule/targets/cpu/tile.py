@@ -130,13 +130,15 @@ class TileLoops:
             return None
         if not carries(loop, around.dependences):
             return ()
-        return reductions_within(above, band.statements, loop, around.loops, problem, ()) or None
+        return reductions_within(above, band.statements, loop, around.loops, problem, is_innermost=True) or None
 
     def _last_loop(self, leaf: Node, band: Band, around: Around, in_lanes: bool) -> Node:
         node, reductions = leaf, self._reductions(tree.loops_above(leaf), band, around) if in_lanes else None
         if reductions is not None:
             node = privatize_reductions(leaf, band.statements, reductions)
-            node = tree.insert_mark(node, Simd(self._sizes.lanes(band.statements), reductions)).child(0)
+            is_short = around.is_cached or around.lanes is not None
+            mark = Simd(self._sizes.lanes(band.statements), reductions, is_short=is_short)
+            node = tree.insert_mark(node, mark).child(0)
         body = partial(self.build, band=replace(band, loops=()), around=around.inside(band.loops))
         return tree.up_to(tree.below_band(node, band.loops, body), leaf)
 

@@ -78,8 +78,32 @@ def test_independent_recurrences_run_across_the_lanes_of_a_transposed_strip(tran
 def test_a_strip_stores_its_work_space_only_in_the_last_step(translate):
     translated = translate(program(RECURRENCES["work space that the next step overwrites"]), config={"tile": 8})
 
-    assert re.search(r"if \(t \+ 1 == p_\) \{[^}]* C\[at2\]\[at\] = ", new_loops(translated))
-    assert not re.search(r"= C\[at", translated.code)
+    assert re.search(r"t \+ 1 == p_\) \{[^}]* to = \(char \*\)&C\[", new_loops(translated))
+    assert not re.search(r"(= |const char \*\)&)C\[[^i]", translated.code)
+
+
+@pytest.mark.parametrize("kind", ["float", "double", "unsigned"])
+def test_strips_are_transposed_in_squares_whatever_their_size(translate, kind):
+    body = f"for (int i = 1; i < n; i++) {FORWARD} out[i * m + j] = (in[i - 1][j] + in[i][j] + out[i * m + j - 1]) / 3;"
+    text = program(
+        body,
+        declarations=f"static {kind} in[48][48], out[48 * 48];",
+        before=f"FILL(in, {kind}); FILL(out, {kind});",
+        after="DUMP(out);",
+    )
+    translated = translate(text, vector_bits=256, config={"tile": 16})
+
+    assert translated.code.count("Transpose in squares") == 2  # one in, one out
+    translated.check([*SIZES, (8, 9, 0), (9, 8, 0), (25, 48, 0)])
+
+
+def test_a_strip_of_columns_fetches_its_rows_ahead_and_has_a_constant_loop_when_whole(translate):
+    body = f"{I} {FORWARD} B[i][j] = A[j][i] + B[i][j - 1] / 2;"
+    translated = translate(program(body), vector_bits=256, config={"tile": 8})
+
+    assert "(unsigned long)&A[j + 8][8 * i_tile]" in translated.code
+    assert "for (long i = 8 * i_tile; i <= 8 * i_tile + 7; i++)" in translated.code
+    translated.check(SIZES)
 
 
 def test_members_of_structs_are_copied_out_for_a_loop_that_keeps_returning_to_them(translate):

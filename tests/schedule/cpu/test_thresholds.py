@@ -1,10 +1,15 @@
 """When the new loops, threads and extra memory are used."""
 
+import math
 import re
+from dataclasses import replace
 
 import pytest
 
+from polygen.schedule.config import Config
+from polygen.schedule.cost.cpu_sizes import CpuSizes
 from polygen.schedule.machine import Cpu
+from polygen.schedule.transform.packing import Blocking
 from tests.schedule.cpu.support import INNER, NARROW, SIZES, I, J, K, T
 from tests.support import program, run
 
@@ -117,3 +122,13 @@ def test_a_loop_too_short_for_threads_uses_its_own_buffer_inside_the_callers_tea
 
     assert "w_offset" in translated.code
     translated.check([(4, 700, 600)])
+
+
+@pytest.mark.parametrize(("rows", "tiles"), [(40, 1), (200, 3), (1000, 4)])
+def test_a_product_of_known_size_has_equal_tiles_for_all_the_cores(rows, tiles):
+    sizes = CpuSizes(replace(MACHINES["small"], cores=2), Config())
+    tile = sizes.row_tile(Blocking(rows=4, vectors=2, lanes=4, steps=64, columns=256), (rows, 100))
+
+    assert math.ceil(rows / tile) == tiles
+    assert tile % 4 == 0
+    assert tiles == 1 or tiles * tile - rows < 4 * tiles
