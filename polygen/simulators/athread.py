@@ -8,7 +8,6 @@ MPE sources are compiled as they are. CPE sources take a longer way, which lets 
 4. link the `__thread_local` variables into one stretch of thread-local storage, which is the LDM.
 """
 
-import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +15,8 @@ from typing import NamedTuple
 
 from polygen.simulators.elf import Symbol, SymbolKind, read_symbols
 from polygen.simulators.metering import meter
-from polygen.simulators.runtime import WRAP_ALLOCATORS, build_runtime
+from polygen.simulators.runtime import WRAP_ALLOCATORS, build_runtime, predefined_macros, run_tool
+from polygen.simulators.watching import guarded, hook_names, watch_flags
 
 
 class _Chip(NamedTuple):
@@ -28,33 +28,8 @@ _CHIPS = {"sw26010pro": _Chip((), 8), "sw26010": _Chip(("-DSWSIM_SW26010",), 4)}
 
 _SUNWAY = Path(__file__).parent / "sunway"
 _DEFAULTS = ("-O2", "-g1", "-ffp-contract=off", "-Wno-psabi", "-isystem", str(_SUNWAY / "include"))
-_MEMORY_FUNCTIONS = ("memcpy", "memmove", "memset", "memcmp")
-
-# These follow the user's flags, because the checks depend on them. The compiler must not hide an access
-# in a built-in function, nor vectorize: packed instructions are charged as `simd.h` operations.
-_WATCH = (
-    *("-include", "swsim.h", "-U_FORTIFY_SOURCE", "-fno-lto", "-fno-openmp", "-fno-common", "-fdata-sections"),
-    *("-fno-optimize-sibling-calls", "-fno-tree-vectorize", "-fno-tree-slp-vectorize"),
-    *(f"-fno-builtin-{name}" for name in _MEMORY_FUNCTIONS),
-    "-fno-sanitize=address,hwaddress,leak,thread",
-)
-# GCC's address instrumentation skips static variables, and Clang's thread instrumentation skips vectors,
-# so each compiler uses the other kind. Neither sanitizer's library is linked.
-_WATCH_WITH_GCC = (
-    *("-fsanitize=thread", "--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
-    "-fsanitize-coverage=trace-pc",
-    # These passes load what the source does not, or merge accesses from different lines.
-    *("-fno-tree-loop-im", "-fno-hoist-adjacent-loads", "-fno-tree-cselim", "-fno-tree-loop-distribute-patterns"),
-    *("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-ipa-icf"),
-)
-_WATCH_WITH_CLANG = (
-    *("-fsanitize=kernel-address", "-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-integrated-as"),
-    *(
-        word
-        for option in ("instrumentation-with-call-threshold=0", "opt=0", "stack=0", "globals=0", "use-stack-safety=0")
-        for word in ("-mllvm", f"-asan-{option}")
-    ),
-)
+_MARK_BLOCKS_WITH_GCC = ("-fsanitize-coverage=trace-pc",)
+_MARK_BLOCKS_WITH_CLANG = ("-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-integrated-as")
 
 _GUARD_BYTES = 256
 # Room for the whole LDM and for the guards between its blocks. The runtime enforces the capacity.
@@ -82,23 +57,23 @@ def build_athread(
         raise ValueError(f"there is no chip {chip!r}: choose {' or '.join(_CHIPS)}")
     defines, lanes = _CHIPS[chip]
     scratch.mkdir(parents=True, exist_ok=True)
-    macros = subprocess.run(
-        [*compiler, "-dM", "-E", "-x", "c", "-"], input="", stdout=subprocess.PIPE, text=True, check=True
-    ).stdout
-    watch = [*_WATCH, *(_WATCH_WITH_CLANG if "__clang__" in macros else _WATCH_WITH_GCC)]
+    macros = predefined_macros(compiler)
+    clang = "__clang__" in macros
+    mark_blocks = _MARK_BLOCKS_WITH_CLANG if clang else _MARK_BLOCKS_WITH_GCC
+    watch = ["-include", "swsim.h", *watch_flags(clang=clang), *mark_blocks]
     command = [*compiler, *_DEFAULTS, *defines, *compile_flags]
     host_objects = [scratch / f"mpe{index}.o" for index in range(len(host))]
     device_objects = [scratch / f"cpe{index}.o" for index in range(len(device))]
 
     def compile_host(source: Path, output: Path) -> None:
-        _run(*command, "-D__sw_host__", "-fno-lto", "-c", source, "-o", output)
+        run_tool(*command, "-D__sw_host__", "-fno-lto", "-c", source, "-o", output)
 
     def compile_device(source: Path, output: Path) -> None:
         assembly = output.with_suffix(".s")
-        _run(*command, "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
+        run_tool(*command, "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
         text = assembly.read_text(encoding="latin-1")
         assembly.write_text(meter(text, counter="swsim_cycles", lanes=lanes), encoding="latin-1")
-        _run(*compiler, "-c", assembly, "-o", output)
+        run_tool(*compiler, "-c", assembly, "-o", output)
 
     with ThreadPoolExecutor() as pool:
         runtime = pool.submit(
@@ -110,19 +85,14 @@ def build_athread(
     script = scratch / "ldm.ld"
     script.write_text(_adapt(device_objects))
     objects = [*host_objects, *device_objects, runtime.result()]
-    _run(*command, *objects, "-T", script, WRAP_ALLOCATORS, *link_flags, "-pthread", "-lm", "-o", program)
-
-
-def _run(*command: str | Path) -> None:
-    subprocess.run(command, check=True)
+    run_tool(*command, *objects, "-T", script, WRAP_ALLOCATORS, *link_flags, "-pthread", "-lm", "-o", program)
 
 
 def _adapt(objects: Sequence[Path]) -> str:
     """Rename the symbols and sections of the CPE objects in place, and return the script that lays out the LDM."""
     tables = [read_symbols(path) for path in objects]
     symbols = [symbol for table in tables for symbol in table]
-    names = {name: f"swsim_{name}" for name in _MEMORY_FUNCTIONS}
-    names |= {s.name: f"swsim{s.name[1:]}" for s in symbols if s.name.startswith(("__tsan_", "__asan_"))}
+    names = hook_names(symbols)
     names |= {s.name: f"slave_{s.name}" for s in symbols if s.kind is SymbolKind.FUNCTION and s.is_global}
 
     variables: dict[str, Symbol] = {}
@@ -132,20 +102,16 @@ def _adapt(objects: Sequence[Path]) -> str:
             section = f".tdata.swsim.{len(variables)}"
             variables[section] = symbol
             options.append(f"--rename-section={symbol.section}={section}")
-        _run("objcopy", *options, path)
+        run_tool("objcopy", *options, path)
     return _ldm_script(variables, has_heap=any(symbol.name == "swsim_ldm_malloc" for symbol in symbols))
 
 
 def _ldm_script(variables: dict[str, Symbol], *, has_heap: bool) -> str:
-    """Return a linker script that puts each variable's section between the markers that `ldm.c` defines.
-
-    A guard precedes each variable, and none is better aligned than it asked to be, so that neither an overrun
-    nor a missing `aligned` attribute goes unnoticed by luck.
-    """
+    """Return a linker script that puts each variable's section between the markers that `ldm.c` defines."""
 
     def place(*, initialized: bool) -> list[str]:
         return [
-            f". = ALIGN(128) + {_GUARD_BYTES + max(symbol.alignment, 4) % 128}; KEEP(*({section}))"
+            guarded(section, alignment=symbol.alignment, guard_bytes=_GUARD_BYTES)
             for section, symbol in variables.items()
             if symbol.section.startswith(".tbss") != initialized
         ]

@@ -20,6 +20,16 @@ _COMMON = Path(__file__).parent / "common"
 _FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-O2", "-fPIE", "-fvisibility=hidden", "-ftls-model=local-exec")
 
 
+def predefined_macros(compiler: Sequence[str]) -> str:
+    """Return text that names the compiler, and changes when it does."""
+    command = [*compiler, "-dM", "-E", "-x", "c", "-"]
+    return subprocess.run(command, input="", stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def run_tool(*command: str | Path) -> None:
+    subprocess.run(command, check=True)
+
+
 def build_runtime(
     simulator: Path, *, compiler: Sequence[str], identity: str, scratch: Path, defines: Sequence[str] = ()
 ) -> Path:
@@ -40,13 +50,13 @@ def build_runtime(
     def compile_one(source: Path) -> Path:
         output = scratch / f"runtime-{source.stem}.o"
         includes = [f"-I{folder}" for folder in folders]
-        subprocess.run([*compiler, *_FLAGS, *defines, *includes, "-c", source, "-o", output], check=True)
+        run_tool(*compiler, *_FLAGS, *defines, *includes, "-c", source, "-o", output)
         return output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, [path for path in files if path.suffix == ".c"]))
-    subprocess.run([*compiler, "-r", "-nostdlib", *objects, "-o", runtime], check=True)
-    subprocess.run(["objcopy", "--localize-hidden", runtime], check=True)
+    run_tool(*compiler, "-r", "-nostdlib", *objects, "-o", runtime)
+    run_tool("objcopy", "--localize-hidden", runtime)
 
     # The cache only saves time, so one that cannot be written is no error. Renaming keeps parallel builds safe.
     with contextlib.suppress(OSError):

@@ -63,6 +63,12 @@ void image_load(void) {
   fclose(file);
 }
 
+const Variable *image_thread_variable(const char *name) {
+  for (size_t i = 0; i < thread_variables.count; i++)
+    if (!strcmp(thread_variables.items[i].name, name)) return &thread_variables.items[i];
+  stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
+}
+
 const Variable *variable_before(const Variables *variables, uintptr_t address) {
   size_t low = 0, high = variables->count;
   while (low < high) {
@@ -103,9 +109,10 @@ const char *site_text(Site site) {
   /* The child inherits the open file, so the shell never sees its name. */
   FILE *program = fopen("/proc/self/exe", "rb");
   FILE *answer =
-      program ? popen(text("addr2line -e /proc/self/fd/%d %#lx 2>/dev/null", fileno(program), call), "r") : NULL;
+      program ? popen(text("addr2line -i -e /proc/self/fd/%d %#lx 2>/dev/null", fileno(program), call), "r") : NULL;
   if (answer) {
-    if (!fgets(line, sizeof line, answer)) line[0] = '?';
+    /* Code that was inlined from the CUDA emulator's headers counts as its caller's. */
+    while (fgets(line, sizeof line, answer) && strstr(line, "/include/cusim")) continue;
     pclose(answer);
   }
   if (program) fclose(program);

@@ -19,6 +19,9 @@ extern size_t thread_storage_bytes;
 /* Call once, before anything else here. */
 void image_load(void);
 
+/* One of the runtime's own thread-local variables. Stops a program that has been stripped. */
+const Variable *image_thread_variable(const char *name);
+
 /* The last variable that starts at or before `address`, or null. */
 const Variable *variable_before(const Variables *variables, uintptr_t address);
 

@@ -7,8 +7,15 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define HOT static inline __attribute__((always_inline))
+#define COLD static __attribute__((noinline))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, position + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* The byte that fills fresh memory: a NaN as a float or a double, and -1 as an integer. */
+enum { POISON = 0xff };
+
+static inline size_t round_to(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
 /* Zeroed memory. These stop the program when none is left. */
 void *allocate(size_t bytes);

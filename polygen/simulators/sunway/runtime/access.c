@@ -1,12 +1,10 @@
-/* The checks on a CPE's own loads and stores. The compiler calls one of these hooks before each. */
+/* The checks on a CPE's own loads and stores. The hooks of hooks.h bring each of them here. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "hooks.h"
 #include "runtime.h"
-
-#define HOT static inline __attribute__((always_inline))
-#define COLD static __attribute__((noinline))
 
 extern __thread char _PEN, _ROW, _COL, _CGN;
 extern __thread int _MYID;
@@ -131,7 +129,7 @@ COLD void check_odd(size_t offset, size_t size, bool writing, Site site) {
   check_words(self, offset, size, (offset + size - 1) / WORD - offset / WORD + 1, writing, site);
 }
 
-HOT void check(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
+HOT void on_access(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
   Cpe *cpe = self;
   if (!cpe || !size) return;
   size_t offset = (uintptr_t)pointer - (uintptr_t)cpe->ldm;
@@ -146,63 +144,14 @@ HOT void check(const void *pointer, size_t size, bool writing, bool may_spin, Si
   else check_odd(offset, size, writing, site);
 }
 
-HOT void check_range(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
-  if (size == VECTOR_BYTES) check(pointer, VECTOR_BYTES, writing, may_spin, site);
-  else if (size == VECTOR_BYTES / 2) check(pointer, VECTOR_BYTES / 2, writing, may_spin, site);
-  else check(pointer, size, writing, may_spin, site);
+HOT void on_range(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
+  if (size == VECTOR_BYTES) on_access(pointer, VECTOR_BYTES, writing, may_spin, site);
+  else if (size == VECTOR_BYTES / 2) on_access(pointer, VECTOR_BYTES / 2, writing, may_spin, site);
+  else on_access(pointer, size, writing, may_spin, site);
 }
 
-/* The hooks. The build renames GCC's __tsan_* and Clang's __asan_* to these. Clang does not say which accesses
- * are volatile, so any of them may be part of a spin. */
-
-#define HOOK(name, size, writing, may_spin) \
-  EXPORT void swsim_##name(const void *pointer) { check(pointer, size, writing, may_spin, CALLER); }
-#define HOOKS(size)                                  \
-  HOOK(tsan_read##size, size, false, false)          \
-  HOOK(tsan_volatile_read##size, size, false, true)  \
-  HOOK(asan_load##size##_noabort, size, false, true) \
-  HOOK(tsan_write##size, size, true, false)          \
-  HOOK(tsan_volatile_write##size, size, true, true)  \
-  HOOK(asan_store##size##_noabort, size, true, true)
-HOOKS(1)
-HOOKS(2)
-HOOKS(4)
-HOOKS(8)
-HOOKS(16)
-
-#define RANGE_HOOK(name, writing, may_spin) \
-  EXPORT void swsim_##name(const void *pointer, size_t size) { check_range(pointer, size, writing, may_spin, CALLER); }
-RANGE_HOOK(tsan_read_range, false, false)
-RANGE_HOOK(asan_loadN_noabort, false, true)
-RANGE_HOOK(tsan_write_range, true, false)
-RANGE_HOOK(asan_storeN_noabort, true, true)
-
-/* The compilers call these too, for the sake of libraries that are not linked. */
-EXPORT void swsim_tsan_init(void) {}
-EXPORT void swsim_asan_handle_no_return(void) {}
-
-/* The C library's functions on memory, at one vector access a cycle. */
-
-static void check_bulk(const void *pointer, size_t size, bool writing, Site site) {
-  check(pointer, size, writing, false, site);
+/* The C library's functions on memory make one vector access a cycle. */
+static void on_bulk(const void *pointer, size_t size, bool writing, Site site) {
+  on_access(pointer, size, writing, false, site);
   swsim_cycles += (size + VECTOR_BYTES - 1) / VECTOR_BYTES;
-}
-
-EXPORT void *swsim_memmove(void *to, const void *from, size_t size) {
-  check_bulk(from, size, false, CALLER);
-  check_bulk(to, size, true, CALLER);
-  return memmove(to, from, size);
-}
-
-EXPORT void *swsim_memcpy(void *, const void *, size_t) __attribute__((alias("swsim_memmove")));
-
-EXPORT void *swsim_memset(void *to, int byte, size_t size) {
-  check_bulk(to, size, true, CALLER);
-  return memset(to, byte, size);
-}
-
-EXPORT int swsim_memcmp(const void *left, const void *right, size_t size) {
-  check_bulk(left, size, false, CALLER);
-  check_bulk(right, size, false, CALLER);
-  return memcmp(left, right, size);
 }

@@ -1,11 +1,8 @@
 /* The MPE's calls, the life of a launch, and the totals. */
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "objects.h"
+#include "output.h"
 #include "runtime.h"
 
 EXPORT __thread char _PEN, _ROW, _COL, _CGN;
@@ -14,7 +11,6 @@ EXPORT __thread int _MYID;
 Totals totals;
 int core_group;
 
-static const char *totals_path;
 static bool initialized;
 
 /* The kernel runs inside the join. That is the latest moment allowed, so an MPE that looks at the results
@@ -99,21 +95,16 @@ int swsim_halt(const char *where) {
 }
 
 __attribute__((constructor(101))) static void start(void) {
-  const char *path = getenv("POLYGEN_SIM_STATS");
-  if (path && *path) totals_path = path;
-  clock_enabled = trace_open() || totals_path;
+  clock_enabled = totals_wanted();
+  clock_enabled |= trace_open();
 }
 
 __attribute__((destructor(101))) static void finish(void) {
   if (launch.entry && !self) violation("lifecycle", launch.site, "the program ends without joining this spawn");
   trace_close();
-  if (!totals_path) return;
   /* Whole picoseconds, since the program may have set a locale with a decimal comma. */
-  FILE *file = fopen(totals_path, "w");
-  if (file)
-    fprintf(file,
-            "{\"version\": 1, \"launches\": %" PRIu64 ", \"dma_bytes\": %" PRIu64 ", \"rma_bytes\": %" PRIu64
-            ", \"ldm_peak_bytes\": %" PRIu64 ", \"modelled_seconds\": %.0fe-12}\n",
-            totals.launches, totals.dma_bytes, totals.rma_bytes, totals.ldm_peak_bytes, totals.modelled_seconds * 1e12);
-  if (!file || fclose(file)) stop(text("simulator: error: cannot write %s: %s", totals_path, strerror(errno)));
+  totals_write("{\"version\": 1, \"launches\": %" PRIu64 ", \"dma_bytes\": %" PRIu64 ", \"rma_bytes\": %" PRIu64
+               ", \"ldm_peak_bytes\": %" PRIu64 ", \"modelled_seconds\": %.0fe-12}\n",
+               totals.launches, totals.dma_bytes, totals.rma_bytes, totals.ldm_peak_bytes,
+               totals.modelled_seconds * 1e12);
 }

@@ -21,8 +21,6 @@ static size_t lead; /* from the start of the LDM to the first marker */
 
 /* More than the C library keeps between a thread's stack and the program's own thread-local storage. */
 enum { LIBRARY_BYTES = 64 * 1024 };
-/* A NaN as a float or a double, and -1 as an integer. */
-enum { POISON = 0xff };
 /* The vendor promises no alignment, so a block is never aligned well enough for the widest vector by luck. */
 enum { BLOCK_SKEW = VECTOR_BYTES / 2 };
 
@@ -42,13 +40,8 @@ static Variables variables; /* their starts are offsets */
 static size_t static_bytes;
 static Heap heaps[CPES];
 
-static size_t round_to(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-
 void ldm_survey(Site spawn) {
-  const Variable *symbol = thread_variables.items, *end = symbol + thread_variables.count, *largest = NULL;
-  while (symbol < end && strcmp(symbol->name, "ldm_first_marker")) symbol++;
-  if (symbol == end)
-    stop("simulator: error: the program has lost its symbols; link it without -s, and do not strip it");
+  const Variable *symbol = image_thread_variable("ldm_first_marker"), *largest = NULL;
   if (allowed(LENIENT_STACK_IN_LDM)) lead = round_to(LDM_BYTES_WITH_STACK + LIBRARY_BYTES + symbol->start, DIRTY_CHUNK);
   for (uintptr_t base = symbol++->start - lead; symbol->start - base < OFFSET_OF(heap); symbol++) {
     if (symbol->start - base == OFFSET_OF(uninitialized)) continue;

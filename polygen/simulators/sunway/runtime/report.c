@@ -1,9 +1,8 @@
 /* Reports of broken rules, and the rules that the user may relax. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "output.h"
 #include "runtime.h"
 
 unsigned leniencies;
@@ -31,13 +30,8 @@ const char *cpe_name(const Cpe *cpe) {
 }
 
 void violation(const char *rule, Site site, const char *format, ...) {
-  char *message;
   va_list arguments;
   va_start(arguments, format);
-  if (vasprintf(&message, format, arguments) < 0) stop(rule);
-  va_end(arguments);
   trace_close();
-  int headline = strcspn(message, "\n");
-  stop(text("%s: error: %s: %.*s [%s]%s", site_text(site), self ? cpe_name(self) : "MPE", headline, message, rule,
-            message + headline));
+  stop_for_rule(rule, site, self ? cpe_name(self) : "MPE", format, arguments);
 }
