@@ -1,4 +1,4 @@
-"""Fixtures that build the hand-written Athread programs in `programs/` and run them."""
+"""Fixtures that build the hand-written Athread and CUDA programs in `programs/` and run them."""
 
 import functools
 import json
@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from polygen.simulators.athread import build_athread
+from polygen.simulators.cuda import build_cuda
 
 PROGRAMS = Path(__file__).parent / "programs"
 CLANGS = ["clang", *(f"clang-{version}" for version in range(22, 13, -1))]
@@ -65,6 +66,28 @@ def build(compiler: str, tmp_path_factory: pytest.TempPathFactory) -> Callable[.
             link_flags=[],
             scratch=folder,
             chip=chip,
+        )
+        return Program(folder / "program")
+
+    return build_once
+
+
+@pytest.fixture(scope="session")
+def emulate(compiler: str, tmp_path_factory: pytest.TempPathFactory) -> Callable[[str], Program]:
+    """`emulate(device)` builds a `.cu` file of `programs/` with `cuda_cases.c`, once for each compiler."""
+
+    @functools.cache
+    def build_once(device: str) -> Program:
+        folder = tmp_path_factory.mktemp("program")
+        build_cuda(
+            [PROGRAMS / "cuda_cases.c"],
+            [PROGRAMS / device],
+            folder / "program",
+            compiler=[compiler],
+            compile_flags=["-Wall", "-Werror"],
+            device_flags=["-Wall", "-Werror"],
+            link_flags=[],
+            scratch=folder,
         )
         return Program(folder / "program")
 

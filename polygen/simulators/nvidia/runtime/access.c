@@ -1,0 +1,155 @@
+/* The checks on the loads and stores in a .cu file. The hooks of hooks.h bring each of them here. */
+#include "hooks.h"
+#include "runtime.h"
+
+static const char *const verbs[] = {[READ] = "reads", [WRITE] = "writes", [ATOMIC] = "updates"};
+
+/* The instructions that have touched device memory, and a hash table of them by site. */
+
+static ARRAY_OF(Instruction *) instructions;
+static Instruction *empty_table[1], **table = empty_table;
+static size_t table_mask;
+
+HOT Instruction **slot_of(Site site) {
+  size_t slot = site / 4;
+  while (table[slot & table_mask] && table[slot & table_mask]->site != site) slot++;
+  return &table[slot & table_mask];
+}
+
+static Instruction *add_instruction(Site site) {
+  Instruction *instruction = allocate(sizeof *instruction);
+  *instruction = (Instruction){site, instructions.count, NULL};
+  APPEND(instructions) = instruction;
+  if (4 * instructions.count > table_mask) {
+    if (table != empty_table) release(table);
+    table_mask = 16 * table_mask + 15;
+    table = allocate((table_mask + 1) * sizeof *table);
+    for (size_t i = 0; i < instructions.count; i++) *slot_of(instructions.items[i]->site) = instructions.items[i];
+  }
+  return *slot_of(site) = instruction;
+}
+
+Site instruction_site(uint32_t number) { return instructions.items[number]->site; }
+
+void access_forget(const Region *region) {
+  for (size_t i = 0; i < instructions.count; i++)
+    if (instructions.items[i]->region == region) instructions.items[i]->region = NULL;
+}
+
+HOT bool lies_in(uintptr_t address, size_t size, uintptr_t start, size_t extent) {
+  return address - start < extent && size <= extent - (address - start);
+}
+
+/* Besides its stack, a thread may read its coordinates, the kernel's arguments, and constants. */
+static bool is_given(uintptr_t address, size_t size) {
+  const Triple *const coordinates[] = {&cusim_thread_index, &cusim_block_index, &cusim_block_size, &cusim_grid_size};
+  for (size_t i = 0; i < COUNT_OF(coordinates); i++)
+    if (lies_in(address, size, (uintptr_t)coordinates[i], sizeof(Triple))) return true;
+  return lies_in(address, size, (uintptr_t)launch.parameters, launch.parameter_bytes);
+}
+
+/* Returns the instruction with its region set, or null for an access that needs no further check. */
+COLD Instruction *locate(uintptr_t address, size_t size, AccessKind kind, Site site) {
+  if (kind == READ && is_given(address, size)) return NULL;
+  Region *region = region_near(address);
+  if (!region) {
+    if (kind == READ && image_is_constant(address, size)) return NULL;
+    if (address < PAGE_BYTES) violation("out-of-bounds", site, "%s through a null pointer", verbs[kind]);
+    const Variable *variable = variable_before(&static_variables, address);
+    if (variable && address - variable->start < variable->size)
+      violation("wrong-memory", site, "%s the host's variable '%s'\nhelp: declare it __device__, or pass its value",
+                verbs[kind], unmangled(variable->name));
+    violation("wrong-memory", site,
+              "%s %p, which is not device memory\nnote: the pointer is the host's, or the index is far out of bounds",
+              verbs[kind], (void *)address);
+  }
+  region_check(region, address, size, site, verbs[kind]);
+  Instruction *instruction = *slot_of(site) ?: add_instruction(site);
+  instruction->region = region;
+  return instruction;
+}
+
+/* The first use of a region by this launch, or of shared memory by this block. */
+COLD void open_region(Region *region, Epoch since) {
+  region->opened = since;
+  if (region->kind == SHARED_VARIABLE) memset((void *)region->start, POISON, region->size);
+  else memory_open(region);
+}
+
+HOT void check_on_device(uintptr_t address, size_t size, AccessKind kind, Site site) {
+  Instruction *instruction = *slot_of(site);
+  Region *region = instruction ? instruction->region : NULL;
+  if (!region || !lies_in(address, size, region->start, region->size)) {
+    if (!(instruction = locate(address, size, kind, site))) return;
+    region = instruction->region;
+  }
+  size_t offset = address - region->start;
+  Epoch since = region->kind == SHARED_VARIABLE ? launch.block_epoch : launch.first_epoch;
+  if (region->opened != since) open_region(region, since);
+  if (offset % PAGE_BYTES + size > PAGE_BYTES || !region->pages[offset / PAGE_BYTES].is_filled)
+    memory_fill(region, offset, size);
+  races_check(region, offset, size, kind, instruction);
+  if (traffic_enabled) traffic_count(region, offset, size, instruction);
+}
+
+/* The host faults on an allocation by itself, but not on a variable. */
+COLD void check_on_host(uintptr_t address, AccessKind kind, Site site) {
+  if (!variables_contain(address)) return;
+  call_begin(site, cudaSuccess);
+  const Region *region = region_near(address);
+  violation("wrong-memory", site, "%s %s\nhelp: use cudaMemcpyToSymbol or cudaMemcpyFromSymbol", verbs[kind],
+            region ? region_name(region) : "a device variable");
+}
+
+HOT void on_access(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
+  (void)maybe_volatile;
+  uintptr_t address = (uintptr_t)pointer;
+  if (!thread_stack) check_on_host(address, writing ? WRITE : READ, site);
+  else if (!lies_in(address, size, thread_stack, STACK_BYTES))
+    check_on_device(address, size, writing ? WRITE : READ, site);
+}
+
+HOT void on_range(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
+  (void)maybe_volatile;
+  on_bulk(pointer, size, writing, site);
+}
+
+static void on_bulk(const void *pointer, size_t size, bool writing, Site site) {
+  if (size) on_access(pointer, size, writing, false, site);
+}
+
+/* The build renames the compiler's handler for a misaligned pointer to this. */
+typedef struct {
+  const char *file;
+  uint32_t line, column;
+  const struct {
+    uint16_t kind, details;
+    char name[];
+  } *type;
+  uint8_t alignment_shift;
+} AlignmentCheck;
+
+static _Noreturn void report_misaligned(uintptr_t address, size_t alignment, const char *what, Site site) {
+  violation("misaligned", site, "accesses %s at %zu bytes past a multiple of %zu", what, address % alignment,
+            alignment);
+}
+
+EXPORT void cusim_misaligned(const AlignmentCheck *check, uintptr_t address) {
+  report_misaligned(address, (size_t)1 << check->alignment_shift, check->type->name, CALLER);
+}
+
+void cusim_atomic_load(const void *pointer, void *value, size_t size, bool is_compare_and_swap) {
+  uintptr_t address = (uintptr_t)pointer;
+  if (!thread_stack) violation("unsupported", CALLER, "atomic functions work only on the device");
+  if (address % size) report_misaligned(address, size, "a word atomically", CALLER);
+  if (lies_in(address, size, thread_stack, STACK_BYTES))
+    violation("wrong-memory", CALLER, "updates a local variable atomically");
+  if (is_compare_and_swap) {
+    Region *region = locate(address, size, ATOMIC, CALLER)->region;
+    races_excuse_guess(region, address - region->start, size);
+  }
+  check_on_device(address, size, ATOMIC, CALLER);
+  memcpy(value, pointer, size);
+}
+
+void cusim_atomic_store(void *pointer, const void *value, size_t size) { memcpy(pointer, value, size); }

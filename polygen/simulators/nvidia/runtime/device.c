@@ -1,0 +1,125 @@
+/* The device as the environment describes it, the life of a call, and the totals. */
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "output.h"
+#include "runtime.h"
+
+Totals totals;
+uint64_t device_capacity;
+
+static uint64_t devices, failing_call;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread cudaError_t last_error;
+
+/* The first launch that has failed since the program last asked for an error. */
+static struct {
+  Site site;
+  char reason[512];
+} refused;
+
+cudaError_t call_begin(Site site, cudaError_t failure) {
+  if (thread_stack) violation("unsupported", site, "makes a call that works only on the host");
+  pthread_mutex_lock(&lock);
+  if (!totals.calls++) {
+    image_load();
+    report_faults();
+  }
+  variables_attach();
+  return !devices ? cudaErrorNoDevice : totals.calls == failing_call ? failure : cudaSuccess;
+}
+
+cudaError_t call_end(cudaError_t result) {
+  memory_close_all();
+  pthread_mutex_unlock(&lock);
+  if (result) last_error = result;
+  return result;
+}
+
+void call_refuse_launch(Site site, const char *format, ...) {
+  if (*refused.reason) return;
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(refused.reason, sizeof refused.reason, format, arguments);
+  va_end(arguments);
+  refused.site = site;
+}
+
+cudaError_t cudaGetDeviceCount(int *count) {
+  cudaError_t error = call_begin(CALLER, cudaErrorUnknown);
+  if (!count) return call_end(cudaErrorInvalidValue);
+  *count = !error;
+  return call_end(error);
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return call_end(call_begin(CALLER, cudaErrorUnknown) ?: device ? cudaErrorInvalidDevice : cudaSuccess);
+}
+
+cudaError_t cudaDeviceSynchronize(void) { return call_end(call_begin(CALLER, cudaErrorLaunchFailure)); }
+
+cudaError_t cudaPeekAtLastError(void) {
+  if (last_error) *refused.reason = 0;
+  return last_error;
+}
+
+cudaError_t cudaGetLastError(void) {
+  cudaError_t error = cudaPeekAtLastError();
+  last_error = cudaSuccess;
+  return error;
+}
+
+const char *cudaGetErrorString(cudaError_t error) {
+  switch (error) {
+  case cudaSuccess: return "no error";
+  case cudaErrorInvalidValue: return "an argument is invalid";
+  case cudaErrorMemoryAllocation: return "out of memory";
+  case cudaErrorInvalidConfiguration: return "the grid or the block is invalid";
+  case cudaErrorInvalidPitchValue: return "a pitch is invalid";
+  case cudaErrorInvalidSymbol: return "the symbol is not a device variable";
+  case cudaErrorInvalidMemcpyDirection: return "the direction of the copy is invalid";
+  case cudaErrorInsufficientDriver: return "the driver is too old";
+  case cudaErrorNoDevice: return "there is no CUDA device";
+  case cudaErrorInvalidDevice: return "no device has that number";
+  case cudaErrorLaunchOutOfResources: return "the launch needs too many resources";
+  case cudaErrorLaunchFailure: return "the launch failed";
+  default: return "unknown error";
+  }
+}
+
+static uint64_t setting(const char *name, uint64_t otherwise, uint64_t most) {
+  const char *value = getenv(name);
+  if (!value || !*value) return otherwise;
+  char *end;
+  errno = 0;
+  uint64_t number = strtoull(value, &end, 10);
+  if (*value < '0' || *value > '9' || *end || errno || number > most)
+    stop(text("simulator: error: %s is '%s', but takes a whole number up to %" PRIu64, name, value, most));
+  return number;
+}
+
+__attribute__((constructor(101))) static void start(void) {
+  devices = setting("POLYGEN_SIM_DEVICES", 1, 1);
+  device_capacity = setting("POLYGEN_SIM_MEMORY", (uint64_t)16 << 30, INT64_MAX);
+  failing_call = setting("POLYGEN_SIM_FAIL", 0, INT64_MAX);
+  traffic_enabled = totals_wanted();
+}
+
+#define TOTAL(name) ", \"" name "\": %" PRIu64
+
+__attribute__((destructor(101))) static void finish(void) {
+  if (*refused.reason)
+    violation("launch-limit", refused.site, "%s\nhelp: the launch failed, and cudaGetLastError would have said so",
+              refused.reason);
+  // clang-format off
+  totals_write("{\"version\": 1" TOTAL("calls") TOTAL("launches") TOTAL("bytes_to_device") TOTAL("bytes_to_host")
+               TOTAL("device_peak_bytes") TOTAL("leaked_bytes") TOTAL("shared_peak_bytes") TOTAL("global_bytes")
+               TOTAL("global_sectors") TOTAL("shared_requests") TOTAL("bank_conflicts") TOTAL("barriers") "}\n",
+               totals.calls, totals.launches, totals.bytes_to_device, totals.bytes_to_host,
+               totals.device_peak_bytes, totals.device_bytes, totals.shared_peak_bytes, totals.global_bytes,
+               totals.global_sectors, totals.shared_requests, totals.bank_conflicts, totals.barriers);
+  // clang-format on
+}
