@@ -199,3 +199,9 @@ KERNEL(read_an_unfinished_sum, 1, 32) {
 CASE(nobody_asks_why_a_launch_failed) {
   touch<<<dim3(1, 1, n ? 65536 : 1), 1>>>(zeros<int>(1)); // [launch-limit] a grid of (1, 1, 65536)
 }
+
+#ifndef __NVCC__ /* It refuses this one when it compiles. */
+CASE(barrier_on_the_host) {
+  if (n) __syncthreads(); // [unsupported] only on the device
+}
+#endif
