@@ -1,6 +1,5 @@
 """Print the tests at a nest's entry. The cheap ones come first, and guard those that read memory."""
 
-from collections.abc import Callable
 from functools import reduce
 
 import islpy as isl
@@ -8,17 +7,15 @@ import islpy as isl
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.expressions import ExpressionPrinter, headed
-from polygen.codegen.printer import Printer
 from polygen.codegen.rendering import render
+from polygen.codegen.scans import scanned
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.codegen.volumes import only_when, volume, work
 from polygen.common import sets
-from polygen.schedule import tree
 from polygen.schedule.problem import Plan
 from polygen.scop.model.checks import AnyOf, AtMost, Extent, RowFits, Scan, StridedSum
-from polygen.scop.model.expr import Expr, Invariant, Op, number
-from polygen.scop.model.scop import Statement
+from polygen.scop.model.expr import Expr, Invariant, Op
 from polygen.scop.model.types import LONG
 
 
@@ -50,8 +47,10 @@ class EntryTests:
         return Site.at_entry(self._scope.affine, known)
 
     def _enough_work(self) -> Text:
-        launches = self._plan.launches
-        costs = [syntax.product([syntax.integer(each), volume(self._scope, runs, "double")]) for runs, each in launches]
+        costs = [
+            syntax.product([Text(f"{each:g}"), volume(self._scope, points, "double")])
+            for points, each in self._plan.costs
+        ]
         return syntax.binary(">=", work(self._scope), syntax.total([syntax.integer(self._plan.least_work), *costs]))
 
     def _condition(self, condition: Expr | AtMost | AnyOf | RowFits) -> Text:
@@ -119,23 +118,7 @@ class EntryTests:
             entry = f"(__typeof__(*{rows})){{{own[0]}, {own[1]}, {int(scan.is_written)}}}"
             return ["{", *(f"  {line}" for line in lines + [f"{rows}[{count}++] = {entry};"] * records), "}"]
 
-        return _ScanPrinter(self._scope, body).loops(scan.extent.when)
-
-
-class _ScanPrinter(Printer):
-    """Loops over a set, around a body of the caller's."""
-
-    def __init__(self, scope: Scope, body: Callable[[ExpressionPrinter], list[str]]) -> None:
-        super().__init__(scope)
-        self._body = body
-
-    def loops(self, points: isl.Set) -> list[str]:
-        scan = Statement(points.set_tuple_name("scan"), number(0), ("at",) * points.dim(sets.SET))
-        leaf = isl.Schedule.from_domain(isl.UnionSet.from_set(scan.domain)).get_root().child(0)
-        return self.print(tree.scan(leaf, scan, 0).get_schedule(), {scan.name: scan})
-
-    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
-        return self._body(printer)
+        return scanned(self._scope, scan.extent.when, body)
 
 
 def _as_affine(total: StridedSum) -> isl.PwAff | None:

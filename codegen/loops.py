@@ -9,7 +9,7 @@ from polygen.common import sets
 from polygen.common.context import CONTEXT
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
-from polygen.schedule.marks import Action, Parallel, RegisterTile, Simd, Storage, Tile
+from polygen.schedule.marks import Action, Instead, Parallel, RegisterTile, Simd, Storage, Tile
 from polygen.schedule.tree import Kind, Node
 from polygen.scop.model.scop import Statement
 
@@ -64,9 +64,10 @@ def generate_loops(
 def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel | Simd | None) -> Node:
     mark = tree.mark_of(node)
     if isinstance(mark, RegisterTile):
-        kernel = MicroKernel(mark.active.set_tuple_name("micro_kernel"), "micro_kernel", tile=mark)
-        leaf = node.cut().insert_filter(sets.union_set([]))
-        return tree.up_to(tree.graft_scan(tree.insert_mark(leaf, Storage(added=(kernel,))).child(0), [kernel]), node)
+        mark = Instead(MicroKernel(mark.active.set_tuple_name("micro_kernel"), "micro_kernel", tile=mark))
+    if isinstance(mark, Instead):
+        leaf = tree.insert_mark(node.cut().insert_filter(sets.union_set([])), Storage(added=(mark.action,)))
+        return tree.up_to(tree.graft_scan(leaf.child(0), [mark.action]), node)
     if isinstance(mark, Storage):
         statements = {**statements, **{added.name: added for added in mark.added if isinstance(added, Statement)}}
     for position in range(node.n_children()):

@@ -1,6 +1,6 @@
 """Identifiers for generated code that collide with nothing of the user's, nor with each other."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from itertools import count
 
 from polygen.scop.model.scop import Scop
@@ -10,10 +10,13 @@ CLAIMED_BY_HEADERS = frozenset({"scope", "round_up", "PAGE_SIZE", "MAX_CORES", "
 
 
 class Names:
-    def __init__(self, scop: Scop) -> None:
-        self._is_taken = scop.surroundings.is_taken
+    def __init__(self, scop: Scop, is_reserved: Callable[[str], bool] = lambda name: False) -> None:
+        """`is_reserved` tells what else has a meaning where some of the code goes."""
+        self._is_taken: Callable[[str], bool] = lambda name: scop.surroundings.is_taken(name) or is_reserved(name)
         # No statement mentions the user's own counters, so a loop may hide them.
-        self._counters = {name for s in scop.statements for name in s.loops} - CLAIMED_BY_HEADERS
+        self._counters = {
+            name for s in scop.statements for name in s.loops if not is_reserved(name)
+        } - CLAIMED_BY_HEADERS
         self._given: dict[Hashable, str] = {}
         self._variables: set[str] = set()
         self._loops: set[str] = set(self._counters)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.checks import EntryTests
-from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.expressions import ExpressionPrinter, headed
 from polygen.codegen.heap import Heap
 from polygen.codegen.rendering import call_macro, indented, render, wrapped
 from polygen.codegen.scope import Scope
@@ -27,9 +27,20 @@ class Replacement(NamedTuple):
 
 
 def nest_block(
-    scope: Scope, loops: list[str], heap: Heap, plan: Plan, setup: list[str], threads: Text, *, is_c99: bool = False
+    scope: Scope,
+    loops: list[str],
+    heap: Heap,
+    plan: Plan,
+    setup: list[str],
+    threads: Text,
+    *,
+    is_c99: bool = False,
+    done: str = "",
 ) -> list[str]:
-    """`setup` declares what `threads`, the most threads that will use the heap, needs."""
+    """`setup` declares what `threads`, the most threads that will use the heap, needs.
+
+    If the loops may fail, leaving the user's data as it was, they set the variable `done` when they do not.
+    """
     scop = scope.scop
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
@@ -38,6 +49,9 @@ def nest_block(
     if test != syntax.TRUE and not test.code.isidentifier():
         tests.append(f"const int {scope.names.fixed('go')} = {test};")
         test = Text(scope.names.fixed("go"))
+    if done:
+        allocation += [f"int {done} = 0;", *(loops if test == syntax.TRUE else headed(f"if ({test})", loops))]
+        loops, test = [], Text(done)
     parameters = _parameters(scope)
     if scop.checks.same_text:
         scope.helper("quote")

@@ -40,7 +40,7 @@ class Printer:
     def vectors(self, tile: RegisterTile) -> Vectors:
         raise NotImplementedError
 
-    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
+    def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
         raise NotImplementedError
 
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
@@ -106,6 +106,15 @@ class Printer:
         yield name
         del scope.loops[iterator]
 
+    @contextmanager
+    def parameters(self, stems: dict[str, str]) -> Iterator[dict[str, str]]:
+        """Name the parameters that a mark sets."""
+        names = {parameter: self.scope.names.of(("set", parameter, stem), stem) for parameter, stem in stems.items()}
+        self.scope.loops |= {parameter: Text(name) for parameter, name in names.items()}
+        yield names
+        for parameter in names:
+            del self.scope.loops[parameter]
+
     def _storage(self, storage: Storage, child: isl.AstNode) -> list[str]:
         self.storages.append(storage)
         declarations = list(dict.fromkeys(line for buffer in storage.buffers for line in self.declare(buffer)))
@@ -128,10 +137,9 @@ class Printer:
         if isinstance(statement, MicroKernel) and statement.tile:
             return micro_kernel(statement.tile, self.vectors(statement.tile), printer, self.scope.names)
         if isinstance(statement, Action):
-            operands = {name: printer.plain(operand) for name, operand in statement.operands.items()}
             if statement.kind != BOUNDS:
-                return self.action(statement.kind, operands)
-            self.bounds[name] = operands
+                return self.action(statement, printer)
+            self.bounds[name] = operands_of(statement, printer)
             return []
         trackers = {own: buffer for storage in self.storages for buffer in storage.buffers for own in buffer.tracks}
         if trackers:
@@ -157,6 +165,10 @@ class Printer:
         if isinstance(statement, Statement) and statement.name in self._statements:
             return buffer.locate(access, space, [loop_for(loop, statement) for loop in buffer.loops])
         return buffer.locate(access, space, sets.coordinates(space)[: len(buffer.loops)])
+
+
+def operands_of(action: Action, printer: ExpressionPrinter) -> dict[str, Text]:
+    return {name: printer.plain(operand) for name, operand in action.operands.items()}
 
 
 def is_straight(body: isl.AstNode) -> bool:

@@ -1,12 +1,18 @@
 """Print how large a nest is, by the bounding boxes of its domains and of its arrays."""
 
+from collections.abc import Sequence
+
 import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
+from polygen.codegen.names import Names
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.schedule.grid_marks import Grid
+from polygen.schedule.marks import Offload
+from polygen.scop.model.scop import Scop
 
 
 def work(scope: Scope) -> Text:
@@ -32,13 +38,31 @@ def array_bytes(scope: Scope) -> Text:
     return syntax.total(syntax.product([syntax.integer(terms.count(term)), term]) for term in dict.fromkeys(terms))
 
 
-def volume(scope: Scope, points: isl.Set, type_name: str) -> Text:
+def launch_count(scop: Scop, kernels: Sequence[Offload | Grid]) -> str:
+    """An upper bound, as a C expression in the user's own names for the sizes."""
+    scope = _Formula(scop, Names(scop))
+    counts = [volume(scope, kernel.launches, None) for kernel in kernels]
+    once = syntax.integer(counts.count(syntax.TRUE))
+    others = (count for count in dict.fromkeys(counts) if count != syntax.TRUE)
+    return syntax.total([*(syntax.product([syntax.integer(counts.count(own)), own]) for own in others), once]).code
+
+
+class _Formula(Scope):
+    def helper(self, what: str) -> str:
+        return what
+
+    def variable(self, name: str) -> Text:
+        return Text(self._labels[name])
+
+
+def volume(scope: Scope, points: isl.Set, type_name: str | None) -> Text:
     if points.n_basic_set() > 1 and points.simple_hull().is_bounded():
         points = isl.Set.from_basic_set(points.simple_hull())
     when = points.params().coalesce()
     site = Site.at_entry(scope.affine, scope.scop.context.intersect(when))
     sides = [site.value(sets.shifted(points.dim_max(k).sub(points.dim_min(k)), 1)) for k in range(points.dim(sets.SET))]
-    product = syntax.product([syntax.cast(type_name, (sides or [syntax.TRUE])[0]), *sides[1:]])
+    first, *others = sides or [syntax.TRUE]
+    product = syntax.product([syntax.cast(type_name, first) if type_name else first, *others])
     return only_when(scope, when, product, syntax.FALSE)
 
 

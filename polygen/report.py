@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from polygen.codegen.volumes import launch_count
 from polygen.common import sets
 from polygen.common.diagnostics import Diagnostic, printable
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
+from polygen.schedule.grid_marks import Grid, Sweep
 from polygen.schedule.marks import Offload, Parallel, RegisterTile, Simd
 from polygen.schedule.problem import Plan, Problem
 
@@ -19,9 +21,9 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     scop = problem.scop
     nodes = list(tree.descendants(plan.schedule.get_root())) if plan.schedule else []
     marks = [tree.mark_of(node) for node in nodes]
-    reductions = [
-        reduction for mark in marks if isinstance(mark, Parallel | Simd | Offload) for reduction in mark.reductions
-    ]
+    reducing = [mark for mark in marks if isinstance(mark, Parallel | Simd | Offload | Grid | Sweep)]
+    reductions = [reduction for mark in reducing for reduction in mark.reductions]
+    kernels = [mark for mark in marks if isinstance(mark, Offload | Grid)]
     loops = [loop for node in nodes if kind_of(node) == tree.Kind.band for loop in tree.loops_of(node)]
     checks = scop.checks
 
@@ -31,11 +33,12 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     return {
         "line": scop.span.line,
         "statements": len(scop.statements),
-        "tiled": has(Offload) or any(tree.counts_tiles(loop) for loop in loops),
-        "parallel": has(Parallel, Offload),
+        "tiled": bool(kernels) or any(tree.counts_tiles(loop) for loop in loops),
+        "parallel": has(Parallel, Offload, Grid),
         "vectorized": has(Simd, RegisterTile),
-        "register_tiled": has(RegisterTile),
-        "offloaded": has(Offload),
+        "register_tiled": has(RegisterTile) or any(isinstance(own, Grid) and own.has_register_tile for own in kernels),
+        "offloaded": bool(kernels),
+        **({"kernels": len(kernels), "launches": printable(launch_count(scop, kernels))} if kernels else {}),
         "reductions": sorted({printable(reduction.array.label) for reduction in reductions}),
         "tests_overlap": bool(checks.disjoint or checks.scans),
         "tests_ranges": bool(checks.conditions) or not sets.ALWAYS.is_subset(checks.holds),

@@ -7,16 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from polygen.codegen.arguments import symbol_prefix
 from polygen.codegen.rendering import preload
 from polygen.codegen.targets import openmp as openmp_code
 from polygen.codegen.targets import sunway as sunway_code
+from polygen.codegen.targets.cuda import files as cuda_code
 from polygen.common.diagnostics import PolygenError
 from polygen.options import Options
 from polygen.schedule.bands import Band
-from polygen.schedule.machine import SW26010, SW26010PRO, VECTOR_BITS, Mesh, this_cpu
+from polygen.schedule.machine import SW26010, SW26010PRO, VECTOR_BITS, Gpu, Mesh, this_cpu
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.targets import sunway
 from polygen.schedule.targets.cpu import strategy as cpu
+from polygen.schedule.targets.gpu import strategy as gpu
 from polygen.scop.c.source import Source, encode
 
 
@@ -46,8 +49,7 @@ class OpenMp:
     def __init__(self, source: Source, options: Options) -> None:
         if options.vector_bits not in (None, *VECTOR_BITS):
             raise PolygenError(f"vectors cannot have {options.vector_bits} bits", help="use 128, 256 or 512")
-        if options.micro_kernel is not None:
-            raise PolygenError("only Sunway code calls a micro-kernel of yours", help="choose a Sunway target")
+        _refuse_micro_kernel(options)
         self._cpu = this_cpu(options.vector_bits)
         preload("openmp")
 
@@ -72,7 +74,7 @@ class Sunway:
         if options.micro_kernel is not None and not re.fullmatch(r"[A-Za-z_]\w*", options.micro_kernel, re.ASCII):
             raise PolygenError(f"a micro-kernel cannot be named {options.micro_kernel!r}", help="use a C identifier")
         self._mesh = mesh
-        self._prefix = sunway_code.kernel_prefix(encode(source.text), os.fsencode(Path(source.path).name))
+        self._prefix = _prefix_for(source)
         preload("sunway")
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
@@ -88,9 +90,41 @@ class Sunway:
         return {SLAVE_SUFFIX: sunway_code.slave_file(kernels, self._mesh)}
 
 
-SLAVE_SUFFIX = "_slave.c"
+class Cuda:
+    defines: tuple[str, ...] = ()
+    can_hurry = True
+
+    def __init__(self, source: Source, options: Options) -> None:
+        _refuse_micro_kernel(options)
+        self._prefix = _prefix_for(source)
+        preload("cuda")
+
+    def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
+        return gpu.plan(problem, bands, deepen, Gpu())
+
+    def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
+        return cuda_code.generate(problem, plan, self._prefix)
+
+    def ending(self, kernels: Sequence[Any]) -> str:
+        return ""
+
+    def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
+        return {KERNEL_SUFFIX: cuda_code.device_file(kernels, self._prefix)}
+
+
+def _refuse_micro_kernel(options: Options) -> None:
+    if options.micro_kernel is not None:
+        raise PolygenError("only Sunway code calls a micro-kernel of yours", help="choose a Sunway target")
+
+
+def _prefix_for(source: Source) -> str:
+    return symbol_prefix(encode(source.text), os.fsencode(Path(source.path).name))
+
+
+SLAVE_SUFFIX, KERNEL_SUFFIX = "_slave.c", "_kernel.cu"
 TARGETS: dict[str, Callable[[Source, Options], Target]] = {
     "openmp": OpenMp,
+    "cuda": Cuda,
     **{mesh.name: partial(Sunway, mesh) for mesh in (SW26010PRO, SW26010)},
 }
 

@@ -4,19 +4,39 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from polygen.common.diagnostics import PolygenError
 from polygen.scop.c.preprocess import c_compiler
 from polygen.simulators.athread import build_athread
-from polygen.targets import SLAVE_SUFFIX, companion_path
+from polygen.simulators.cuda import build_cuda
+from polygen.targets import KERNEL_SUFFIX, SLAVE_SUFFIX, companion_path
 
 _LINKED_SUFFIXES = (".o", ".a", ".so")
-_OPTIONS_WITH_VALUE = frozenset({"-I", "-D", "-U", "-L", "-l", "-include", "-isystem", "-iquote", "-x"})
+_GPU_OPTIONS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
+_NVCC_OPTIONS = ("-Xptxas", "-Xcompiler", "-ccbin", "-lineinfo", "-maxrregcount", "--fmad", "--use_fast_math")
+_ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
+_OPTIONS_WITH_VALUE = frozenset(
+    {
+        "-I",
+        "-D",
+        "-U",
+        "-L",
+        "-l",
+        "-include",
+        "-isystem",
+        "-iquote",
+        "-x",
+        "-Xptxas",
+        "-Xcompiler",
+        "-ccbin",
+        *_GPU_OPTIONS,
+    }
+)
 _ASSEMBLY_SUFFIXES = (".s", ".S")
-_DEVICE_ENDINGS = (SLAVE_SUFFIX, "_slave.s", "_slave.S")
+_DEVICE_ENDINGS = (SLAVE_SUFFIX, "_slave.s", "_slave.S", ".cu")
 
 
 class _Side(NamedTuple):
@@ -68,7 +88,9 @@ def build_commands(source: Path, program: Path, target: str, extra: Sequence[str
                 "-lm",
             ]
         ]
-    host, device, flags, linked = _sorted_arguments(source, extra)
+    host, device, flags, linked = _sorted_arguments(source, target, extra)
+    if target == "cuda":
+        return _nvcc_commands(host, device, flags, linked, program, objects)
     vendor = _VENDORS[target]
     sides = [(path, vendor.host) for path in host] + [(path, vendor.device) for path in device]
     made = [operand(objects / name) for name in _object_names([*host, *device])]
@@ -79,9 +101,44 @@ def build_commands(source: Path, program: Path, target: str, extra: Sequence[str
     return [*commands, [vendor.compiler, vendor.link, *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
+def _nvcc_commands(
+    host: Sequence[Path],
+    device: Sequence[Path],
+    flags: Sequence[str],
+    linked: Sequence[str],
+    program: Path,
+    objects: Path,
+) -> list[list[str]]:
+    for_c, for_nvcc = _sides(flags)
+    names_a_gpu = any(word.startswith(_GPU_OPTIONS) for word in for_nvcc)
+    nvcc = ["nvcc", "-O3", *["-arch=native"] * (not names_a_gpu), *for_nvcc]
+    nvcc += ["--fmad=false"] * ("-ffp-contract=off" in flags)
+    compilers = [[*c_compiler(), "-O3", "-march=native", *for_c]] * len(host) + [nvcc] * len(device)
+    made = [operand(objects / name) for name in _object_names([*host, *device])]
+    commands = [
+        [*compiler, "-c", operand(path), "-o", output]
+        for compiler, path, output in zip(compilers, [*host, *device], made, strict=True)
+    ]
+    # nvcc splits what it passes on at commas, and knows none of the C compiler's options.
+    passed = [word for word in for_c if word.startswith(_ALSO_LINKING)]
+    linking = [f"-Xlinker={word[4:]}" if word.startswith("-Wl,") else word for word in linked]
+    linking += ["-Xcompiler=" + word.replace(",", "\\,") for word in passed]
+    return [*commands, [*nvcc, *made, *linking, "-o", operand(program), "-lm"]]
+
+
+def _sides(flags: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Those for the C compiler, and nvcc's own. The user's macros stay out of the CUDA file, which needs none."""
+    for_c: list[str] = []
+    for_nvcc: list[str] = []
+    for group in _groups(flags):
+        is_for_nvcc = "".join(group).startswith((*_GPU_OPTIONS, *_NVCC_OPTIONS, "-DPOLYGEN_MAX_GRID"))
+        (for_nvcc if is_for_nvcc else for_c).extend(group)
+    return for_c, for_nvcc
+
+
 def build(source: Path, program: Path, target: str, *, simulate: bool = False, extra: Sequence[str] = ()) -> None:
     """The compiler's own messages go to standard error. `simulate` changes nothing for OpenMP."""
-    needed = [source] if target == "openmp" else [source, companion_path(source, SLAVE_SUFFIX)]
+    needed = [source] if target == "openmp" else [source, _device_source(source, target)]
     for path in needed:
         if not path.is_file():
             raise PolygenError(f"there is no file {path}", code="io", help=f"generate it with --target {target}")
@@ -91,11 +148,10 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
                 _build_simulated(source, program, target, extra, Path(scratch))
                 return
             commands = build_commands(source, program, target, extra, Path(scratch))
-            if shutil.which(commands[0][0]) is None:
-                advice = (
-                    "install gcc or clang, or set CC" if target == "openmp" else "add --simulate to run on this machine"
-                )
-                raise PolygenError(f"{commands[0][0]} is not installed", code="no-compiler", help=advice)
+            if missing := next((tool for tool, *_ in commands if shutil.which(tool) is None), None):
+                is_c = missing == c_compiler()[0]
+                advice = "install gcc or clang, or set CC" if is_c else "add --simulate to run on this machine"
+                raise PolygenError(f"{missing} is not installed", code="no-compiler", help=advice)
             for command in commands:
                 subprocess.run(command, check=True)
         except subprocess.CalledProcessError as error:
@@ -104,14 +160,35 @@ def build(source: Path, program: Path, target: str, *, simulate: bool = False, e
             raise PolygenError(f"cannot build {source}: {error}", code="build") from None
 
 
-def _build_simulated(source: Path, program: Path, chip: str, extra: Sequence[str], scratch: Path) -> None:
-    host, device, flags, linked = _sorted_arguments(source, extra)
+def _build_simulated(source: Path, program: Path, target: str, extra: Sequence[str], scratch: Path) -> None:
+    host, device, flags, linked = _sorted_arguments(source, target, extra)
+    if target == "cuda":
+        for_c, for_nvcc = _sides(flags)
+        macros = ["".join(group) for group in _groups(for_nvcc) if group[0].startswith("-D")]
+        build_cuda(
+            host,
+            device,
+            program,
+            compiler=c_compiler(),
+            compile_flags=for_c,
+            device_flags=macros,
+            link_flags=linked,
+            scratch=scratch,
+        )
+        return
     for path in (*host, *device):
         if path.suffix in _ASSEMBLY_SUFFIXES:
             advice = f"give a C stand-in that defines the same functions, such as {path.with_suffix('.c').name}"
             raise PolygenError(f"the simulator cannot run the assembly file {path}", code="assembly", help=advice)
     build_athread(
-        host, device, program, compiler=c_compiler(), compile_flags=flags, link_flags=linked, scratch=scratch, chip=chip
+        host,
+        device,
+        program,
+        compiler=c_compiler(),
+        compile_flags=flags,
+        link_flags=linked,
+        scratch=scratch,
+        chip=target,
     )
 
 
@@ -127,12 +204,23 @@ def _object_names(sources: Sequence[Path]) -> list[str]:
     return names
 
 
-def _sorted_arguments(source: Path, extra: Sequence[str]) -> tuple[list[Path], list[Path], list[str], list[str]]:
+def _device_source(source: Path, target: str) -> Path:
+    return companion_path(source, KERNEL_SUFFIX if target == "cuda" else SLAVE_SUFFIX)
+
+
+def _groups(words: Sequence[str]) -> Iterator[list[str]]:
+    """Each option with its value."""
+    left = iter(words)
+    return ([word, next(left, "")] if word in _OPTIONS_WITH_VALUE else [word] for word in left)
+
+
+def _sorted_arguments(
+    source: Path, target: str, extra: Sequence[str]
+) -> tuple[list[Path], list[Path], list[str], list[str]]:
     """Sources for the host and for the device, flags for compiling, and what is only for linking."""
-    host, device, flags, linked = [source], [companion_path(source, SLAVE_SUFFIX)], [], []
-    words = iter(extra)
-    for word in words:
-        group = [word, next(words, "")] if word in _OPTIONS_WITH_VALUE else [word]
+    host, device, flags, linked = [source], [_device_source(source, target)], [], []
+    for group in _groups(extra):
+        word = group[0]
         if word.startswith(("-l", "-L", "-Wl,")) or (not word.startswith("-") and word.endswith(_LINKED_SUFFIXES)):
             linked += group
         elif word.startswith("-"):

@@ -37,9 +37,12 @@ class Group:
 
 
 def group_bands(
-    bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool = True, by_rows: bool = False
+    bands: Sequence[Band], dependences: isl.UnionMap, *, fuse: bool = True, by_rows: bool = False, alike: bool = False
 ) -> list[Group]:
-    """With `by_rows`, one shared loop is enough for bands that pass each other a temporary, which then stays small."""
+    """With `by_rows`, one shared loop is enough for bands that pass each other a temporary, which then stays small.
+
+    With `alike`, element-wise bands that only read the same array are joined too.
+    """
     groups: list[Group] = []
     for band in bands:
         parallel = band.parallel_loops(dependences)
@@ -49,7 +52,7 @@ def group_bands(
             earlier = groups[position]
             passed = [statement for group in groups[position + 1 :] for statement in group.statements]
             if between(dependences, earlier.statements, passed).is_empty() and (
-                fused := _fuse(earlier, new, dependences, by_rows)
+                fused := _fuse(earlier, new, dependences, by_rows, alike and _are_alike(earlier, new))
             ):
                 del groups[position]
                 new = fused
@@ -82,11 +85,17 @@ def between(dependences: isl.UnionMap, sources: Sequence[Statement], sinks: Sequ
     return dependences.intersect_domain(domain_of(sources).universe()).intersect_range(domain_of(sinks).universe())
 
 
-def _fuse(first: Group, second: Group, dependences: isl.UnionMap, by_rows: bool) -> Group | None:
+def _are_alike(first: Group, second: Group) -> bool:
+    parts, read = (*first.parts, *second.parts), {*arrays_of(first.statements)} & {*arrays_of(second.statements)}
+    is_flat = all(len(part.loops) == first.shared == second.shared and not part.has_inner_loops for part in parts)
+    return is_flat and any(array.rank >= first.shared for array in read)
+
+
+def _fuse(first: Group, second: Group, dependences: isl.UnionMap, by_rows: bool, are_alike: bool) -> Group | None:
     if not first.shared or not second.shared or len(first.parts) + len(second.parts) > _MAX_PARTS:
         return None
     crossing = between(dependences, first.statements, second.statements)
-    if crossing.is_empty():
+    if crossing.is_empty() and not are_alike:
         return None
     matches: dict[int, int] = {}
     for ours, loop in enumerate(first.loops):

@@ -1,6 +1,6 @@
 """What one kernel for the mesh has to do, whatever its tile sizes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -155,14 +155,11 @@ class Job:
         first = len(self.around.loops)
         points = self._points(statement).intersect_params(sizes).project_out_all_params()
         bounds = [*[None] * first, *self.bounds[statement]]
-        trips, launch = [], points
-        for depth, bound in enumerate(bounds):
-            launch = points if depth <= first else launch
-            (low, high), (least, most) = _ends(points, depth), _ends(launch, depth)
-            trips.append(Trips(high - low + 1, most - least + 1, bound))
-            later = points.lower_bound_val(sets.SET, depth, sets.val((low + high) // 2))
-            points = points.fix_val(sets.SET, depth, sets.val(_ends(later, depth)[0]))
-        return trips
+        launches = list(_through_the_middle(points))
+        return [
+            Trips(_length(launches[depth], depth), _length(launches[min(depth, first)], depth), bound)
+            for depth, bound in enumerate(bounds)
+        ]
 
     def vector_loop(self, statement: Statement) -> int | None:
         """Which of the axes and the path would run in lanes."""
@@ -173,6 +170,25 @@ class Job:
             if step and lane_type(statement, step) and not carries(loops[position], left_by(others, own)):
                 return position
         return None
+
+
+def typical_trips(statement: Statement, loops: Sequence[Loop], sizes: isl.Set) -> list[int]:
+    """How long each loop runs in the middle of those before it, at one value of the parameters."""
+    points = tree.placement(loops, statement).range().intersect_params(sizes).project_out_all_params()
+    return [_length(own, depth) for depth, own in enumerate(_through_the_middle(points))]
+
+
+def _through_the_middle(points: isl.Set) -> Iterator[isl.Set]:
+    """For each coordinate, the points with those before it fixed."""
+    for depth in range(points.dim(sets.SET)):
+        yield points
+        later = points.lower_bound_val(sets.SET, depth, sets.val(sum(_ends(points, depth)) // 2))
+        points = points.fix_val(sets.SET, depth, sets.val(_ends(later, depth)[0]))
+
+
+def _length(points: isl.Set, depth: int) -> int:
+    low, high = _ends(points, depth)
+    return high - low + 1
 
 
 def _next_loop(points: isl.Set, depth: int) -> isl.Map:

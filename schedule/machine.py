@@ -57,6 +57,25 @@ class Mesh:
         return self.side * self.side
 
 
+@dataclass(frozen=True)
+class Gpu:
+    """Round figures for a data-centre GPU. They only rank ways to run a nest."""
+
+    processors: int = 128
+    resident_threads: int = 2048  # on each processor
+    shared_bytes: int = 48 * 1024  # the most that a kernel may declare
+    hertz: float = 1.7e9
+    operations_per_second: float = 1.5e13
+    bytes_per_second: float = 2.5e12  # from memory to all processors
+    processor_bytes_per_second: float = 8e10  # to one of them
+    sector_bytes: int = 32  # the least that a load moves
+    memory_cycles: float = 400  # for a load that has to be waited for
+    launch_seconds: float = 4e-6
+    setup_seconds: float = 3e-4  # to allocate and free a nest's arrays
+    link_bytes_per_second: float = 1e10  # to and from the host
+    host_operations_per_second: float = 3e9
+
+
 SW26010PRO = Mesh(
     name="sw26010pro",
     local_bytes=200 * 1024,

@@ -21,7 +21,7 @@ class Buffer:
     replaces: Array | None = None
     # Functions of the loops above the buffer's mark, which `loops` gives for each statement:
     slot: tuple[isl.PwAff, ...] = ()  # leading indices, which choose among rotating copies
-    origin: tuple[isl.PwAff, ...] = ()
+    origin: tuple[isl.PwAff, ...] = ()  # none if each copy has one element
     loops: tuple[isl.UnionPwAff, ...] = ()
     is_zeroed: bool = False  # padding is computed on, and should not hold NaNs or denormals
     has_cells: bool = False  # each element is the first of a last dimension, which pads it to what DMA can move
@@ -32,6 +32,7 @@ class Buffer:
     is_lazy: bool = False  # an element is fetched when it is first read
     fastest: int | None = None  # a dimension of the array that the buffer has last
     is_spread: bool = False  # each element is a variable of its own, so indices must come out as constants
+    is_shared: bool = False  # by the threads of a GPU's block
 
     @property
     def bytes(self) -> int | None:
@@ -54,7 +55,7 @@ class Buffer:
         if not self.sizes:
             return Access(access.type, self.array, ())
         indices: list[Expr] = [Index(LONG, sets.compose(slot, space, loops)) for slot in self.slot]
-        for index, start in zip(access.indices, self.origin, strict=True):
+        for index, start in zip(access.indices, self.origin, strict=True) if self.origin else ():
             offset = sets.compose(start, space, loops)
             if isinstance(index, Index):
                 indices.append(Index(LONG, sets.on_space(index.value, space).sub(offset)))
@@ -217,6 +218,13 @@ class Deal:
     together: bool
     copies: int
     ahead: int
+
+
+@dataclass(frozen=True, eq=False)
+class Instead:
+    """An action computes the subtree, which only says what that amounts to."""
+
+    action: Action
 
 
 @dataclass(frozen=True)

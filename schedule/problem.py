@@ -9,6 +9,10 @@ from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.model.scop import Scop, Statement
 
 
+class NotOffloadable(Exception):
+    """The argument says why."""
+
+
 @dataclass(frozen=True)
 class Problem:
     scop: Scop
@@ -27,7 +31,7 @@ class Plan:
     remarks: list[str] = field(default_factory=list)  # why something was not done
     # Statements that are not in the tree, because their consumers compute their values where they need them:
     recomputed: tuple[Statement, ...] = ()
-    # Sets with a point for each launch, and how many more instances it takes to repay one:
-    launches: tuple[tuple[isl.Set, int], ...] = ()
+    # Sets with a point for each launch or other cost, and how many more instances it takes to repay one:
+    costs: tuple[tuple[isl.Set, float], ...] = ()
     least_threaded_work: int = 0  # with fewer instances, one thread is faster
     dependences: Dependences | None = None  # in place of the problem's, where the tree reorders commuting updates

@@ -6,6 +6,7 @@ from polygen.common import sets
 from polygen.common.diagnostics import IllegalTransform
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
+from polygen.schedule.grid_marks import Grid, Sweep
 from polygen.schedule.marks import Offload, Parallel, Simd, Waves
 from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import Accesses, Dependences, backward, forward, tied
@@ -73,9 +74,11 @@ class _Validator:
             mark = tree.mark_of(node)
             if isinstance(mark, Waves):
                 pending = self._inside(mark.loop, pending, None)
-            elif isinstance(mark, Offload):
+            elif isinstance(mark, Offload | Grid | Sweep):
                 reduced = {reduction.array for reduction in mark.reductions}
                 pending = {array: part for array, part in pending.items() if array not in reduced}
+            for owner in mark.owners if isinstance(mark, Grid) else ():
+                pending = self._inside(owner, pending, Parallel(True))
             self.visit(node.child(0), pending, mark if isinstance(mark, Parallel | Simd) else parallel)
 
     def _inside(

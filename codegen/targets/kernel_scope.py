@@ -1,24 +1,17 @@
 """How a CPE kernel spells things. It sees nothing of the user's: whatever it mentions becomes an argument."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from polygen.codegen import syntax
+from polygen.codegen.arguments import Argument, ArgumentScope
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.schedule.marks import COLUMN, ROW
 from polygen.scop.lower.library import FUNCTIONS, header_of
-from polygen.scop.model.expr import Array, Call, Invariant
+from polygen.scop.model.expr import Array, Call
 from polygen.scop.model.functions import Copied, Portable
-
-
-@dataclass(frozen=True)
-class Argument:
-    type: str
-    name: str
-    value: Text  # on the MPE
 
 
 @dataclass
@@ -47,34 +40,17 @@ class InMemory(NamedTuple):
     pitches: list[Text]
 
 
-class KernelScope(Scope):
+class KernelScope(ArgumentScope):
     def __init__(self, host: Scope, kernel: Kernel, in_memory: dict[Array, InMemory]) -> None:
-        super().__init__(host.scop, host.names)
-        self._host, self._kernel, self._in_memory = host, kernel, in_memory
-
-    def _argument(self, type_name: str, name: str, value: Text) -> Text:
-        if all(argument.name != name for argument in self._kernel.arguments):
-            self._kernel.arguments.append(Argument(type_name, name, value))
-        return Text(name)
-
-    def helper(self, what: str) -> str:
-        return f"polygen_{what}"
+        super().__init__(host, kernel.arguments)
+        self._kernel, self._in_memory = kernel, in_memory
 
     def variable(self, name: str) -> Text:
-        if name in (ROW, COLUMN):
-            coordinate = self.names.fixed(f"mesh_{name}"), "_ROW" if name == ROW else "_COL"
-            self._kernel.coordinates += [] if coordinate in self._kernel.coordinates else [coordinate]
-            return Text(coordinate[0])
-        if name in self.loops:
-            return self.loops[name]
-        outside = self._host.variable(name)
-        own = self.names.of(("argument", outside), f"{outside}_") if name in self._host.loops else outside.code
-        return self._argument("long", own, outside)
-
-    def invariant(self, expr: Invariant) -> Text:
-        stem = re.findall(r"[A-Za-z]\w*", f"value {expr.text}")[-1]
-        name = self.names.of(("invariant", expr.text), f"{stem}_")
-        return self._argument(expr.type.name, name, self._host.invariant(expr))
+        if name not in (ROW, COLUMN):
+            return super().variable(name)
+        coordinate = self.names.fixed(f"mesh_{name}"), "_ROW" if name == ROW else "_COL"
+        self._kernel.coordinates += [] if coordinate in self._kernel.coordinates else [coordinate]
+        return Text(coordinate[0])
 
     def function(self, call: Call) -> str:
         if isinstance(call.portable, Portable):
@@ -93,13 +69,13 @@ class KernelScope(Scope):
         if array.rank:
             return syntax.call("polygen_peek", [Text(array.element.name), self.address(array, indices)])
         name = self.names.of(("value", array), f"{array.label}_")
-        return self._argument(array.element.name, name, self._in_memory[array].value)
+        return self.argument(array.element.name, name, self._in_memory[array].value)
 
     def address(self, array: Array, indices: Sequence[Text]) -> Text:
         if array not in self._in_memory:
             return super().address(array, indices)
         name = self.names.of(("base", array), f"{array.label}_")
-        origin = self._argument("unsigned long", name, self._in_memory[array].origin)
+        origin = self.argument("unsigned long", name, self._in_memory[array].origin)
         offsets = (syntax.product(pair) for pair in zip(indices, self.pitches(array), strict=True))
         return syntax.cast("void *", syntax.total([origin, *offsets]))
 
@@ -109,6 +85,6 @@ class KernelScope(Scope):
         return [
             pitch
             if pitch.code.isdigit()
-            else self._argument("long", self.names.of(("pitch", array, position), f"{array.label}_pitch"), pitch)
+            else self.argument("long", self.names.of(("pitch", array, position), f"{array.label}_pitch"), pitch)
             for position, pitch in enumerate(self._in_memory[array].pitches)
         ]

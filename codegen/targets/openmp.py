@@ -8,19 +8,19 @@ import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.bounds import whole_tile
-from polygen.codegen.expressions import headed, if_statement
+from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
 from polygen.codegen.heap import Heap
 from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
-from polygen.codegen.printer import Printer, iterator_of
+from polygen.codegen.printer import Printer, iterator_of, operands_of
 from polygen.codegen.rendering import braced, call_macro, render
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.codegen.volumes import work
 from polygen.common.sets import kind_of, operator_of
-from polygen.schedule.marks import Buffer, Exclusive, Parallel, Pipelined, Reduction, RegisterTile, Simd, Team
+from polygen.schedule.marks import Action, Buffer, Exclusive, Parallel, Pipelined, Reduction, RegisterTile, Simd, Team
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.tree import marks_in
 
@@ -71,10 +71,10 @@ class _OpenMpPrinter(Printer):
     def vectors(self, tile: RegisterTile) -> Vectors:
         return Vectors("openmp/vectors", self.scope.names.fixed("vector_"))
 
-    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
+    def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
         # As operands of a cast or a product.
-        texts = {role: Text(text.at(syntax.UNARY)) for role, text in operands.items()}
-        return call_macro("openmp/actions", kind, name=self.scope.names.fixed, **texts)
+        texts = {role: Text(text.at(syntax.UNARY)) for role, text in operands_of(action, printer).items()}
+        return call_macro("openmp/actions", action.kind, name=self.scope.names.fixed, **texts)
 
     def mark(self, mark: object, child: isl.AstNode) -> list[str]:
         if isinstance(mark, Exclusive):

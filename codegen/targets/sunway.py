@@ -1,9 +1,7 @@
 """Athread for Sunway: the nest's block launches kernels, which go into a file for the CPEs."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import count
 
 import islpy as isl
@@ -16,7 +14,7 @@ from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import CLAIMED_BY_HEADERS, Names
 from polygen.codegen.nest import nest_block
-from polygen.codegen.printer import Printer, is_straight, iterator_of
+from polygen.codegen.printer import Printer, is_straight, iterator_of, operands_of
 from polygen.codegen.rendering import braced, call_macro, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
@@ -26,15 +24,22 @@ from polygen.common import sets
 from polygen.common.sets import operator_of
 from polygen.schedule.lanes import assignments_in
 from polygen.schedule.machine import Mesh
-from polygen.schedule.marks import SLOT, WAVE, Buffer, Deal, Offload, RegisterTile, Simd, Waves, ahead_name, tile_name
+from polygen.schedule.marks import (
+    SLOT,
+    WAVE,
+    Action,
+    Buffer,
+    Deal,
+    Offload,
+    RegisterTile,
+    Simd,
+    Waves,
+    ahead_name,
+    tile_name,
+)
 from polygen.schedule.problem import Plan, Problem
 from polygen.scop.model.expr import Array, Invariant, element
 from polygen.scop.model.scop import Statement
-
-
-def kernel_prefix(source_text: bytes, file_name: bytes) -> str:
-    """Kernels are global symbols, so those of different files in one program need different names."""
-    return f"polygen_{hashlib.sha256(file_name + source_text).hexdigest()[:6]}"
 
 
 def generate(problem: Problem, plan: Plan, mesh: Mesh, prefix: str) -> tuple[list[str], list[Kernel]]:
@@ -78,8 +83,8 @@ class _SunwayPrinter(Printer):
         self._kernel: Kernel | None = None
         self._lanes: Simd | None = None  # while the vector form of a loop is printed
 
-    def action(self, kind: str, operands: dict[str, Text]) -> list[str]:
-        return call_macro("sunway/actions", kind, **operands)
+    def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
+        return call_macro("sunway/actions", action.kind, **operands_of(action, printer))
 
     def declare(self, buffer: Buffer) -> list[str]:
         if self._kernel is None:
@@ -134,24 +139,15 @@ class _SunwayPrinter(Printer):
         if not isinstance(mark, Waves):
             return self.node(child)
         ends = self.bounds[mark.bounds]
-        with self._parameters({WAVE: "wave"}) as names:
+        with self.parameters({WAVE: "wave"}) as names:
             wave = names[WAVE]
             test = syntax.binary("<=", Text(wave), ends["last0"])
             return headed(f"for (long {wave} = {ends['first0']}; {test}; {wave}++)", self.node(child))
 
-    @contextmanager
-    def _parameters(self, stems: dict[str, str]) -> Iterator[dict[str, str]]:
-        """Name the parameters that a mark sets."""
-        names = {parameter: self.scope.names.of(("set", parameter, stem), stem) for parameter, stem in stems.items()}
-        self.scope.loops |= {parameter: Text(name) for parameter, name in names.items()}
-        yield names
-        for parameter in names:
-            del self.scope.loops[parameter]
-
     def _deal(self, mark: Deal, child: isl.AstNode) -> list[str]:
         ends, fixed = self.bounds[mark.bounds], self.scope.names.fixed
         stems = {tile_name(k): f"{label}_tile" for k, label in enumerate(mark.labels)} | {SLOT: "slot"}
-        with self._parameters(stems | {ahead_name(key): ahead_name(stem) for key, stem in stems.items()}) as names:
+        with self.parameters(stems | {ahead_name(key): ahead_name(stem) for key, stem in stems.items()}) as names:
             body = self.node(child)
         axes = [
             {

@@ -72,8 +72,8 @@ class Verdict:
     def _totals(self) -> list[str]:
         totals = self.totals
         parts = [_count(int(totals["launches"]), "launch", "launches")]
-        moved = {"dma_bytes": "DMA", "rma_bytes": "RMA"}
-        parts += [f"{totals[key]:,} bytes of {what}" for key, what in moved.items() if key in totals]
+        moved = {"dma_bytes": "of DMA", "rma_bytes": "of RMA", "bytes_to_device": "sent", "bytes_to_host": "fetched"}
+        parts += [f"{totals[key]:,} bytes {what}" for key, what in moved.items() if key in totals]
         return parts + (
             [f"{1000 * totals['modelled_seconds']:.3f} ms modelled"] if "modelled_seconds" in totals else []
         )

@@ -22,7 +22,7 @@ NOMINAL_SIZES = (512, 2048)
 _CALL_CYCLES = 50
 
 
-def sample_sizes(problem: Problem) -> list[isl.Set]:
+def sample_sizes(problem: Problem, nominal_sizes: Sequence[int] = NOMINAL_SIZES) -> list[isl.Set]:
     """Values of the parameters at which to price choices: those of the file where they are known."""
     scop = problem.scop
     samples: list[isl.Set] = []
@@ -31,7 +31,7 @@ def sample_sizes(problem: Problem) -> list[isl.Set]:
         narrower = runs.intersect(statement.domain.params())
         runs = runs if narrower.is_empty() else narrower.coalesce()
     known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
-    for nominal in NOMINAL_SIZES:
+    for nominal in nominal_sizes:
         sizes = runs
         for name in sorted((p.name for p in scop.parameters), key=lambda name: name not in known):
             wanted, value = known.get(name, nominal), sets.parameter(name)

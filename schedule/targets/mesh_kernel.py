@@ -26,12 +26,13 @@ from polygen.schedule.job import Job
 from polygen.schedule.lanes import lane_type
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import COLUMN, ROW, Buffer, Offload, Simd, Storage, access_name
+from polygen.schedule.problem import NotOffloadable
 from polygen.schedule.strides import advance, direction, unit
 from polygen.schedule.transform.broadcast import broadcast, fetch, shared_slice
 from polygen.schedule.transform.clusters import Cluster, Visit, cluster
 from polygen.schedule.transform.local_memory import LocalMemory
 from polygen.schedule.transform.local_tile import local_register_tile, user_kernel
-from polygen.schedule.transform.mesh import Axis, NotOffloadable, TileMap
+from polygen.schedule.transform.mesh import Axis, TileMap
 from polygen.schedule.transform.mesh_reduction import MeshReduction
 from polygen.schedule.transform.multibuffer import Pipeline, Steps, Traffic, multibuffer
 from polygen.schedule.transform.points import Around, point_loops

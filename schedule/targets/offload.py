@@ -3,24 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule import tree
 from polygen.schedule.cost.mesh_sizes import Chooser
 from polygen.schedule.cost.mesh_time import Sizes
 from polygen.schedule.cost.workload import Workload
 from polygen.schedule.job import Job
 from polygen.schedule.machine import Mesh
+from polygen.schedule.problem import NotOffloadable
 from polygen.schedule.targets.mesh_kernel import MeshKernel
+from polygen.schedule.transform.binding import in_versions, where_long
 from polygen.schedule.transform.local_memory import TooLarge
-from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.schedule.transform.shadow import is_out_of_reach, why_no_shadow
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Array, Call, walk
 from polygen.scop.model.functions import Portable
-from polygen.scop.model.scop import arrays_of, domain_of
+from polygen.scop.model.scop import arrays_of
 from polygen.scop.model.types import DOUBLE
 
 _COPY_CYCLES = 4  # for the host to copy an element in and out
@@ -88,30 +89,16 @@ def offload(leaf: Node, job: Job, loads: Sequence[Workload], sizes: Sizes, mesh:
         wide = _fills_the_mesh(job, best, mesh)
         wide = sets.ALWAYS if wide is None else wide  # an empty set is false too
         if not (when := left.intersect(wide)).is_empty():
-            versions.append((when.gist(job.problem.scop.context).coalesce(), own, best))
+            when = when.gist(job.problem.scop.context).coalesce()
+            versions.append((when, partial(_fitted, job=job, chooser=own, sizes=best, mesh=mesh, when=when)))
         left = left.subtract(wide)
-    everything = domain_of(job.statements).universe()
-    node = leaf.insert_sequence(sets.set_list(everything.intersect_params(when) for when, _, _ in versions))
-    for position, (when, own, best) in enumerate(versions):
-        # A filter holds back statements only. The guard holds back the launch and its transfers too.
-        guarded = node.child(position).child(0).insert_guard(when.add_dims(sets.SET, leaf.get_schedule_depth()))
-        node = tree.up_to(_fitted(guarded.child(0), job, own, best, mesh, when), leaf)
-    return node
+    return in_versions(leaf, job.statements, versions)
 
 
 def _fills_the_mesh(job: Job, sizes: Sizes, mesh: Mesh) -> isl.Set | None:
     """The parameters at which over half the rows and columns get a tile; None if the sizes are known well enough."""
-    unknown = {parameter.name for parameter in job.problem.scop.parameters if parameter.estimate is None}
-    statement = max(job.statements, key=lambda own: own.depth)
-    wide = sets.ALWAYS
-    for axis in sizes.across or ():
-        values = tree.placement([job.axes[axis]], statement).range().remove_divs()
-        length = values.dim_max(0).sub(values.dim_min(0))
-        if unknown.intersection(sets.parameters_in(length)):
-            wide = wide.intersect(
-                sets.shifted(length, -sizes.tile[axis] * mesh.side // 2).nonneg_set().gist(length.domain())
-            )
-    return None if job.problem.scop.context.is_subset(wide) else wide.coalesce()
+    least = [(job.axes[axis], sizes.tile[axis] * mesh.side // 2) for axis in sizes.across or ()]
+    return where_long(job.statements, least, job.problem.scop)
 
 
 def _fitted(leaf: Node, job: Job, chooser: Chooser, sizes: Sizes, mesh: Mesh, when: isl.Set = sets.ALWAYS) -> Node:

@@ -25,9 +25,8 @@ from polygen.schedule.fusion import Group, group_bands
 from polygen.schedule.job import Job
 from polygen.schedule.machine import Mesh
 from polygen.schedule.marks import Offload, Stays
-from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.problem import NotOffloadable, Plan, Problem
 from polygen.schedule.targets.offload import check_reach, leaving_stack, offload, shadow_seconds
-from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.recompute import Producers, bypassing, find_producers, producing
 from polygen.schedule.transform.reduction import reductions_within

@@ -13,7 +13,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.transform.mesh import NotOffloadable
+from polygen.schedule.problem import NotOffloadable
 from polygen.schedule.transform.promotion import Span, box_of, volume
 from polygen.schedule.tree import Loop
 from polygen.schedule.uses import Use

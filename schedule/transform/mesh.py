@@ -16,15 +16,10 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.marks import BOUNDS, COLUMN, ROW, SLOT, WAVE, Action, Deal, Storage, Waves, ahead_name, tile_name
+from polygen.schedule.marks import COLUMN, ROW, SLOT, WAVE, Deal, Waves, ahead_name, tile_name
+from polygen.schedule.transform.binding import ends_of, introduce, range_of, with_bounds
 from polygen.schedule.tree import Loop, Node
-from polygen.scop.model.expr import Expr, Index
 from polygen.scop.model.scop import Statement
-from polygen.scop.model.types import LONG
-
-
-class NotOffloadable(Exception):
-    """The argument says why."""
 
 
 @dataclass(frozen=True)
@@ -87,11 +82,11 @@ class TileMap:
         launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
         if not self._carried:
             return leaf, launches
-        ranges = [self._range(loops, self._tiles(position)) for position in self._carried]
+        ranges = [range_of(loops, self._tiles(position), self.statements) for position in self._carried]
         first, last = (reduce(isl.PwAff.add, ends).coalesce() for ends in zip(*ranges, strict=True))
-        node, bounds = _with_bounds(leaf, [(first, last)])
+        node, bounds = with_bounds(leaf, [(first, last)])
         wave = reduce(Loop.add, map(self._tiles, self._carried))
-        node = _introduce(tree.insert_mark(node, Waves(wave, bounds)).child(0), [WAVE])
+        node = introduce(tree.insert_mark(node, Waves(wave, bounds)).child(0), [WAVE])
         number = sets.coordinate(sets.set_space(1), 0)
         counted = sets.constant(0, launches.get_space()).le_map(number).intersect(last.sub(first).ge_map(number))
         return node, counted.intersect_domain(launches).wrap().flatten()
@@ -102,11 +97,11 @@ class TileMap:
     def deal(self, leaf: Node, copies: int, ahead: int) -> Node:
         """The leaf for one turn."""
         loops = tree.loops_above(leaf)
-        node, bounds = _with_bounds(leaf, [self._range_in_wave(loops, position) for position in self._dealt])
+        node, bounds = with_bounds(leaf, [self._range_in_wave(loops, position) for position in self._dealt])
         labels = tuple(tree.label_of(self.axes[position].loop, self.statements) for position in self._dealt)
         node = tree.insert_mark(node, Deal(labels, bounds, self.together, copies, ahead)).child(0)
         own = [*self.names, SLOT]
-        return _introduce(node, [*own, *map(ahead_name, own)])
+        return introduce(node, [*own, *map(ahead_name, own)])
 
     def keep_block(self, node: Node) -> Node:
         return node.insert_filter(sets.union_set(self.block.values())).child(0)
@@ -121,40 +116,12 @@ class TileMap:
         axis = self.axes[position]
         return tree.tiles_of(axis.loop, axis.size * (self.side if axis.across else 1))
 
-    def _range(self, loops: Sequence[Loop], loop: Loop) -> tuple[isl.PwAff, isl.PwAff]:
-        return _ends([tree.placement([*loops, loop], statement).range() for statement in self.statements])
-
     def _range_in_wave(self, loops: Sequence[Loop], position: int) -> tuple[isl.PwAff, isl.PwAff]:
         if not self._carried:
-            return self._range(loops, self._tiles(position))
+            return range_of(loops, self._tiles(position), self.statements)
         name, parts = self.names[self._dealt.index(position)], []
         for statement, instances in self.block.items():
             points = instances.apply(tree.placement(loops, statement))
             points = points.move_dims(sets.SET, len(loops), sets.PARAM, points.find_dim_by_name(sets.PARAM, name), 1)
             parts.append(sets.without_parameters(points, self.names))
-        return _ends(parts)
-
-
-def _ends(parts: Sequence[isl.Set]) -> tuple[isl.PwAff, isl.PwAff]:
-    """Bounds on the last coordinate of some sets, as functions of the others. They may be loose."""
-    depth = parts[0].dim(sets.SET) - 1
-    points = sets.united(part.remove_divs() for part in parts)
-    hull = isl.Set.from_basic_set(points.simple_hull())
-    values = isl.Map.from_range(hull if hull.is_bounded() else points).move_dims(sets.IN, 0, sets.OUT, 0, depth)
-    return values.dim_min(0).coalesce(), values.dim_max(0).coalesce()
-
-
-def _with_bounds(leaf: Node, ranges: Sequence[tuple[isl.PwAff, isl.PwAff]]) -> tuple[Node, str]:
-    operands: dict[str, Expr] = {}
-    for number, (first, last) in enumerate(ranges):
-        operands |= {f"first{number}": Index(LONG, first), f"last{number}": Index(LONG, last)}
-    action = Action(tree.everywhere(leaf, BOUNDS), BOUNDS, operands)
-    return tree.graft_scan(tree.insert_mark(leaf, Storage(added=(action,))).child(0), [action]), action.name
-
-
-def _introduce(leaf: Node, parameters: Sequence[str]) -> Node:
-    """isl tests a parameter only below the context node that brings it in."""
-    space = sets.set_space(leaf.get_schedule_depth())
-    for name in parameters:
-        space = space.add_param_id(sets.identifier(name))
-    return leaf.insert_context(isl.Set.universe(space)).child(0)
+        return ends_of(parts)

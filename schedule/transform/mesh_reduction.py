@@ -19,11 +19,12 @@ from polygen.schedule.transform.local_memory import LocalMemory
 from polygen.schedule.transform.mesh import TileMap
 from polygen.schedule.transform.multibuffer import Pipeline, Steps
 from polygen.schedule.transform.promotion import footprint
+from polygen.schedule.transform.reduction import device_partial_type
 from polygen.schedule.transform.transfers import address, transfers
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Access, Array, Expr, Literal, Op, assign, element, number
 from polygen.scop.model.scop import Statement
-from polygen.scop.model.types import INT, Scalar, promoted, unsigned_of
+from polygen.scop.model.types import INT, Scalar
 
 _NEUTRAL = {"+": "0", "^": "0", "*": "1"}  # the other operators do not mind meeting the element's old value twice
 
@@ -37,9 +38,7 @@ class MeshReduction:
 
     @classmethod
     def of(cls, reduction: Reduction, tiles: TileMap, memory: LocalMemory) -> "MeshReduction":
-        scalar = promoted(reduction.array.element)
-        if scalar.is_integer and reduction.operator not in ("min", "max"):
-            scalar = unsigned_of(scalar)  # a partial sum may overflow where the whole does not
+        scalar = device_partial_type(reduction)
         results = Array.temporary(memory.fresh_name("results"), f"{reduction.array.label}_results", scalar, 1)
         return cls(reduction, results, tiles, memory)
 

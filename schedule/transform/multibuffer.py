@@ -80,6 +80,7 @@ class Traffic:
     starts: list[Action] = field(default_factory=list)  # these run ahead
     waits: list[Action] = field(default_factory=list)
     finishes: list[Action] = field(default_factory=list)
+    has_one_inbox: bool = False  # what is started arrives in one place, which the waits have to clear first
 
 
 def multibuffer(node: Node, steps: Steps, traffic: Traffic) -> Node:
@@ -96,10 +97,12 @@ def multibuffer(node: Node, steps: Steps, traffic: Traffic) -> Node:
         early = [(moved := _renamed(start, names), tree.extension_to(moved, depth)) for start in traffic.starts]
     added = (*(action for action, _ in early), *traffic.waits, *traffic.finishes)
     node = tree.insert_mark(node, Storage(tuple(traffic.buffers), added)).child(0)
-    for action, extension in early:
+    waits = [(wait, tree.extension_to(wait, depth)) for wait in traffic.waits]
+    for_this_step = len(traffic.starts) if traffic.has_one_inbox else len(early)
+    for action, extension in (*early[:for_this_step], *waits, *early[for_this_step:]):
         if not extension.is_empty():
             node = tree.graft(node, extension, partial(tree.scan, statement=action, first=depth))
-    node = tree.graft_scan(tree.graft_scan(node, traffic.waits), traffic.finishes, after=True)
+    node = tree.graft_scan(node, traffic.finishes, after=True)
     return tree.insert_mark(node, Storage()).child(0)  # keeps later grafts out of this sequence
 
 

@@ -13,7 +13,7 @@ from polygen.scop.analysis.dependences import carries, inside, left_by
 from polygen.scop.analysis.reductions import other_reads, update_operator
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
-from polygen.scop.model.types import INT, Scalar, unsigned_of
+from polygen.scop.model.types import INT, Scalar, promoted, unsigned_of
 
 
 def carried_by(loop: Loop, outer: Sequence[Loop], statements: Sequence[Statement], problem: Problem) -> list[Array]:
@@ -75,6 +75,12 @@ def _partial_type(reduction: Reduction) -> Scalar:
     scalar = reduction.array.element
     wraps = scalar.kind == "signed" and scalar.rank >= INT.rank and reduction.operator in ("+", "*")
     return unsigned_of(scalar) if wraps else scalar
+
+
+def device_partial_type(reduction: Reduction) -> Scalar:
+    """The same for partial results that polygen's own code combines."""
+    scalar = promoted(reduction.array.element)
+    return unsigned_of(scalar) if scalar.is_integer and reduction.operator not in ("min", "max") else scalar
 
 
 def sum_per_thread(node: Node, statements: Sequence[Statement], array: Array) -> Node:

@@ -9,9 +9,9 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule.job import Job
 from polygen.schedule.marks import Action, Buffer
+from polygen.schedule.problem import NotOffloadable
 from polygen.schedule.transform.clusters import Cluster, Visit
 from polygen.schedule.transform.local_memory import LocalMemory
-from polygen.schedule.transform.mesh import NotOffloadable
 from polygen.schedule.transform.multibuffer import Flow, Steps, Traffic, legal_lead
 from polygen.schedule.transform.promotion import Span
 from polygen.schedule.transform.transfers import address, exact_transfers, marked_transfer, markings, transfers

@@ -6,35 +6,17 @@ and then moves each run of marked elements.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.marks import Action, Buffer
 from polygen.schedule.transform.promotion import span_of
+from polygen.schedule.transform.rectangles import Blocks, blocks_of, filled
 from polygen.scop.model.expr import Access, Array, Expr, Index, Op, element, number
 from polygen.scop.model.types import LONG
 
 _MOST_PIECES = 8
-
-
-class _Blocks(NamedTuple):
-    """Each point of `domain` is the loops above and the leading indices. The other indices are ranges."""
-
-    domain: isl.Set
-    first: list[isl.PwAff]
-    last: list[isl.PwAff]
-
-    def start(self, array: Array) -> Access:
-        coordinates = sets.coordinates(self.domain.get_space())
-        return element(array, [*coordinates[len(coordinates) - array.rank + len(self.first) :], *self.first])
-
-    @property
-    def shape(self) -> list[Index]:
-        """Rows and columns."""
-        counts = [sets.shifted(high.sub(low), 1).coalesce() for low, high in zip(self.first, self.last, strict=True)]
-        return [Index(LONG, count) for count in [*[sets.constant(1)] * 2, *counts][-2:]]
 
 
 def transfers(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channel: isl.PwAff) -> list[Action]:
@@ -43,8 +25,8 @@ def transfers(kind: str, elements: isl.Map, array: Array, buffer: Buffer, channe
     Holes within a row are moved too: they lie between two elements that exist.
     """
     elements = elements.reset_tuple_id(sets.OUT)
-    blocks = _filled(elements, 2) if array.rank >= 2 else None
-    return _requests(kind, [blocks or _blocks(elements, min(1, array.rank))], array, buffer, channel)
+    blocks = filled(elements, 2) if array.rank >= 2 else None
+    return _requests(kind, [blocks or blocks_of(elements, min(1, array.rank))], array, buffer, channel)
 
 
 def exact_transfers(
@@ -55,7 +37,7 @@ def exact_transfers(
     return None if parts is None else _requests(kind, parts, array, buffer, channel)
 
 
-def _requests(kind: str, parts: Sequence[_Blocks], array: Array, buffer: Buffer, channel: isl.PwAff) -> list[Action]:
+def _requests(kind: str, parts: Sequence[Blocks], array: Array, buffer: Buffer, channel: isl.PwAff) -> list[Action]:
     actions = []
     for position, blocks in enumerate(parts):
         space, memory = blocks.domain.get_space(), blocks.start(array)
@@ -78,7 +60,7 @@ def markings(kind: str, slices: Sequence[isl.Map], array: Array, buffer: Buffer)
     """Mark elements for a get or a put. Each slice is a function of the loops above, and of any more to scan."""
     pieces = (isl.Map.from_basic_map(piece) for own in slices for piece in own.get_basic_maps())
     for position, piece in enumerate(piece.reset_tuple_id(sets.OUT) for piece in pieces):
-        blocks = next(filter(None, (_filled(piece, rank) for rank in reversed(range(min(2, array.rank) + 1)))))
+        blocks = next(filter(None, (filled(piece, rank) for rank in reversed(range(min(2, array.rank) + 1)))))
         space = blocks.domain.get_space()
         local = buffer.locate(blocks.start(array), space, sets.coordinates(space)[: len(buffer.loops)])
         (row, first), (rows, columns) = buffer.marks_of(local), blocks.shape
@@ -122,45 +104,25 @@ def _pitch(access: Access, dimension: int) -> Op:
     return Op(LONG, "pitch", (access, number(dimension)))
 
 
-def _cover(pieces: Sequence[isl.Map]) -> list[_Blocks] | None:
+def _cover(pieces: Sequence[isl.Map]) -> list[Blocks] | None:
     pieces = [piece for piece in pieces if not piece.is_empty()]
     if not pieces:
         return []
     if len(pieces) > _MOST_PIECES or any(piece.wrap().involves_locals() for piece in pieces):
         return None
     whole, rank = sets.united(pieces), pieces[0].dim(sets.OUT)
-    if whole.n_basic_map() == 1 and (rectangles := _filled(whole, min(2, rank))):
+    if whole.n_basic_map() == 1 and (rectangles := filled(whole, min(2, rank))):
         return [rectangles]
     if rank >= 2 and len(pieces) > 1:
         # A star stencil's tile is a rectangle of full rows, and the narrower rows of its halo.
         widest = max(pieces, key=lambda piece: span.size if (span := span_of(piece, rank - 1)) else 0)
         rest = [piece.subtract(widest).coalesce() for piece in pieces if piece is not widest]
-        if all(_rows(piece).is_disjoint(_rows(widest)) for piece in rest) and (rectangles := _filled(widest, 2)):
+        if all(_rows(piece).is_disjoint(_rows(widest)) for piece in rest) and (rectangles := filled(widest, 2)):
             others = _cover(rest)
             return None if others is None else [rectangles, *others]
-    rows = _filled(whole, min(1, rank)) if whole.n_basic_map() <= 2 else None
+    rows = filled(whole, min(1, rank)) if whole.n_basic_map() <= 2 else None
     return [rows] if rows else None
 
 
 def _rows(elements: isl.Map) -> isl.Map:
     return elements.project_out(sets.OUT, elements.dim(sets.OUT) - 1, 1)
-
-
-def _split(elements: isl.Map, rank: int) -> isl.Map:
-    return elements.move_dims(sets.IN, elements.dim(sets.IN), sets.OUT, 0, elements.dim(sets.OUT) - rank)
-
-
-def _blocks(elements: isl.Map, rank: int) -> _Blocks:
-    """The bounding boxes of the last `rank` dimensions."""
-    blocks = _split(elements, rank)
-    first, last = ([bound(k).coalesce() for k in range(rank)] for bound in (blocks.dim_min, blocks.dim_max))
-    return _Blocks(blocks.domain().coalesce(), first, last)
-
-
-def _filled(elements: isl.Map, rank: int) -> _Blocks | None:
-    """Those boxes, if they hold nothing else."""
-    blocks, points = _blocks(elements, rank), _split(elements, rank)
-    box = isl.Map.universe(points.get_space()).intersect_domain(blocks.domain)
-    for index, low, high in zip(sets.coordinates(points.get_space().range()), blocks.first, blocks.last, strict=True):
-        box = box.intersect(low.le_map(index)).intersect(high.ge_map(index))
-    return blocks if box.is_subset(points) else None

@@ -1,5 +1,6 @@
 """Tests that the model's arrays are really distinct memory, and distinct elements within each."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, pairwise, permutations, product
@@ -7,6 +8,7 @@ from itertools import combinations, pairwise, permutations, product
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.diagnostics import Unsupported
 from polygen.scop.lower.arrays import Arrays, Storage
 from polygen.scop.lower.polynomial import Polynomial, counters_in, points_in_loops, without_counters
 from polygen.scop.lower.references import POINTER, Reference
@@ -14,7 +16,7 @@ from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
 from polygen.scop.lower.values import Values
 from polygen.scop.model.checks import AnyOf, AtMost, Checks, Extent, RowFits, Scan, StridedSum
-from polygen.scop.model.expr import Access, Invariant, Stride, affine_parts, element, number
+from polygen.scop.model.expr import Access, Array, Invariant, Stride, affine_parts, element, number
 from polygen.scop.model.types import Scalar
 
 _MAX_UNORDERED_STRIDES = 4  # the unit stride included
@@ -138,10 +140,21 @@ class Aliasing:
             inner = range(array.rank - array.pointer_rank)
             first, last = ([*prefix, *(bound(k).coalesce() for k in inner)] for bound in (shape.dim_min, shape.dim_max))
             parts.append(Extent(when, element(array, first), element(array, last)))
-        for reference in {str(reference): reference for reference in indirect}.values():
-            same = [other for other in indirect if str(other) == str(reference)]
-            parts += [self._scan_of(storage, other) for other in {id(other.where): other for other in same}.values()]
-        return parts
+        return parts + self._indirect_parts(storage)
+
+    def _indirect_parts(self, storage: Storage) -> list[Extent]:
+        indirect = {(str(own), id(own.where)): own for own in storage.references if not own.is_affine}
+        return [self._scan_of(storage, reference) for reference in indirect.values()]
+
+    def reaches(self) -> dict[Array, tuple[Extent, ...]]:
+        """For `Scop.reaches`. An index that data may skip could be out of bounds, so its array is left out."""
+        found = {}
+        for storage in self._arrays.all:
+            indirect = [reference for reference in storage.references if not reference.is_affine]
+            if indirect and not storage.array.is_temporary and not any(own.is_speculative for own in indirect):
+                with suppress(Unsupported):
+                    found[storage.array] = tuple(self._indirect_parts(storage))
+        return found
 
     def _scan_of(self, storage: Storage, reference: Reference) -> Extent:
         if reference.replayed is None or (storage.array.pointer_rank and storage.is_written):

@@ -76,7 +76,10 @@ class Arrays:
         is_kept = place.signature in state.choices.kept
         is_live_out = is_kept or sample.follows_pointer or state.usage.is_live_out(place.root)
         name = f"A{len(self.all)}"
-        array = Array(name, label, sample.type, base, tuple(layout), sum(widths[:row_subscripts]), is_live_out)
+        is_sized = not sample.follows_pointer and place.root.has_size
+        array = Array(
+            name, label, sample.type, base, tuple(layout), sum(widths[:row_subscripts]), is_live_out, is_sized=is_sized
+        )
         if state.usage.is_local(place.root):
             if sample.follows_pointer:
                 advice = "initialize the pointer where it is declared, and do not change it"

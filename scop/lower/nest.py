@@ -73,7 +73,14 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values()
             )
             scop = Scop(
-                nest.statements, parameters, nest.context, nest.checks, tuple(nest.epilogue), surroundings, span
+                nest.statements,
+                parameters,
+                nest.context,
+                nest.checks,
+                tuple(nest.epilogue),
+                surroundings,
+                span,
+                nest.reaches,
             )
             nest.keep_what_is_read_again(scop)
             break
@@ -105,6 +112,7 @@ class _Nest:
         self.checks = Checks(sets.ALWAYS)
         self._aliasing = Aliasing(state, self._values, self.arrays, self.checks)
         self._aliasing.add_checks()
+        self.reaches = self._aliasing.reaches()
         self._endless = walker.endless
         self.context = self._assume_ranges(walker.endless)
         self._assert_declarations(nodes[0])

@@ -97,6 +97,7 @@ class Array:
     pointer_rank: int = 0  # how many leading indices choose a row pointer
     is_live_out: bool = True
     private_depth: int = 0  # a temporary starts afresh in each iteration of this many outermost loops
+    is_sized: bool = False  # it lies in a variable whose size is known where the nest is
 
     @property
     def rank(self) -> int:

@@ -1,7 +1,7 @@
 """A loop nest as statements over integer sets."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
@@ -9,7 +9,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Span
-from polygen.scop.model.checks import Checks, Parameter
+from polygen.scop.model.checks import Checks, Extent, Parameter
 from polygen.scop.model.effects import Effect, effects_of, merged_relation
 from polygen.scop.model.expr import Array, Expr
 
@@ -88,6 +88,8 @@ class Scop:
     epilogue: tuple[Expr, ...]  # gives loop counters their last values
     surroundings: Surroundings
     span: Span
+    # For arrays that are read indirectly, where all those reads can be replayed ahead: the element that each gets to.
+    reaches: Mapping[Array, tuple[Extent, ...]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]

@@ -44,6 +44,11 @@ EXPORT void simulator_tsan_init(void) {}
 EXPORT void simulator_tsan_vptr_update(void) {}
 EXPORT void simulator_asan_handle_no_return(void) {}
 
+/* What host code needs to do something once. */
+EXPORT int simulator_tsan_atomic32_exchange(int *flag, int value) {
+  return __atomic_exchange_n(flag, value, __ATOMIC_SEQ_CST);
+}
+
 EXPORT void *simulator_memmove(void *to, const void *from, size_t size) {
   on_bulk(from, size, false, CALLER);
   on_bulk(to, size, true, CALLER);

@@ -1,0 +1,1 @@
+"""CUDA. Start at `files.py`."""

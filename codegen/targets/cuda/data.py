@@ -1,0 +1,108 @@
+"""The calls with which the C file tells the runtime what to copy. Only it knows the layout of the user's data."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import islpy as isl
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.expressions import ExpressionPrinter, headed
+from polygen.codegen.scans import Body, scanned
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.schedule.transform.rectangles import Blocks
+from polygen.schedule.transform.residence import Resident, runs_of
+from polygen.scop.model.expr import Access, Array, Index, element
+from polygen.scop.model.types import LONG
+
+_LOAD, _STORE = Text("0"), Text("1")
+
+
+class Describer:
+    def __init__(self, scope: Scope, prefix: str, residents: Sequence[Resident]) -> None:
+        self._scope, self._prefix = scope, prefix
+        self._numbers = {own.array: syntax.integer(number) for number, own in enumerate(residents)}
+        self.count, self.job = len(residents), scope.names.fixed("job")
+        # A scalar may have no address, so it travels in a copy.
+        self._copies = {
+            own.array: scope.names.of(own, f"{own.array.label}_copy") for own in residents if not own.array.rank
+        }
+        self.copies = [f"{array.element.name} {name} = 0;" for array, name in self._copies.items()]
+        self.before = [line for own in residents for line in self._described(own)]
+        self.after = [line for own in residents if not own.array.rank for line in self._copied_back(own)]
+
+    def _call(self, function: str, array: Array, *arguments: Text) -> str:
+        return f"{syntax.call(f'{self._prefix}_{function}', [Text(self.job), self._numbers[array], *arguments])};"
+
+    def _described(self, own: Resident) -> Iterator[str]:
+        array = own.array
+        yield self._call(
+            "array", array, *map(syntax.integer, (array.rank, array.element.size, min(1, array.pointer_rank)))
+        )
+        if not array.rank:
+            yield from self._scalar(own)
+            return
+        if own.is_whole:
+            brackets = [position for position, step in enumerate(array.steps) if not isinstance(step, str)]
+            sizes = (syntax.binary("/", *(self._scope.size_of(array, k + n) for n in (0, 1))) for k in brackets)
+            last = [syntax.binary("-", syntax.cast("long", size), syntax.TRUE) for size in sizes]
+            yield from (self._call("cover", array, _list(corner)) for corner in ([syntax.FALSE] * array.rank, last))
+        if own.touched is not None:
+            yield from self._where(own.touched.params(), partial(self._corners, array, own.touched))
+        for extent in own.reaches:
+            yield from scanned(self._scope, extent.when, partial(self._covered, extent.first))
+        if own.is_whole or own.reaches:
+            ways = [_LOAD, _STORE] if own.is_whole and own.is_written and array.is_live_out else [_LOAD]
+            origin, pitches = self._scope.address(array, [syntax.FALSE] * array.rank), _list(self._scope.pitches(array))
+            calls = [self._call("move_all", array, way, origin, pitches) for way in ways]
+            yield from self._where(own.when, lambda _: calls)
+        for way, elements in ((_LOAD, None if own.reaches else own.loads), (_STORE, own.stores)):
+            for runs in runs_of(array, elements) if elements is not None else ():
+                yield from scanned(self._scope, runs.domain, partial(self._run, way, array, runs))
+
+    def _where(self, when: isl.Set, body: Body) -> list[str]:
+        scope = self._scope
+        test = Site.at_entry(scope.affine, scope.scop.context).condition(when)
+        lines = body(ExpressionPrinter(scope, Site.at_entry(scope.affine, scope.scop.context.intersect(when))))
+        return lines if test == syntax.TRUE else headed(f"if ({test})", lines)
+
+    def _corners(self, array: Array, elements: isl.Set, printer: ExpressionPrinter) -> list[str]:
+        corners = (
+            [Index(LONG, bound(k).coalesce()) for k in range(array.rank)]
+            for bound in (elements.dim_min, elements.dim_max)
+        )
+        return [self._call("cover", array, _list([printer.plain(index) for index in corner])) for corner in corners]
+
+    def _covered(self, access: Access, printer: ExpressionPrinter) -> list[str]:
+        return [self._call("cover", access.array, _list([printer.plain(index) for index in access.indices]))]
+
+    def _run(self, way: Text, array: Array, runs: Blocks, printer: ExpressionPrinter) -> list[str]:
+        at = [printer.plain(index) for index in runs.start(array).indices]
+        pitch = self._scope.pitches(array)[-1] if runs.first else syntax.FALSE
+        return [
+            self._call(
+                "move", array, way, _list(at), printer.plain(runs.shape[1]), self._scope.address(array, at), pitch
+            )
+        ]
+
+    def _scalar(self, own: Resident) -> Iterator[str]:
+        array, copy = own.array, self._copies[own.array]
+        yield self._call("cover", array, syntax.FALSE)
+        if own.loads is not None:
+            yield from self._where(
+                own.loads.params(), lambda printer: [f"{copy} = {printer.text(element(array, []))};"]
+            )
+        for way, elements in ((_LOAD, own.loads), (_STORE, own.stores)):
+            if elements is not None:
+                yield self._call("move", array, way, syntax.FALSE, syntax.TRUE, Text(f"&{copy}"), syntax.FALSE)
+
+    def _copied_back(self, own: Resident) -> list[str]:
+        if own.stores is None:
+            return []
+        copy = self._copies[own.array]
+        return self._where(own.stores.params(), lambda printer: [f"{printer.text(element(own.array, []))} = {copy};"])
+
+
+def _list(values: Sequence[Text]) -> Text:
+    return Text(f"(const long[]){{{', '.join(value.at(syntax.ASSIGNMENT) for value in values)}}}")

@@ -1,0 +1,133 @@
+"""Print the host's loops around the launches, and a kernel for each of those."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polygen.codegen import syntax
+from polygen.codegen.arguments import Argument
+from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
+from polygen.codegen.printer import Printer
+from polygen.codegen.rendering import braced, call_macro
+from polygen.codegen.syntax import Text
+from polygen.codegen.targets.cuda.scopes import KernelScope, LauncherScope
+from polygen.schedule.grid_marks import Each, Grid, Share, Spread, Sweep
+from polygen.schedule.marks import Action, Buffer, tile_name
+
+_THREAD = Text("polygen_thread")
+_OPERATORS = {"+": "sum", "*": "product", "&": "and", "|": "or", "^": "xor", "min": "least", "max": "most"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    threads: int
+    arguments: Sequence[Argument]
+    body: Sequence[str]
+
+
+class CudaPrinter(Printer):
+    def __init__(self, launcher: LauncherScope, stem: str) -> None:
+        super().__init__(launcher)
+        self.kernels: list[Kernel] = []
+        self._launcher, self._stem = launcher, stem
+        self._threads = 0  # of the kernel that is being printed
+
+    def declare(self, buffer: Buffer) -> list[str]:
+        if not self._threads:
+            self._launcher.temporaries[buffer.array] = buffer
+            return []
+        brackets = "".join(f"[{size}]" for size in buffer.sizes)
+        where = "__shared__ __align__(16) " if buffer.is_shared else ""
+        return [f"{where}{buffer.array.element.name} {self.scope.buffer_name(buffer.array)}{brackets};"]
+
+    def mark(self, mark: object, child: isl.AstNode) -> list[str]:
+        if isinstance(mark, Grid):
+            return self._launch(mark, child)
+        if isinstance(mark, Spread):
+            return self._for_each_slot(mark.shares, lambda: self.node(child))
+        if not isinstance(mark, Sweep):
+            return self.node(child)
+        if mark.parameter is None:
+            return headed(f"if ({_THREAD} == 0)", self.node(child)) if self._threads > 1 else self.node(child)
+        ends = self.bounds[mark.bounds]
+        with self.parameters({mark.parameter: f"{mark.label}_own"}) as names:
+            name = Text(names[mark.parameter])
+            start, test = syntax.total([ends["first0"], _THREAD]), syntax.binary("<=", name, ends["last0"])
+            return headed(f"for (long {name} = {start}; {test}; {name} += {self._threads})", self.node(child))
+
+    def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
+        if not isinstance(action, Each):
+            return ["__syncthreads();"]
+        if action.kind == "update":
+            return self._update(action, printer)
+
+        def body() -> list[str]:
+            operands = {"when": syntax.TRUE} | {name: printer.text(own) for name, own in action.operands.items()}
+            words = {name: _OPERATORS.get(str(word), word) for name, word in action.words.items()}
+            return call_macro("cuda/actions", action.kind, threads=self._threads, **operands, **words)
+
+        return self._for_each_slot(action.shares, body)
+
+    def _update(self, action: Each, printer: ExpressionPrinter) -> list[str]:
+        """All steps unrolled where nothing has to be tested. Elsewhere, one after the other."""
+        operands, (step, *others) = action.operands, action.shares
+
+        def guarded() -> list[str]:
+            return headed(f"if ({printer.text(operands['when'])})", printer.statement(operands["body"]))
+
+        is_whole = printer.text(operands["is_whole"])
+        whole = self._for_each_slot(action.shares, lambda: printer.statement(operands["body"]))
+        if is_whole == syntax.TRUE:
+            return whole
+        rest = self._for_each_slot([step], lambda: self._for_each_slot(others, guarded), "#pragma unroll 1")
+        return rest if is_whole == syntax.FALSE else if_statement(is_whole, whole, rest)
+
+    def _for_each_slot(
+        self, shares: Sequence[Share], body: Callable[[], list[str]], pragma: str = "#pragma unroll"
+    ) -> list[str]:
+        if not shares:
+            return body()
+        share, *inner = shares
+        stems = {share.name: f"{share.label}_offset", share.slot_name: f"{share.label}_slot"}
+        with self.parameters(stems) as names:
+            lines = self._for_each_slot(inner, body, pragma)
+        offset, slot = names[share.name], names[share.slot_name]
+        if any(re.search(rf"\b{offset}\b", line) for line in lines):
+            lines = [f"const long {offset} = {self._offset(share, Text(slot))};", *lines]
+        if share.slots == 1:
+            return braced("", lines)
+        return [pragma, *headed(f"for (int {slot} = 0; {slot} < {share.slots}; {slot}++)", lines)]
+
+    def _offset(self, share: Share, slot: Text) -> Text:
+        thread = _THREAD if share.stride == 1 else syntax.binary("/", _THREAD, syntax.integer(share.stride))
+        if share.stride * share.threads < self._threads:
+            thread = syntax.binary("%", thread, syntax.integer(share.threads))
+        run, turn = syntax.integer(share.run), syntax.integer(share.run * share.threads)
+        first = syntax.product([thread, run]) if share.threads > 1 else syntax.FALSE
+        if share.slots in (1, share.run):
+            return syntax.total([first, slot if share.slots > 1 else syntax.FALSE])
+        if share.run == 1:
+            return syntax.total([first, syntax.product([slot, turn])])
+        turns = syntax.product([syntax.binary("/", slot, run), turn])
+        return syntax.total([first, turns, syntax.binary("%", slot, run)])
+
+    def _launch(self, grid: Grid, child: isl.AstNode) -> list[str]:
+        ends, scope = self.bounds[grid.bounds], KernelScope(self._launcher)
+        self.scope, self._threads = scope, grid.threads
+        with self.parameters({tile_name(k): label for k, label in enumerate(grid.labels)}) as names:
+            body = self.node(child)
+        counts = []
+        for position, (name, side) in enumerate(zip(names.values(), "xyz", strict=False)):
+            low, high = ends[f"first{position}"], ends[f"last{position}"]
+            first = low if low.code.isdigit() else scope.argument("long", scope.names.fixed(f"first_{name}"), low)
+            last = scope.argument("long", scope.names.fixed(f"last_{name}"), high)
+            start = syntax.total([first, syntax.cast("long", Text(f"blockIdx.{side}"))])
+            body = headed(f"for (long {name} = {start}; {name} <= {last}; {name} += gridDim.{side})", body)
+            counts.append(syntax.call("polygen_job.blocks", [low, high]))
+        self.scope, self._threads = self._launcher, 0
+        kernel = Kernel(f"{self._stem}_{len(self.kernels)}", grid.threads, scope.arguments, body)
+        self.kernels.append(kernel)
+        return call_macro("cuda/actions", "launch", kernel=kernel, counts=counts or [syntax.TRUE])

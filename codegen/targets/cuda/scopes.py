@@ -1,0 +1,114 @@
+"""How the CUDA file spells things. A kernel gets them from its launcher, and that from the runtime or the C file."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from polygen.codegen import syntax
+from polygen.codegen.affine import Site
+from polygen.codegen.arguments import ArgumentScope
+from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.scope import Scope
+from polygen.codegen.syntax import Text
+from polygen.codegen.volumes import only_when
+from polygen.schedule.marks import Buffer
+from polygen.schedule.transform.residence import Resident
+from polygen.scop.lower.device_code import wrapper_name
+from polygen.scop.model.expr import Array, Call, element
+from polygen.scop.model.functions import Portable
+
+_RESERVED = frozenset(
+    "alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class compl concept const_cast "
+    "consteval constexpr constinit decltype delete dynamic_cast explicit export false friend mutable namespace new "
+    "noexcept not not_eq nullptr operator or or_eq private protected public reinterpret_cast requires static_assert "
+    "static_cast template this thread_local throw true try typeid typename using virtual wchar_t xor xor_eq "
+    "blockDim blockIdx gridDim threadIdx warpSize dim3 errno stdin stdout stderr linux unix".split()
+)
+
+
+def is_reserved(name: str) -> bool:
+    """By C++, or perhaps as a macro of the headers that nvcc includes."""
+    return name in _RESERVED or bool(re.fullmatch(r"[A-Z][A-Z\d_]*[A-Z]", name))
+
+
+class Place(NamedTuple):
+    """Where an array is in the device's memory."""
+
+    base: Text  # where element zero is, or would be
+    pitches: list[Text]  # in elements, for all dimensions but the last
+
+
+class LauncherScope(ArgumentScope):
+    def __init__(self, host: Scope, residents: Sequence[Resident]) -> None:
+        super().__init__(host, [])
+        self.moved = [own for own in residents if not own.is_value]
+        self.declarations: list[str] = []
+        self.functions: list[Portable] = []
+        self.temporaries: dict[Array, Buffer] = {}  # they get memory when a kernel first names them
+        self._values = {own.array: own for own in residents if own.is_value}
+        self._places: dict[Array, Place] = {}
+
+    def value_of(self, array: Array) -> Text | None:
+        """For a scalar that the nest only reads."""
+        if array not in self._values:
+            return None
+        printer = ExpressionPrinter(self.caller, Site.at_entry(self.caller.affine, self.scop.context))
+        value = only_when(self.caller, self._values[array].when, printer.text(element(array, [])), syntax.FALSE)
+        return self.argument(array.element.name, self.names.of(("value", array), f"{array.label}_"), value)
+
+    def place_of(self, array: Array) -> Place | None:
+        """None for what a thread or a block holds."""
+        number = next((k for k, own in enumerate(self.moved) if own.array is array), None)
+        if array in self._places or (number is None and array not in self.temporaries):
+            return self._places.get(array)
+        base, scalar = self.names.of(("base", array), f"{array.label}_"), array.element.name
+        pitches = [self.names.of(("pitch", array, k), f"{array.label}_pitch") for k in range(array.rank - 1)]
+        if number is None:
+            site = Site.at_entry(self.affine, self.scop.context)
+            sizes = [syntax.integer(n) if isinstance(n, int) else site.value(n) for n in self.temporaries[array].sizes]
+            count = syntax.product([Text(f"{array.element.size}.0"), *sizes])
+            address, values = (
+                f"polygen_job.allocate({count})",
+                [
+                    syntax.product([syntax.cast("long", sizes[k + 1]), *sizes[k + 2 :]]).code
+                    for k in range(len(pitches))
+                ],
+            )
+        else:
+            address = f"polygen_job.base({number})"
+            values = [f"polygen_job.pitch({number}, {k})" for k in range(len(pitches))]
+        self.declarations.append(f"{scalar} *const {base} = ({scalar} *){address};")
+        self.declarations += [f"const long {name} = {value};" for name, value in zip(pitches, values, strict=True)]
+        self._places[array] = Place(Text(base), [Text(name) for name in pitches])
+        return self._places[array]
+
+    def copy(self, function: Portable) -> None:
+        """Have the file hold a function, and send the variables that it reads."""
+        self.functions += [] if function in self.functions else [function]
+        self.scop.checks.require(function)
+        for variable in function.variables:
+            source = self.argument("const void *", f"{variable.name}_source", Text(f"&{variable.original}"))
+            line = f"polygen_job.check(cudaMemcpyToSymbol({variable.name}, {source}, {variable.bytes}));"
+            self.declarations += [] if line in self.declarations else [line]
+
+
+class KernelScope(ArgumentScope):
+    def __init__(self, launcher: LauncherScope) -> None:
+        super().__init__(launcher, [])
+        self._launcher = launcher
+
+    def function(self, call: Call) -> str:
+        if not isinstance(call.portable, Portable):
+            return wrapper_name(call.function)
+        self._launcher.copy(call.portable)
+        return call.portable.name
+
+    def element(self, array: Array, indices: Sequence[Text], steps: int | None = None) -> Text:
+        if value := self._launcher.value_of(array):
+            return self.argument(array.element.name, value.code, value)
+        place = self._launcher.place_of(array)
+        if place is None:
+            return super().element(array, indices, steps)
+        base = self.argument(f"{array.element.name} *__restrict__", place.base.code, place.base)
+        pitches = [*(self.argument("long", pitch.code, pitch) for pitch in place.pitches), syntax.TRUE]
+        return Text(f"{base}[{syntax.total(map(syntax.product, zip(indices, pitches, strict=False)))}]")

@@ -1,0 +1,1 @@
+"""The CUDA strategy. Start at `strategy.py`."""

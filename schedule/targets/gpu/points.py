@@ -1,0 +1,265 @@
+"""Kernels whose threads never depend on each other: each runs some points of a group's parallel loops."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import permutations
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.bands import Band
+from polygen.schedule.contraction import MIN_STEPS, mentions
+from polygen.schedule.cost.gpu_time import WARP, Load, Timer
+from polygen.schedule.cost.workload import Operations
+from polygen.schedule.fusion import Group
+from polygen.schedule.grid_marks import Share
+from polygen.schedule.marks import Reduction
+from polygen.schedule.patterns.stepping import Stepping, find_stepping
+from polygen.schedule.problem import Problem
+from polygen.schedule.strides import innermost
+from polygen.schedule.targets.gpu.search import Way, paths_in
+from polygen.schedule.targets.gpu.thread import in_one_thread, with_own_temporaries
+from polygen.schedule.transform.binding import in_versions, where_long
+from polygen.schedule.transform.grid import MOST_AXES, Axis, BlockMap
+from polygen.schedule.transform.grid_reduction import with_partial_results
+from polygen.schedule.transform.points import Around
+from polygen.schedule.transform.shared_tiles import SharedTiles
+from polygen.schedule.tree import Node
+from polygen.scop.model.expr import Expr
+
+_THREADS, _FEW_THREADS, _ROW_THREADS = 256, 64, 64
+_SLOTS, _MOST_SLOTS = 4, 16
+_LIGHT = 200  # operations in a statement that is worth a copy for each slot
+_SIDE = 16  # threads along each side of a product's tile
+_LARGE = 1536  # from this length on, a product's large tiles keep all processors busy
+_VECTOR_BYTES, _LINE_BYTES = 16, 128
+_CACHED = 4  # times faster than memory is the cache, which serves blocks that share operands
+
+
+@dataclass(frozen=True, eq=False)
+class _Shape:
+    """For each axis of the grid: which parallel loop it is, and how many threads and slots it has."""
+
+    sides: dict[int, tuple[int, int]]
+    runs: dict[int, int]
+
+    @property
+    def threads(self) -> int:
+        return math.prod(threads for threads, _ in self.sides.values())
+
+
+class Points:
+    """The ways for one group."""
+
+    def __init__(self, problem: Problem, timer: Timer, group: Group, around: Around) -> None:
+        self._problem, self._timer, self._group, self._around = problem, timer, group, around
+        self._config, self._statements, self._loops = problem.config, group.statements, group.loops
+        self._paths = dict(paths_in(group.parts, around.loops))
+        self._launches = timer.visits(self._statements, around.loops)
+        self._lengths = timer.lengths(self._statements, [*around.loops, *self._loops])[len(around.loops) :]
+
+    @cached_property
+    def _lane(self) -> int:
+        """The parallel loop that runs along memory."""
+        deepest = max(self._statements, key=lambda statement: statement.depth)
+        users = [statement for statement in self._statements if statement.depth == deepest.depth]
+        others = self._paths[deepest][len(self._around.loops) + len(self._loops) :]
+        return innermost(users, self._loops, [*self._around.loops, *others], sets.union_map([]))
+
+    @cached_property
+    def _steppings(self) -> dict[Band, Stepping]:
+        found = {}
+        for part in self._group.parts:
+            changing = {array for s in self._statements if s not in part.statements for array in s.writes}
+            if own := find_stepping(part, self._around.loops, self._group.shared, changing, self._problem.scop):
+                found[part] = own
+        return found
+
+    def _has_loops(self, part: Band) -> bool:
+        return len(part.loops) > self._group.shared or part.has_inner_loops
+
+    def _in_the_grid(self, first: Sequence[int], room: int = MOST_AXES) -> list[int]:
+        """Some parallel loops, and then the longest of the others from the inside out."""
+        others = sorted((k for k in range(len(self._loops)) if k not in first), key=lambda k: -self._lengths[k])
+        return [*first, *sorted(others[: room - len(first)], reverse=True)]
+
+    def plain(self, reductions: tuple[Reduction, ...] = ()) -> Way:
+        """With `reductions`, blocks also share the loop that follows the parallel ones."""
+        config, resident = self._config, self._timer.gpu.processors * self._timer.gpu.resident_threads
+        order, points = self._in_the_grid([self._lane], MOST_AXES - bool(reductions)), math.prod(self._lengths)
+        left = _THREADS if reductions or points >= resident // 8 else _FEW_THREADS
+        sides = {}
+        for position in order:
+            most = _ROW_THREADS if position == self._lane and self._lengths[order[-1]] > 4 and order[1:] else left
+            wanted = (config.tile_inner if position == self._lane else config.tile) or _covering(
+                self._lengths[position]
+            )
+            sides[position] = min(wanted, most, left), 1
+            left //= sides[position][0]
+        is_light = sum(Operations.of(statement.body).cycles for statement in self._statements) <= _LIGHT
+        if is_light and not any(map(self._has_loops, self._group.parts)):
+            has_room = points >= resident * _SLOTS and self._lengths[order[-1]] >= _SLOTS * sides[order[-1]][0]
+            sides[order[-1]] = (
+                sides[order[-1]][0],
+                min(_MOST_SLOTS, config.register_rows or (_SLOTS if has_room else 1)),
+            )
+        shape = _Shape(sides, {position: slots for position, (_, slots) in sides.items() if position != self._lane})
+        chunks, extra = 1, []
+        if reductions:
+            band = self._group.parts[0]
+            length = self._timer.lengths(self._statements, [*self._around.loops, *band.loops])[-len(band.loops) :]
+            size = config.tile_reduction or max(WARP, _covering(length[self._group.shared] * points // resident))
+            chunks, extra = -(-length[self._group.shared] // size), [Axis(band.loops[self._group.shared], size)]
+        blocks = self._blocks(shape, extra)
+        load = self._load(self._group.parts, shape, chunks)
+        seconds = self._timer.kernel(load, self._launches, self._count(shape) * chunks, shape.threads)
+        is_one_block = self._count(shape) * chunks == 1
+        return Way(seconds, partial(self._build, shape, blocks, {}, reductions), is_one_block=is_one_block)
+
+    def crosswise(self) -> Way | None:
+        """Threads that would each walk a row of their own fetch those rows together."""
+        values = {part: found.crosswise(self._lane) for part, found in self._steppings.items()}
+        values = {part: own for part, own in values.items() if own and self._steps_of(part) >= MIN_STEPS}
+        if not values:
+            return None
+        order = self._in_the_grid([self._lane])
+        threads = min(self._config.tile_inner or _FEW_THREADS, _THREADS)
+        shape = _Shape({position: (threads if position == self._lane else 1, 1) for position in order}, {})
+        size = max(value.type.size for own in values.values() for value in own)
+        return self._staged(shape, values, _LINE_BYTES // size)
+
+    def product(self) -> Way | None:
+        """Each thread keeps a tile of elements in registers, and updates it from a row and a column of values."""
+        if self._config.register_tiles == 0 or not self._steppings:
+            return None
+        leader, looping = next(iter(self._steppings.values())), list(filter(self._has_loops, self._group.parts))
+
+        def appeal(pair: tuple[int, ...]) -> tuple[bool, int]:
+            along_memory = any(mentions(index, leader.first_axis + pair[1]) for index in leader.target.indices[-1:])
+            return along_memory, math.prod(min(self._lengths[k], _LARGE) for k in pair)
+
+        for row, lane in sorted(permutations(range(len(self._loops)), 2), key=appeal, reverse=True):
+            values = {part: found.operands(row, lane) for part, found in self._steppings.items()}
+            if all(values.get(part) for part in looping):
+                return self._sized_product(row, lane, values, leader.target.type.size)
+        return None
+
+    def _sized_product(self, row: int, lane: int, values: dict[Band, list[Expr]], size: int) -> Way | None:
+        """Large tiles do more for each load, and small ones keep more processors busy."""
+        config = self._config
+
+        def way(rows: int, lanes: int) -> Way | None:
+            sides = dict.fromkeys(self._in_the_grid([lane, row]), (1, 1))
+            for position, most, threads, slots in (
+                (lane, lanes, config.tile_inner, config.register_vectors),
+                (row, rows, config.tile, config.register_rows),
+            ):
+                fitting = min(most, _covering(-(-self._lengths[position] // _SIDE)))
+                sides[position] = min(_SIDE, threads or _SIDE), slots or fitting
+            runs = {position: math.gcd(slots, max(1, _VECTOR_BYTES // size)) for position, (_, slots) in sides.items()}
+            return self._staged(_Shape(sides, runs), values, MIN_STEPS)
+
+        small, large = way(4, 4), way(8, 8 if size <= 4 else 4)
+        if not small or not large or small.seconds <= large.seconds:
+            return small
+        when = where_long(self._statements, [(self._loops[k], _LARGE) for k in (row, lane)], self._problem.scop)
+        if when is None or self._problem.is_hurried:
+            return large
+        versions = [(when, large.build), (when.complement().coalesce(), small.build)]
+        return Way(large.seconds, lambda leaf: in_versions(leaf, self._statements, versions))
+
+    def _steps_of(self, part: Band) -> int:
+        return self._timer.trips(part.statements[0], self._paths[part.statements[0]])[-1]
+
+    def _staged(self, shape: _Shape, values: dict[Band, list[Expr]], steps: int) -> Way | None:
+        blocks, copies = self._blocks(shape, []), min(2, self._config.buffers or 2)
+        levels, most = [len(self._around.loops) + position for position in shape.sides], self._config.tile_reduction
+        for limit in _halving(min(most or steps, _LINE_BYTES)):
+            lengths = {part: limit if most else min(limit, self._steps_of(part)) for part in values}
+            tiles = {
+                part: SharedTiles(self._steppings[part], own, blocks, levels, lengths[part], copies)
+                for part, own in values.items()
+            }
+            if sum(own.shared_bytes for own in tiles.values()) <= self._timer.gpu.shared_bytes:
+                rest = self._load([part for part in self._group.parts if part not in tiles], shape, 1)
+                loads = (self._staged_load(part, own, shape, lengths[part]) for part, own in tiles.items())
+                load = reduce(Load.plus, loads, rest)
+                seconds = self._timer.kernel(load, self._launches, self._count(shape), shape.threads)
+                return Way(seconds, partial(self._build, shape, blocks, tiles, ()))
+        return None
+
+    def _staged_load(self, part: Band, tiles: SharedTiles, shape: _Shape, steps: int) -> Load:
+        gpu, statement = self._timer.gpu, part.statements[0]
+        length = math.prod(self._timer.trips(statement, self._paths[statement])[len(self._around.loops) :])
+        turns = self._launches * max(1.0, length / math.prod(self._lengths[k] for k in shape.sides) / steps)
+        slots = [own for _, own in shape.sides.values()]
+        work = steps * (math.prod(slots) * max(1.0, Operations.of(statement.body).arithmetic - 1) + sum(slots))
+        fetched = sum(slab.bytes for slab in tiles.slabs) / (_CACHED if len(tiles.slabs) > 1 else 1)
+        blocks = self._count(shape)
+        return Load(
+            turns * (gpu.memory_cycles + 2 * work) / gpu.hertz,
+            turns * blocks * fetched,
+            turns * blocks * work * shape.threads,
+        )
+
+    def _load(self, parts: Sequence[Band], shape: _Shape, chunks: int) -> Load:
+        workers = chunks * math.prod(self._lengths[k] for k in shape.sides)
+        lane = len(self._around.loops) + next(iter(shape.sides))
+        loads = (self._timer.load(s, self._paths[s], lane, workers) for part in parts for s in part.statements)
+        return reduce(Load.plus, loads, Load())
+
+    def _count(self, shape: _Shape) -> int:
+        return math.prod(-(-self._lengths[k] // (threads * slots)) for k, (threads, slots) in shape.sides.items())
+
+    def _blocks(self, shape: _Shape, extra: Sequence[Axis]) -> BlockMap:
+        axes, stride = [], 1
+        for number, (position, (threads, slots)) in enumerate(shape.sides.items()):
+            label = tree.label_of(self._loops[position], self._statements)
+            share = Share(f"offset{number}", label, threads, slots, stride, shape.runs.get(position, 1))
+            axes.append(Axis(self._loops[position], share.size, share if share.size > 1 else None))
+            stride *= threads
+        return BlockMap(self._statements, [*axes, *extra], shape.threads)
+
+    def _build(
+        self,
+        shape: _Shape,
+        blocks: BlockMap,
+        tiles: dict[Band, SharedTiles],
+        reductions: tuple[Reduction, ...],
+        leaf: Node,
+    ) -> Node:
+        problem, statements = self._problem, self._statements
+        node = blocks.launch(leaf, reductions, has_register_tile=bool(tiles) and len(blocks.shares) > 1)
+        left_out = [loop for position, loop in enumerate(self._loops) if position not in shape.sides]
+        node = tree.insert_band(node, left_out).child(0) if left_out else node
+        pieces, owners = [blocks.of_thread(s) for s in statements], [axis.loop for axis in blocks.axes]
+        node, kept = with_own_temporaries(node, statements, pieces, owners, problem, blocks.shares)
+        kept += [reduction.array for reduction in reductions]
+
+        def by_threads(at: Node, parts: Sequence[Band]) -> Node:
+            members = [statement for part in parts for statement in part.statements]
+            own = [blocks.of_thread(statement) for statement in members]
+            at = with_partial_results(blocks.spread(at, members), own, reductions, folds=False, is_atomic=True)
+            rest = [replace(part, loops=part.loops[self._group.shared :]) for part in parts]
+            return in_one_thread(at, rest, own, problem.scop, kept)
+
+        def build(at: Node, part: Band) -> Node:
+            return tiles[part].build(at) if part in tiles else by_threads(at, [part])
+
+        if tiles:
+            node = tree.in_sequence(node, self._group.parts, lambda part: part.statements, build)
+        elif any(share.slots > 1 for share in blocks.shares) and not problem.is_hurried:
+            node = blocks.whole_tiles_apart(node, statements, partial(by_threads, parts=self._group.parts))
+        else:
+            node = by_threads(node, self._group.parts)
+        return tree.up_to(node, leaf)
+
+
+def _covering(length: int) -> int:
+    """The least power of two from `length` up."""
+    return 1 << max(0, length - 1).bit_length()
+
+
+def _halving(number: int) -> Iterator[int]:
+    return (number >> shift for shift in range(number.bit_length()))

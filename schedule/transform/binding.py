@@ -1,0 +1,76 @@
+"""Parameters that a mark sets in place of a loop, such as the number of a device's tile."""
+
+from collections.abc import Callable, Sequence
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.marks import BOUNDS, Action, Storage
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.model.expr import Expr, Index
+from polygen.scop.model.scop import Scop, Statement
+from polygen.scop.model.types import LONG
+
+
+def range_of(loops: Sequence[Loop], loop: Loop, statements: Sequence[Statement]) -> tuple[isl.PwAff, isl.PwAff]:
+    """Bounds on a loop, as functions of the `loops` around it."""
+    return ends_of([tree.placement([*loops, loop], statement).range() for statement in statements])
+
+
+def ends_of(parts: Sequence[isl.Set]) -> tuple[isl.PwAff, isl.PwAff]:
+    """Bounds on the last coordinate of some sets, as functions of the others. They may be loose."""
+    depth = parts[0].dim(sets.SET) - 1
+    points = sets.united(part.remove_divs() for part in parts)
+    hull = isl.Set.from_basic_set(points.simple_hull())
+    values = isl.Map.from_range(hull if hull.is_bounded() else points).move_dims(sets.IN, 0, sets.OUT, 0, depth)
+    return values.dim_min(0).coalesce(), values.dim_max(0).coalesce()
+
+
+def with_bounds(leaf: Node, ranges: Sequence[tuple[isl.PwAff, isl.PwAff]]) -> tuple[Node, str]:
+    """Have isl work out some ranges before a leaf. Returns the leaf, and the name that a mark there knows them by."""
+    operands: dict[str, Expr] = {}
+    for number, (first, last) in enumerate(ranges):
+        operands |= {f"first{number}": Index(LONG, first), f"last{number}": Index(LONG, last)}
+    action = Action(tree.everywhere(leaf, BOUNDS), BOUNDS, operands)
+    return tree.graft_scan(tree.insert_mark(leaf, Storage(added=(action,))).child(0), [action]), action.name
+
+
+def introduce(leaf: Node, parameters: Sequence[str]) -> Node:
+    """isl tests a parameter only below the context node that brings it in."""
+    space = sets.set_space(leaf.get_schedule_depth())
+    for name in parameters:
+        space = space.add_param_id(sets.identifier(name))
+    return leaf.insert_context(isl.Set.universe(space)).child(0)
+
+
+def where_long(statements: Sequence[Statement], least: Sequence[tuple[Loop, int]], scop: Scop) -> isl.Set | None:
+    """The parameters at which each of some loops is longer than a number; None if the sizes are known well enough."""
+    unknown = {parameter.name for parameter in scop.parameters if parameter.estimate is None}
+    statement = max(statements, key=lambda own: own.depth)
+    long = sets.ALWAYS
+    for loop, number in least:
+        values = tree.placement([loop], statement).range().remove_divs()
+        length = values.dim_max(0).sub(values.dim_min(0))
+        if unknown.intersection(sets.parameters_in(length)):
+            long = long.intersect(sets.shifted(length, -number).nonneg_set().gist(length.domain()))
+    return None if scop.context.is_subset(long) else long.coalesce()
+
+
+def in_versions(
+    leaf: Node, statements: Sequence[Statement], versions: Sequence[tuple[isl.Set, Callable[[Node], Node]]]
+) -> Node:
+    """Build a subtree for each of some sets, which divide the parameters or the values of the loops above."""
+    loops = tree.loops_above(leaf)
+    places = sets.union_map(tree.placement(loops, statement) for statement in statements)
+    everything = sets.union_set(statement.domain for statement in statements).universe()
+    filters = (
+        everything.intersect_params(when) if when.is_params() else places.intersect_range(when).domain()
+        for when, _ in versions
+    )
+    node = leaf.insert_sequence(sets.set_list(filters))
+    for position, (when, build) in enumerate(versions):
+        # A filter holds back statements only. The guard holds back launches and transfers too.
+        guard = when.add_dims(sets.SET, len(loops)) if when.is_params() else when
+        node = tree.up_to(build(node.child(position).child(0).insert_guard(guard).child(0)), leaf)
+    return node

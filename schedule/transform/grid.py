@@ -1,0 +1,142 @@
+"""Give tiles to the blocks of a grid, and their points to threads.
+
+mark Grid                  on the host, a launch; in each block, a turn for each of its tiles
+  filter                   the instances of the tile
+    mark Spread            in each thread, a turn for each of its slots
+      filter               the instances of one point
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.grid_marks import BARRIER, Grid, Share, Spread, Sweep
+from polygen.schedule.marks import Action, Reduction, Storage, tile_name
+from polygen.schedule.transform.binding import in_versions, introduce, range_of, with_bounds
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.model.scop import Statement
+
+MOST_AXES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A loop whose tiles go to blocks. Without a `share`, all the iterations of a tile are left for further in."""
+
+    loop: Loop
+    size: int = 1
+    share: Share | None = None
+
+
+class BlockMap:
+    """Which instances of some statements a block runs, and which a thread does."""
+
+    def __init__(self, statements: Sequence[Statement], axes: Sequence[Axis], threads: int) -> None:
+        self.statements, self.axes, self.threads = statements, axes, threads
+        self.shares = tuple(axis.share for axis in reversed(axes) if axis.share)  # the one along memory last
+
+    def point(self, position: int) -> isl.PwAff:
+        """Where along an axis a thread is."""
+        axis = self.axes[position]
+        start = sets.scaled(sets.parameter(tile_name(position)), axis.size)
+        return start.add(sets.parameter(axis.share.name)) if axis.share else start
+
+    def of_block(self, statement: Statement) -> Statement:
+        for position, axis in enumerate(self.axes):
+            start = sets.scaled(sets.parameter(tile_name(position)), axis.size)
+            statement = _where(statement, axis.loop, start, axis.size)
+        return statement
+
+    def of_thread(self, statement: Statement) -> Statement:
+        for position, axis in enumerate(self.axes):
+            statement = _where(statement, axis.loop, self.point(position), 1 if axis.share else axis.size)
+        return statement
+
+    def launch(self, leaf: Node, reductions: tuple[Reduction, ...] = (), *, has_register_tile: bool = False) -> Node:
+        """The leaf for one tile."""
+        loops = tree.loops_above(leaf)
+        tiles = [tree.tiles_of(axis.loop, axis.size) for axis in self.axes]
+        ranges = [range_of(loops, own, self.statements) for own in tiles]
+        node, bounds = with_bounds(leaf, ranges)
+        labels = tuple(
+            tree.label_of(axis.loop, self.statements) + ("_tile" if axis.size > 1 else "_block") for axis in self.axes
+        )
+        launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
+        owners = tuple(axis.loop if axis.share else own for axis, own in zip(self.axes, tiles, strict=True))
+        grid = Grid(self.threads, labels, bounds, launches, owners, reductions, has_register_tile)
+        node = introduce(tree.insert_mark(node, grid).child(0), [tile_name(k) for k in range(len(self.axes))])
+        for position, (first, _) in enumerate(ranges):
+            if (least := sets.as_int(first)) is not None:
+                node = _knowing(node, sets.shifted(sets.parameter(tile_name(position)), -least).nonneg_set())
+        return _keep(node, map(self.of_block, self.statements))
+
+    def spread(self, leaf: Node, statements: Sequence[Statement]) -> Node:
+        """The leaf for one point."""
+        node = with_shares(tree.insert_mark(leaf, Spread(self.shares)).child(0), self.shares)
+        return _keep(_knowing(node, offsets_of(self.shares)), map(self.of_thread, statements))
+
+    def whole_tiles_apart(self, leaf: Node, statements: Sequence[Statement], build: Callable[[Node], Node]) -> Node:
+        """Build a subtree twice. In the tiles that every statement fills it needs no tests, so its loads can merge."""
+        loops, offsets = tree.loops_above(leaf), offsets_of(self.shares)
+        reached = [tree.placement(loops, self.of_thread(statement)).range() for statement in statements]
+        everywhere = isl.Set.universe(sets.set_space(len(loops)))
+        missed = everywhere.intersect_params(offsets).subtract(reduce(isl.Set.intersect, reached))
+        whole = sets.without_parameters(missed, [share.name for share in self.shares]).complement().coalesce()
+        if whole.is_empty() or whole.n_basic_set() > 1 or whole.plain_is_universe():
+            return build(leaf)
+        return in_versions(leaf, statements, [(whole, build), (whole.complement().coalesce(), build)])
+
+
+def with_shares(leaf: Node, shares: Iterable[Share]) -> Node:
+    return introduce(leaf, [name for share in shares for name in (share.name, share.slot_name)])
+
+
+def offsets_of(shares: Iterable[Share]) -> isl.Set:
+    return reduce(isl.Set.intersect, (share.offsets for share in shares), sets.ALWAYS)
+
+
+def slots_of(shares: Iterable[Share]) -> tuple[tuple[int, ...], tuple[isl.PwAff, ...]]:
+    """The sizes and the indices of an array in which a thread has an element for each of its slots."""
+    several = [share for share in shares if share.slots > 1]
+    return tuple(share.slots for share in several), tuple(sets.parameter(share.slot_name) for share in several)
+
+
+def sweep(
+    leaf: Node, statements: Sequence[Statement], loop: Loop, reductions: tuple[Reduction, ...] = ()
+) -> tuple[Node, list[Statement]]:
+    """Let a block's threads take the iterations of a loop in turn. Returns the leaf for one, and its instances."""
+    name = tree.fresh_name(leaf, "point")
+    node, bounds = with_bounds(leaf, [range_of(tree.loops_above(leaf), loop, statements)])
+    node = tree.insert_mark(node, Sweep(name, tree.label_of(loop, statements), bounds, reductions)).child(0)
+    pieces = [_where(statement, loop, sets.parameter(name), 1) for statement in statements]
+    return _keep(introduce(node, [name]), pieces), pieces
+
+
+def barrier(active: isl.Set, name: str) -> Action:
+    return Action(active.set_tuple_name(name), BARRIER)
+
+
+def before_a_barrier(leaf: Node, statements: Sequence[Statement]) -> Node:
+    """The leaf for what a block has to finish before it goes on."""
+    active = sets.united(tree.placement(tree.loops_above(leaf), statement).range() for statement in statements)
+    wait = barrier(active, tree.fresh_name(leaf, BARRIER))
+    node = tree.graft_scan(tree.insert_mark(leaf, Storage(added=(wait,))).child(0), [wait], after=True)
+    return tree.insert_mark(node, Storage()).child(0)
+
+
+def _where(statement: Statement, loop: Loop, start: isl.PwAff, count: int) -> Statement:
+    offset = tree.loop_for(loop, statement).sub(sets.on_space(start, sets.set_space(statement.depth)))
+    points = sets.between(offset, 0, count - 1).set_tuple_name(statement.name)
+    return replace(statement, domain=statement.domain.intersect(points))
+
+
+def _knowing(leaf: Node, parameters: isl.Set) -> Node:
+    return leaf.insert_context(parameters.add_dims(sets.SET, leaf.get_schedule_depth())).child(0)
+
+
+def _keep(leaf: Node, pieces: Iterable[Statement]) -> Node:
+    return leaf.insert_filter(sets.union_set(piece.domain for piece in pieces)).child(0)

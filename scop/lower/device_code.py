@@ -1,0 +1,121 @@
+"""Which of C's computations mean the same in CUDA's C++, and what they need there."""
+
+import re
+from typing import NamedTuple
+
+from polygen.scop.c.lexer import lex_plain
+from polygen.scop.lower.library import FUNCTIONS, header_of
+from polygen.scop.model.expr import INCREMENTS, Call, Expr, Op, walk
+from polygen.scop.model.functions import Portable
+
+
+class Wrapper(NamedTuple):
+    """A function with C's signature. C++ has overloads, which would take the root of a float in single precision."""
+
+    result: str
+    parameters: tuple[str, ...]  # the types of `a`, `b` and `c`
+    value: str
+
+
+def _math(names: str, *parameters: str, result: str = "{}") -> dict[str, Wrapper]:
+    arguments = ", ".join("abc"[: len(parameters)])
+    return {
+        name + suffix: Wrapper(
+            result.format(real), tuple(own.format(real) for own in parameters), f"::{name}{suffix}({arguments})"
+        )
+        for name in names.split()
+        for suffix, real in (("", "double"), ("f", "float"))
+    }
+
+
+def _bits(name: str, value: str) -> dict[str, Wrapper]:
+    widths = {"": ("int", ""), "l": ("long", "ll"), "ll": ("long long", "ll")}
+    return {
+        name + suffix: Wrapper("int", (f"unsigned {integer}",), value.format(wide))
+        for suffix, (integer, wide) in widths.items()
+    }
+
+
+_COMPARISONS = {"greater": ">", "greaterequal": ">=", "less": "<", "lessequal": "<="}
+_WRAPPERS = {
+    **_math(
+        "acos asin atan cos sin tan acosh asinh atanh cosh sinh tanh exp exp2 exp10 expm1 log log10 log1p log2 logb "
+        "cbrt fabs sqrt erf erfc tgamma ceil floor nearbyint rint round trunc j0 j1 y0 y1",
+        "{}",
+    ),
+    **_math("atan2 hypot pow fmod remainder copysign nextafter fdim fmax fmin", "{}", "{}"),
+    **_math("fma", "{}", "{}", "{}"),
+    **_math("ldexp scalbn", "{}", "int"),
+    **_math("jn yn", "int", "{}"),
+    **_math("ilogb", "{}", result="int"),
+    **_math("lrint lround", "{}", result="long"),
+    **_math("llrint llround", "{}", result="long long"),
+    **{
+        name: Wrapper(integer, (integer,), "a < 0 ? -a : a")
+        for name, integer in (("abs", "int"), ("labs", "long"), ("llabs", "long long"))
+    },
+    **_bits("popcount", "__popc{}(a)"),
+    **_bits("clz", "__clz{}(a)"),
+    **_bits("ctz", "__ffs{}(a) - 1"),
+    **{f"is{name}": Wrapper("int", ("double", "double"), f"a {sign} b") for name, sign in _COMPARISONS.items()},
+    "isunordered": Wrapper("int", ("double", "double"), "a != a || b != b"),
+    "isnan": Wrapper("int", ("double",), "a != a"),
+    "isinf": Wrapper("int", ("double",), "::fabs(a) == INFINITY"),
+    "isinf_sign": Wrapper("int", ("double",), "(a == INFINITY) - (a == -INFINITY)"),
+    "isfinite": Wrapper("int", ("double",), "::fabs(a) < INFINITY"),
+    "signbit": Wrapper("int", ("double",), "::copysign(1.0, a) < 0"),
+    "expect": Wrapper("long", ("long", "long"), "(void)b, a"),
+}
+_CONSTANTS = re.compile(r"__builtin_(inf|huge_val|nan)f?")
+_NOT_ON_A_DEVICE = {
+    r"\blong double\b|\b_Complex\b": "long double or complex numbers",
+    r"(?i)(?:\.\d*|\d[ep][-+]?\d+)l\b": "a long double constant",
+    r"\benum \w+ (?!\{)": "a variable of an enum",
+    r"\b(?:goto|_Generic|_Alignof|_Static_assert)\b|\bvoid \*|\[static ": "a construct that C++ treats differently",
+    r"\bsizeof\s*(?:['!]|\([^;]*?['<>=!?,|&][^;]*\))": "a size that may differ in C++",
+    r"[{,]\s*(?:\.\s*\w+|\[[^\]]*\])\s*[=.\[]": "a designated initializer",
+    r"(?:[^\w\s]|\breturn)\s*\([^()]*\)\s*\{": "a compound literal",
+    r"\b(?:_Bool)\b[^\0]*(?:\+\+|--)": "a Boolean beside an increment",
+}
+
+
+def wrapper_name(function: str) -> str:
+    return f"polygen_{function.removeprefix('__builtin_')}"
+
+
+def wrapper_of(word: str) -> Wrapper | None:
+    """For one of C's functions, a compiler's built-in form of it, or its `wrapper_name`."""
+    return _WRAPPERS.get(word.removeprefix("__builtin_").removeprefix("polygen_"))
+
+
+def respelled(text: str) -> str:
+    """A copied definition, calling the wrappers."""
+
+    def change(word: re.Match[str]) -> str:
+        return wrapper_name(word[0]) if wrapper_of(word[0]) else {"_Bool": "bool"}.get(word[0], word[0])
+
+    return re.sub(r"\b[A-Za-z_]\w*", change, re.sub(r"\b(?:register|restrict|auto|inline) ", "", text))
+
+
+def why_not_device_code(body: Expr) -> str:
+    """Empty if a GPU can compute it."""
+    for node in walk(body):
+        if node.type.kind == "complex" or node.type.name == "long double":
+            return f"they compute with {node.type.name}"
+        if isinstance(node, Op) and node.op in INCREMENTS and node.type.kind == "bool":
+            return "they increment a _Bool"
+        if isinstance(node, Call) and (why := _why_not_callable(node)):
+            return f"they call '{node.function}', which {why}"
+    return ""
+
+
+def _why_not_callable(call: Call) -> str:
+    if not isinstance(call.portable, Portable):
+        return call.portable if not call.in_library else "" if wrapper_of(call.function) else "CUDA lacks"
+    parts = (*call.portable.types, *(own.declaration for own in call.portable.variables), *call.portable.definitions)
+    text = "\n".join(parts)
+    for word in lex_plain(text):
+        is_library = word.startswith("__builtin_") or (word in FUNCTIONS and header_of(word))
+        if is_library and not wrapper_of(word) and not _CONSTANTS.fullmatch(word):
+            return f"calls '{word}', a function that CUDA lacks"
+    return next((f"uses {what}" for pattern, what in _NOT_ON_A_DEVICE.items() if re.search(pattern, text)), "")
