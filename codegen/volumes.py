@@ -1,6 +1,7 @@
 """Print how large a nest is, by the bounding boxes of its domains and of its arrays."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import islpy as isl
 
@@ -39,9 +40,12 @@ def array_bytes(scope: Scope) -> Text:
 
 
 def launch_count(scop: Scop, kernels: Sequence[Offload | Grid]) -> str:
-    """An upper bound, as a C expression in the user's own names for the sizes."""
-    scope = _Formula(scop, Names(scop))
-    counts = [volume(scope, kernel.launches, None) for kernel in kernels]
+    """An upper bound for large sizes, as a C expression in the user's own names for them."""
+    large = scop.context
+    for narrower in (*(s.domain.params() for s in scop.statements), *(kernel.launches.params() for kernel in kernels)):
+        large = large if large.is_disjoint(narrower) else large.intersect(narrower).coalesce()
+    scope = _Formula(replace(scop, context=large), Names(scop))
+    counts = [volume(scope, own.launches.remove_divs(), None) for own in kernels if not large.is_disjoint(own.launches.params())]
     once = syntax.integer(counts.count(syntax.TRUE))
     others = (count for count in dict.fromkeys(counts) if count != syntax.TRUE)
     return syntax.total([*(syntax.product([syntax.integer(counts.count(own)), own]) for own in others), once]).code

@@ -138,4 +138,5 @@ def run(command, **environment):
         timeout=300,
     )
     assert done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stdout[-2000:]}{done.stderr[-3000:]}"
+    assert "cannot use a GPU" not in done.stderr, done.stderr  # the original loops would have hidden a fault
     return done.stdout

@@ -13,6 +13,7 @@ from functools import reduce
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.grid_marks import BARRIER, Grid, Share, Spread, Sweep
 from polygen.schedule.marks import Action, Reduction, Storage, tile_name
@@ -66,6 +67,8 @@ class BlockMap:
             tree.label_of(axis.loop, self.statements) + ("_tile" if axis.size > 1 else "_block") for axis in self.axes
         )
         launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
+        for guard in (node for node in tree.ancestors(leaf) if kind_of(node) == tree.Kind.guard):
+            launches = launches.intersect_params(guard.guard_get_guard().params())
         owners = tuple(axis.loop if axis.share else own for axis, own in zip(self.axes, tiles, strict=True))
         grid = Grid(self.threads, labels, bounds, launches, owners, reductions, has_register_tile)
         node = introduce(tree.insert_mark(node, grid).child(0), [tile_name(k) for k in range(len(self.axes))])

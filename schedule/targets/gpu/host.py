@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
@@ -18,6 +18,7 @@ from polygen.schedule.targets.gpu.team import Team, reductions_in
 from polygen.schedule.transform.grid import MOST_AXES, Axis, BlockMap
 from polygen.schedule.transform.grid_reduction import ATOMIC_SIZES
 from polygen.schedule.transform.points import Around
+from polygen.scop.analysis.dependences import backward
 from polygen.schedule.tree import Loop, Node
 
 _TEAM, _LARGEST_TEAM = 256, 1024
@@ -78,8 +79,9 @@ class Host(Search):
         return result
 
     def _deepened(self, band: Band, around: Around) -> Way | None:
-        deeper = self._deepen(band)
-        if deeper is band:
+        permutable = takewhile(lambda loop: backward(around.dependences, loop).is_empty(), band.loops)
+        shallower = replace(band, loops=tuple(permutable))  # only their number counts
+        if (deeper := self._deepen(shallower)) is shallower:
             return None
         shallow = Host(self.problem, self.timer, lambda own: own)
         return shallow.bands([deeper], around)

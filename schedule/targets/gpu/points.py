@@ -88,7 +88,9 @@ class Points:
         """With `reductions`, blocks also share the loop that follows the parallel ones."""
         config, resident = self._config, self._timer.gpu.processors * self._timer.gpu.resident_threads
         order, points = self._in_the_grid([self._lane], MOST_AXES - bool(reductions)), math.prod(self._lengths)
-        left = _THREADS if reductions or points >= resident // 8 else _FEW_THREADS
+        has_loops = any(map(self._has_loops, self._group.parts))
+        is_sparse = points < resident // 8 or (has_loops and len(order) == 1)  # small blocks reach more processors
+        left = _FEW_THREADS if is_sparse and not reductions else _THREADS
         sides = {}
         for position in order:
             most = _ROW_THREADS if position == self._lane and self._lengths[order[-1]] > 4 and order[1:] else left
@@ -98,7 +100,7 @@ class Points:
             sides[position] = min(wanted, most, left), 1
             left //= sides[position][0]
         is_light = sum(Operations.of(statement.body).cycles for statement in self._statements) <= _LIGHT
-        if is_light and not any(map(self._has_loops, self._group.parts)):
+        if is_light and not has_loops:
             has_room = points >= resident * _SLOTS and self._lengths[order[-1]] >= _SLOTS * sides[order[-1]][0]
             sides[order[-1]] = (
                 sides[order[-1]][0],

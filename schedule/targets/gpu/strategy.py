@@ -23,7 +23,7 @@ from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.scop.lower.device_code import why_not_device_code
 
 # Sizes that are not known when translating, by the depth of the nest. A GPU is for large problems.
-_NOMINAL_SIZES = (1, 1 << 24, 1 << 15, 1 << 11, 1 << 9)
+_NOMINAL_SIZES = (1, 1 << 24, 1 << 13, 1 << 11, 1 << 9)
 
 
 def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], gpu: Gpu) -> Plan:
