@@ -45,7 +45,11 @@ def launch_count(scop: Scop, kernels: Sequence[Offload | Grid]) -> str:
     for narrower in (*(s.domain.params() for s in scop.statements), *(kernel.launches.params() for kernel in kernels)):
         large = large if large.is_disjoint(narrower) else large.intersect(narrower).coalesce()
     scope = _Formula(replace(scop, context=large), Names(scop))
-    counts = [volume(scope, own.launches.remove_divs(), None) for own in kernels if not large.is_disjoint(own.launches.params())]
+    counts = [
+        volume(scope, own.launches.remove_divs(), None)
+        for own in kernels
+        if not large.is_disjoint(own.launches.params())
+    ]
     once = syntax.integer(counts.count(syntax.TRUE))
     others = (count for count in dict.fromkeys(counts) if count != syntax.TRUE)
     return syntax.total([*(syntax.product([syntax.integer(counts.count(own)), own]) for own in others), once]).code

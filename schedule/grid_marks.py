@@ -74,7 +74,10 @@ class Sweep:
 
 @dataclass(frozen=True, eq=False)
 class Each(Action):
-    """An action that each thread does for each of its slots."""
+    """An action that each thread does for each of its slots, or for those `when` it should if not `is_whole`.
+
+    A "fetch" gives `to` a `value`, or else zero. A "do" runs a `body`; so does "steps", whose first share is the steps.
+    """
 
     shares: tuple[Share, ...] = ()
     words: Mapping[str, object] = field(default_factory=dict)  # more for the template, which needs no printing

@@ -62,14 +62,7 @@ class Stepping:
         return self._values(is_crosswise)
 
     def _values(self, is_wanted: Callable[[Expr], bool]) -> list[Expr]:
-        def search(expr: Expr) -> Iterator[Expr]:
-            if self._can_be_fetched(expr) and is_wanted(expr):
-                yield expr
-            elif not isinstance(expr, Access):
-                for operand in children(expr)[: 1 if is_op(expr, "if", "?:", "&&", "||") else None]:
-                    yield from search(operand)
-
-        return list({key(value): value for value in search(self.body)}.values())
+        return outermost(self.body, lambda expr: self._can_be_fetched(expr) and is_wanted(expr))
 
     def _can_be_fetched(self, expr: Expr) -> bool:
         nodes = list(walk(expr))
@@ -79,6 +72,19 @@ class Stepping:
         if any(own.array in self.changing or key(own) == key(self.target) for own in accesses):
             return False
         return any(mentions(access, self.step) for access in accesses)
+
+
+def outermost(body: Expr, is_wanted: Callable[[Expr], bool]) -> list[Expr]:
+    """The largest wanted parts of a body that are evaluated whatever the data, apart from those in subscripts."""
+
+    def search(expr: Expr) -> Iterator[Expr]:
+        if is_wanted(expr):
+            yield expr
+        elif not isinstance(expr, Access):
+            for operand in children(expr)[: 1 if is_op(expr, "if", "?:", "&&", "||") else None]:
+                yield from search(operand)
+
+    return list({key(value): value for value in search(body)}.values())
 
 
 def find_stepping(

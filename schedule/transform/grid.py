@@ -67,8 +67,7 @@ class BlockMap:
             tree.label_of(axis.loop, self.statements) + ("_tile" if axis.size > 1 else "_block") for axis in self.axes
         )
         launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
-        for guard in (node for node in tree.ancestors(leaf) if kind_of(node) == tree.Kind.guard):
-            launches = launches.intersect_params(guard.guard_get_guard().params())
+        launches = reduce(isl.Set.intersect_params, _guards_above(leaf), launches)
         owners = tuple(axis.loop if axis.share else own for axis, own in zip(self.axes, tiles, strict=True))
         grid = Grid(self.threads, labels, bounds, launches, owners, reductions, has_register_tile)
         node = introduce(tree.insert_mark(node, grid).child(0), [tile_name(k) for k in range(len(self.axes))])
@@ -135,6 +134,10 @@ def _where(statement: Statement, loop: Loop, start: isl.PwAff, count: int) -> St
     offset = tree.loop_for(loop, statement).sub(sets.on_space(start, sets.set_space(statement.depth)))
     points = sets.between(offset, 0, count - 1).set_tuple_name(statement.name)
     return replace(statement, domain=statement.domain.intersect(points))
+
+
+def _guards_above(node: Node) -> list[isl.Set]:
+    return [own.guard_get_guard().params() for own in tree.ancestors(node) if kind_of(own) == tree.Kind.guard]
 
 
 def _knowing(leaf: Node, parameters: isl.Set) -> Node:

@@ -37,7 +37,7 @@ def with_partial_results(
         partial: dict[str, Expr] = {"partial": element(local, [])}
         start = Each(
             active.set_tuple_name(f"start_{local.name}"),
-            "copy",
+            "fetch",
             {"to": element(local, []), "value": _neutral(reduction.operator, scalar)},
         )
         words = {"operator": reduction.operator, "folds": folds, "is_atomic": is_atomic}

@@ -21,7 +21,7 @@ from polygen.schedule import tree
 from polygen.schedule.contraction import mentions
 from polygen.schedule.grid_marks import Each, Share
 from polygen.schedule.marks import Action, Buffer, Instead, Storage
-from polygen.schedule.patterns.stepping import Stepping, is_harmless
+from polygen.schedule.patterns.stepping import Stepping, is_harmless, outermost
 from polygen.schedule.transform.grid import BlockMap, barrier, before_a_barrier, offsets_of, slots_of, with_shares
 from polygen.schedule.transform.multibuffer import Pipeline, Steps, Traffic, multibuffer
 from polygen.schedule.tree import Node
@@ -32,6 +32,8 @@ from polygen.scop.model.expr import (
     Condition,
     Expr,
     Op,
+    assign,
+    children,
     element,
     key,
     pulled_back,
@@ -40,6 +42,7 @@ from polygen.scop.model.expr import (
 from polygen.scop.model.types import INT
 
 _BANK_BYTES = 128  # one row of shared memory's banks
+_LEAST_BYTES = 16  # that neighbouring threads fetch together
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +73,7 @@ class SharedTiles:
         return self._copies * sum(slab.bytes + _BANK_BYTES for slab in self.slabs)
 
     def _slab(self, value: Expr) -> Slab:
-        """Neighbouring threads fetch neighbouring elements. If those are steps, padding spreads them over the banks."""
+        """Neighbouring threads fetch neighbouring elements. Padding spreads a warp's stores over the banks."""
         shared = [
             (axis.share, level) for axis, level in zip(self._blocks.axes, self._levels, strict=True) if axis.share
         ]
@@ -80,11 +83,14 @@ class SharedTiles:
         ]
         along_steps = mentions(last, self._found.step)
         fast, slow = (self._step, side) if along_steps else (side, self._step)
-        threads = math.gcd(self._blocks.threads, 1 << (fast.size - 1).bit_length())
+        # A register tile leaves room for few addresses, so there a thread fetches from as few rows as it can.
+        few = max(_LEAST_BYTES // value.type.size, self._blocks.threads // slow.size) if len(shared) > 1 else fast.size
+        threads = math.gcd(self._blocks.threads, 1 << (min(few, fast.size) - 1).bit_length())
         fast, slow = _shared_by(fast, threads, 1), _shared_by(slow, self._blocks.threads // threads, threads)
-        if not along_steps:
-            return Slab(value, fast, slow, fast.size)
-        return Slab(value, slow, fast, slow.size + max(1, _BANK_BYTES // value.type.size // threads))
+        banks = _BANK_BYTES // value.type.size
+        if along_steps:
+            return Slab(value, slow, fast, slow.size + max(1, banks // threads))
+        return Slab(value, fast, slow, fast.size + threads % banks)
 
     def build(self, leaf: Node) -> Node:
         """At the level of a block, inside all the loops that are neither axes nor the statement's own."""
@@ -128,31 +134,42 @@ class SharedTiles:
         active = tree.placement(tree.loops_above(leaf), piece).range().coalesce()
         buffer, sums = _registers(leaf, "sums", f"{self._found.target.array.label}_sums", self._found.target, shares)
         target = self._at(self._found.target, active)
-        when = Condition(INT, self._owned(active.get_space()).gist(active.intersect_params(offsets_of(shares))))
-        load = _each(active, leaf, "load", "fetch", shares, to=sums, value=target, when=when)
-        store = _each(active, leaf, "store", "copy", shares, to=target, value=sums, when=when)
+        tests = _tests(active, active.intersect_params(offsets_of(shares)), self._owned(active.get_space()), shares)
+        load = _each(active, leaf, "load", "fetch", shares, to=sums, value=target, **tests)
+        store = _each(active, leaf, "store", "do", shares, body=assign(target, sums), **tests)
         node = tree.insert_mark(leaf, Storage((buffer,), (load, store))).child(0)
         node = tree.graft_scan(tree.graft_scan(node, [load]), [store], after=True)
         return tree.insert_mark(node, Storage()).child(0), sums
 
     def _traffic(self, node: Node, steps: Steps) -> tuple[Traffic, dict[str, Access]]:
-        """Also returns, by the key of each value, where it is in its slab."""
+        """Also returns, by the key of each value, where it is in its slab.
+
+        Only loads run ahead. To compute on what they bring would be to wait for them.
+        """
         active, traffic, stand_ins = steps.active, Traffic(has_one_inbox=True), {}
         runs = self._runs(active).intersect_params(offsets_of((*self._blocks.shares, self._step)))
         for number, slab in enumerate(self.slabs):
             shares, value = (slab.step, slab.side), self._at(slab.value, active)
-            label = next(own.array.label for own in walk(value) if isinstance(own, Access) and own.indices)
-            inbox, held = _registers(node, f"inbox{number}", f"{label}_next", value, shares)
-            array = Array.temporary(tree.fresh_name(node, f"slab{number}"), f"{label}_slab", value.type, 3)
-            traffic.buffers += [inbox, Buffer(array, (self._copies, slab.step.size, slab.pitch), is_shared=True)]
-            stand_ins[key(value)] = place = element(array, [steps.slot(), *(sets.parameter(s.name) for s in shares)])
             others = [share.name for share in self._blocks.shares if share.name != slab.side.name]
-            needed = sets.without_parameters(runs, others).coalesce().gist(active.intersect_params(offsets_of(shares)))
-            when = Condition(INT, needed)
-            traffic.starts.append(
-                _each(active, node, f"fetch{number}", "fetch", shares, to=held, value=value, when=when)
+            box, needed = active.intersect_params(offsets_of(shares)), sets.without_parameters(runs, others).coalesce()
+            tests, held = _tests(active, box, needed, shares), {}
+            for load in (own for own in outermost(value, lambda own: isinstance(own, Access)) if children(own)):
+                assert isinstance(load, Access)
+                stem = f"inbox{number}_{len(held)}"
+                inbox, held[key(load)] = _registers(node, stem, f"{load.array.label}_next", load, shares)
+                traffic.buffers.append(inbox)
+                traffic.starts.append(
+                    _each(active, node, stem, "fetch", shares, to=held[key(load)], value=load, **tests)
+                )
+            label = next(own.array.label for own in walk(value) if isinstance(own, Access) and own.indices)
+            array = Array.temporary(tree.fresh_name(node, f"slab{number}"), f"{label}_slab", value.type, 3)
+            traffic.buffers.append(Buffer(array, (self._copies, slab.step.size, slab.pitch), is_shared=True))
+            stand_ins[key(value)] = place = element(array, [steps.slot(), *(sets.parameter(s.name) for s in shares)])
+            value = _replaced(value, held)
+            tests = {} if is_harmless(value, {access.array for access in held.values()}) else tests
+            traffic.waits.append(
+                _each(active, node, f"commit{number}", "fetch", shares, to=place, value=value, **tests)
             )
-            traffic.waits.append(_each(active, node, f"commit{number}", "copy", shares, to=place, value=held))
         traffic.waits.append(barrier(active, tree.fresh_name(node, "filled")))
         if self._copies == 1 or _has_gaps(active):
             traffic.finishes.append(barrier(active, tree.fresh_name(node, "used")))
@@ -168,10 +185,14 @@ class SharedTiles:
         runs, box = self._runs(active), active.intersect_params(offsets_of(shares))
         if is_harmless(body, {access.array for access in stand_ins.values()}):
             box = box.intersect(self._owned(active.get_space()))
-        whole = active.subtract(sets.without_parameters(box.subtract(runs), [share.name for share in shares]))
-        tests = {"is_whole": whole.gist(active), "when": runs.gist(box)}
-        conditions = {name: Condition(INT, holds.coalesce()) for name, holds in tests.items()}
-        return _each(active, node, "update", "update", shares, body=body, **conditions)
+        return _each(active, node, "update", "steps", shares, body=body, **_tests(active, box, runs, shares))
+
+
+def _tests(active: isl.Set, box: isl.Set, needed: isl.Set, shares: Sequence[Share]) -> dict[str, Expr]:
+    """Whether a slot of the `box` is `needed`, and whether all are."""
+    whole = active.subtract(sets.without_parameters(box.subtract(needed), [share.name for share in shares]))
+    tests = {"is_whole": whole.gist(active), "when": needed.gist(box)}
+    return {name: Condition(INT, holds.coalesce()) for name, holds in tests.items()}
 
 
 def _shared_by(share: Share, threads: int, stride: int) -> Share:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.arguments import Argument
 from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
-from polygen.codegen.printer import Printer
+from polygen.codegen.printer import Printer, operands_of
 from polygen.codegen.rendering import braced, call_macro
 from polygen.codegen.syntax import Text
 from polygen.codegen.targets.cuda.scopes import KernelScope, LauncherScope
@@ -17,7 +18,6 @@ from polygen.schedule.grid_marks import Each, Grid, Share, Spread, Sweep
 from polygen.schedule.marks import Action, Buffer, tile_name
 
 _THREAD = Text("polygen_thread")
-_OPERATORS = {"+": "sum", "*": "product", "&": "and", "|": "or", "^": "xor", "min": "least", "max": "most"}
 
 
 @dataclass(frozen=True)
@@ -61,45 +61,47 @@ class CudaPrinter(Printer):
     def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
         if not isinstance(action, Each):
             return ["__syncthreads();"]
-        if action.kind == "update":
-            return self._update(action, printer)
+        operands, shares = action.operands, action.shares
+        if action.kind == "combine":
+            return call_macro(
+                "cuda/actions", "combine", threads=self._threads, **operands_of(action, printer), **action.words
+            )
 
-        def body() -> list[str]:
-            operands = {"when": syntax.TRUE} | {name: printer.text(own) for name, own in action.operands.items()}
-            words = {name: _OPERATORS.get(str(word), word) for name, word in action.words.items()}
-            return call_macro("cuda/actions", action.kind, threads=self._threads, **operands, **words)
+        def body(*, is_tested: bool) -> list[str]:
+            when = printer.text(operands["when"]) if is_tested else syntax.TRUE
+            if action.kind != "fetch":
+                lines = printer.statement(operands["body"])
+                return lines if when == syntax.TRUE else headed(f"if ({when})", lines)
+            value = printer.text(operands["value"])
+            value = value if when == syntax.TRUE else syntax.choice(when, value, syntax.FALSE)
+            return [f"{syntax.binary('=', printer.text(operands['to']), value)};"]
 
-        return self._for_each_slot(action.shares, body)
-
-    def _update(self, action: Each, printer: ExpressionPrinter) -> list[str]:
-        """All steps unrolled where nothing has to be tested. Elsewhere, one after the other."""
-        operands, (step, *others) = action.operands, action.shares
-
-        def guarded() -> list[str]:
-            return headed(f"if ({printer.text(operands['when'])})", printer.statement(operands["body"]))
-
-        is_whole = printer.text(operands["is_whole"])
-        whole = self._for_each_slot(action.shares, lambda: printer.statement(operands["body"]))
+        is_whole = printer.text(operands["is_whole"]) if "when" in operands else syntax.TRUE
+        whole = self._for_each_slot(shares, partial(body, is_tested=False))
         if is_whole == syntax.TRUE:
             return whole
-        rest = self._for_each_slot([step], lambda: self._for_each_slot(others, guarded), "#pragma unroll 1")
+        rest = self._for_each_slot(shares, partial(body, is_tested=True), is_rolled=action.kind == "steps")
         return rest if is_whole == syntax.FALSE else if_statement(is_whole, whole, rest)
 
     def _for_each_slot(
-        self, shares: Sequence[Share], body: Callable[[], list[str]], pragma: str = "#pragma unroll"
+        self, shares: Sequence[Share], body: Callable[[], list[str]], *, is_rolled: bool = False
     ) -> list[str]:
+        """Slots choose among registers, so their loops are unrolled; all but the first if that `is_rolled`."""
         if not shares:
             return body()
         share, *inner = shares
         stems = {share.name: f"{share.label}_offset", share.slot_name: f"{share.label}_slot"}
         with self.parameters(stems) as names:
-            lines = self._for_each_slot(inner, body, pragma)
+            lines = self._for_each_slot(inner, body)
         offset, slot = names[share.name], names[share.slot_name]
         if any(re.search(rf"\b{offset}\b", line) for line in lines):
             lines = [f"const long {offset} = {self._offset(share, Text(slot))};", *lines]
         if share.slots == 1:
             return braced("", lines)
-        return [pragma, *headed(f"for (int {slot} = 0; {slot} < {share.slots}; {slot}++)", lines)]
+        return [
+            "#pragma unroll 1" if is_rolled else "#pragma unroll",
+            *headed(f"for (int {slot} = 0; {slot} < {share.slots}; {slot}++)", lines),
+        ]
 
     def _offset(self, share: Share, slot: Text) -> Text:
         thread = _THREAD if share.stride == 1 else syntax.binary("/", _THREAD, syntax.integer(share.stride))

@@ -18,8 +18,8 @@ from polygen.schedule.targets.gpu.team import Team, reductions_in
 from polygen.schedule.transform.grid import MOST_AXES, Axis, BlockMap
 from polygen.schedule.transform.grid_reduction import ATOMIC_SIZES
 from polygen.schedule.transform.points import Around
-from polygen.scop.analysis.dependences import backward
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.analysis.dependences import backward
 
 _TEAM, _LARGEST_TEAM = 256, 1024
 _CHUNK = 64 * _TEAM  # iterations of a reduction that one block takes

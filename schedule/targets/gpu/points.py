@@ -31,17 +31,19 @@ from polygen.scop.model.expr import Expr
 _THREADS, _FEW_THREADS, _ROW_THREADS = 256, 64, 64
 _SLOTS, _MOST_SLOTS = 4, 16
 _LIGHT = 200  # operations in a statement that is worth a copy for each slot
-_SIDE = 16  # threads along each side of a product's tile
 _LARGE = 1536  # from this length on, a product's large tiles keep all processors busy
 _VECTOR_BYTES, _LINE_BYTES = 16, 128
 _CACHED = 4  # times faster than memory is the cache, which serves blocks that share operands
+
+
+_Side = tuple[int, int]  # threads, and slots for each
 
 
 @dataclass(frozen=True, eq=False)
 class _Shape:
     """For each axis of the grid: which parallel loop it is, and how many threads and slots it has."""
 
-    sides: dict[int, tuple[int, int]]
+    sides: dict[int, _Side]
     runs: dict[int, int]
 
     @property
@@ -148,21 +150,24 @@ class Points:
         return None
 
     def _sized_product(self, row: int, lane: int, values: dict[Band, list[Expr]], size: int) -> Way | None:
-        """Large tiles do more for each load, and small ones keep more processors busy."""
+        """Large tiles do more for each load, and small ones keep more processors busy.
+
+        A large tile's threads need about 160 registers each, so its block is small enough for three on a processor.
+        """
         config = self._config
 
-        def way(rows: int, lanes: int) -> Way | None:
+        def way(rows: _Side, lanes: _Side) -> Way | None:
             sides = dict.fromkeys(self._in_the_grid([lane, row]), (1, 1))
-            for position, most, threads, slots in (
+            for position, (most, deepest), threads, slots in (
                 (lane, lanes, config.tile_inner, config.register_vectors),
                 (row, rows, config.tile, config.register_rows),
             ):
-                fitting = min(most, _covering(-(-self._lengths[position] // _SIDE)))
-                sides[position] = min(_SIDE, threads or _SIDE), slots or fitting
+                fitting = min(deepest, _covering(-(-self._lengths[position] // most)))
+                sides[position] = min(most, threads or most), slots or fitting
             runs = {position: math.gcd(slots, max(1, _VECTOR_BYTES // size)) for position, (_, slots) in sides.items()}
             return self._staged(_Shape(sides, runs), values, MIN_STEPS)
 
-        small, large = way(4, 4), way(8, 8 if size <= 4 else 4)
+        small, large = way((16, 4), (16, 4)), way((8, 8), (16, 8 if size <= 4 else 4))
         if not small or not large or small.seconds <= large.seconds:
             return small
         when = where_long(self._statements, [(self._loops[k], _LARGE) for k in (row, lane)], self._problem.scop)
@@ -246,15 +251,17 @@ class Points:
             rest = [replace(part, loops=part.loops[self._group.shared :]) for part in parts]
             return in_one_thread(at, rest, own, problem.scop, kept)
 
-        def build(at: Node, part: Band) -> Node:
-            return tiles[part].build(at) if part in tiles else by_threads(at, [part])
+        def unstaged(at: Node, parts: Sequence[Band]) -> Node:
+            if problem.is_hurried or all(share.slots == 1 for share in blocks.shares):
+                return by_threads(at, parts)
+            members = [statement for part in parts for statement in part.statements]
+            return blocks.whole_tiles_apart(at, members, partial(by_threads, parts=parts))
 
-        if tiles:
-            node = tree.in_sequence(node, self._group.parts, lambda part: part.statements, build)
-        elif any(share.slots > 1 for share in blocks.shares) and not problem.is_hurried:
-            node = blocks.whole_tiles_apart(node, statements, partial(by_threads, parts=self._group.parts))
-        else:
-            node = by_threads(node, self._group.parts)
+        def build(at: Node, part: Band) -> Node:
+            return tiles[part].build(at) if part in tiles else unstaged(at, [part])
+
+        parts = self._group.parts
+        node = tree.in_sequence(node, parts, lambda part: part.statements, build) if tiles else unstaged(node, parts)
         return tree.up_to(node, leaf)
 
 
