@@ -98,15 +98,15 @@ def if_statement(test: Text, then: Sequence[str], otherwise: Sequence[str] = ())
     if not otherwise:
         return headed(f"if ({test})", then)
     if re.fullmatch(r"if \(.*\{(\n(?: |\} else).*)*\n\}", "\n".join(otherwise)):
-        return [f"if ({test}) {{", *indented(_unbraced(then)), f"}} else {otherwise[0]}", *otherwise[1:]]
-    return [f"if ({test}) {{", *indented(_unbraced(then)), "} else {", *indented(_unbraced(otherwise)), "}"]
+        return [f"if ({test}) {{", *indented(unbraced(then)), f"}} else {otherwise[0]}", *otherwise[1:]]
+    return [f"if ({test}) {{", *indented(unbraced(then)), "} else {", *indented(unbraced(otherwise)), "}"]
 
 
 def headed(head: str, body: Sequence[str]) -> list[str]:
     """A loop or an `if`, with braces unless its body is one plain line."""
-    return [head, *indented(body)] if len(body) == 1 else braced(head, _unbraced(body))
+    return [head, *indented(body)] if len(body) == 1 else braced(head, unbraced(body))
 
 
-def _unbraced(lines: Sequence[str]) -> Sequence[str]:
+def unbraced(lines: Sequence[str]) -> Sequence[str]:
     is_block = len(lines) > 1 and lines[0] == "{" and all(not line or line.startswith(" ") for line in lines[1:-1])
     return [line[2:] for line in lines[1:-1]] if is_block else lines

@@ -23,7 +23,7 @@ from polygen.schedule.tree import loop_for
 from polygen.scop.model.expr import Access, Array, element
 from polygen.scop.model.scop import Statement
 
-_Node = isl.ast_node_type
+AstKind = isl.ast_node_type
 
 
 class Printer:
@@ -63,18 +63,18 @@ class Printer:
 
     def node(self, node: isl.AstNode) -> list[str]:
         kind = kind_of(node)
-        if kind == _Node.block:
+        if kind == AstKind.block:
             children = node.block_get_children()
             return [line for position in range(len(children)) for line in self.node(children.get_at(position))]
-        if kind == _Node.__members__["for_"]:
+        if kind == AstKind.__members__["for_"]:
             return self.loop(node, self._bands.get(iterator_of(node)))
-        if kind == _Node.__members__["if_"]:
+        if kind == AstKind.__members__["if_"]:
             otherwise = self.node(node.if_get_else_node()) if node.if_has_else_node() else []
             then = self.node(node.if_get_then_node())
             return (
                 if_statement(self.scope.affine.text(node.if_get_cond()), then, otherwise) if then or otherwise else []
             )
-        if kind == _Node.user:
+        if kind == AstKind.user:
             return self._call(node)
         mark, child = node.mark_get_id().user, node.mark_get_node()
         if isinstance(mark, Storage):
@@ -123,7 +123,7 @@ class Printer:
         return braced("", declarations + body) if declarations else body
 
     def _call(self, node: isl.AstNode) -> list[str]:
-        name = node.user_get_expr().op_get_arg(0).id_get_id().get_name()
+        name = name_called(node)
         owners = (
             (added, depth)
             for depth, storage in enumerate(self.storages)
@@ -173,11 +173,15 @@ def operands_of(action: Action, printer: ExpressionPrinter) -> dict[str, Text]:
 
 def is_straight(body: isl.AstNode) -> bool:
     """Whether a loop's body is only statements, one after the other."""
-    if kind_of(body) == _Node.block:
+    if kind_of(body) == AstKind.block:
         children = body.block_get_children()
         return all(is_straight(children.get_at(position)) for position in range(len(children)))
-    return kind_of(body) == _Node.user or (kind_of(body) == _Node.mark and is_straight(body.mark_get_node()))
+    return kind_of(body) == AstKind.user or (kind_of(body) == AstKind.mark and is_straight(body.mark_get_node()))
 
 
 def iterator_of(loop: isl.AstNode) -> str:
     return loop.for_get_iterator().id_get_id().get_name()
+
+
+def name_called(call: isl.AstNode) -> str:
+    return call.user_get_expr().op_get_arg(0).id_get_id().get_name()

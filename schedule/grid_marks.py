@@ -60,6 +60,8 @@ class Spread:
     """Each thread runs the subtree for each of its slots."""
 
     shares: tuple[Share, ...]
+    # A `BOUNDS` action before it, if any, whose `is_whole` says that each statement runs once in every slot.
+    test: str = ""
 
 
 @dataclass(frozen=True)

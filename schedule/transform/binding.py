@@ -32,6 +32,11 @@ def with_bounds(leaf: Node, ranges: Sequence[tuple[isl.PwAff, isl.PwAff]]) -> tu
     operands: dict[str, Expr] = {}
     for number, (first, last) in enumerate(ranges):
         operands |= {f"first{number}": Index(LONG, first), f"last{number}": Index(LONG, last)}
+    return with_values(leaf, operands)
+
+
+def with_values(leaf: Node, operands: dict[str, Expr]) -> tuple[Node, str]:
+    """The same for any functions of the loops above."""
     action = Action(tree.everywhere(leaf, BOUNDS), BOUNDS, operands)
     return tree.graft_scan(tree.insert_mark(leaf, Storage(added=(action,))).child(0), [action]), action.name
 

@@ -6,7 +6,7 @@ mark Grid                  on the host, a launch; in each block, a turn for each
       filter               the instances of one point
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -17,9 +17,11 @@ from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.grid_marks import BARRIER, Grid, Share, Spread, Sweep
 from polygen.schedule.marks import Action, Reduction, Storage, tile_name
-from polygen.schedule.transform.binding import in_versions, introduce, range_of, with_bounds
+from polygen.schedule.transform.binding import introduce, range_of, with_bounds, with_values
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.model.expr import Condition
 from polygen.scop.model.scop import Statement
+from polygen.scop.model.types import INT
 
 MOST_AXES = 3
 
@@ -76,21 +78,17 @@ class BlockMap:
                 node = _knowing(node, sets.shifted(sets.parameter(tile_name(position)), -least).nonneg_set())
         return _keep(node, map(self.of_block, self.statements))
 
-    def spread(self, leaf: Node, statements: Sequence[Statement]) -> Node:
-        """The leaf for one point."""
-        node = with_shares(tree.insert_mark(leaf, Spread(self.shares)).child(0), self.shares)
-        return _keep(_knowing(node, offsets_of(self.shares)), map(self.of_thread, statements))
-
-    def whole_tiles_apart(self, leaf: Node, statements: Sequence[Statement], build: Callable[[Node], Node]) -> Node:
-        """Build a subtree twice. In the tiles that every statement fills it needs no tests, so its loads can merge."""
-        loops, offsets = tree.loops_above(leaf), offsets_of(self.shares)
-        reached = [tree.placement(loops, self.of_thread(statement)).range() for statement in statements]
-        everywhere = isl.Set.universe(sets.set_space(len(loops)))
-        missed = everywhere.intersect_params(offsets).subtract(reduce(isl.Set.intersect, reached))
-        whole = sets.without_parameters(missed, [share.name for share in self.shares]).complement().coalesce()
-        if whole.is_empty() or whole.n_basic_set() > 1 or whole.plain_is_universe():
-            return build(leaf)
-        return in_versions(leaf, statements, [(whole, build), (whole.complement().coalesce(), build)])
+    def spread(self, leaf: Node, statements: Sequence[Statement], *, are_single: bool) -> Node:
+        """The leaf for one point, of which each statement has at most one instance if they `are_single`."""
+        node, pieces, test = leaf, [self.of_thread(statement) for statement in statements], ""
+        if are_single and any(share.slots > 1 for share in self.shares):
+            loops = tree.loops_above(leaf)
+            reached = reduce(isl.Set.intersect, (tree.placement(loops, piece).range() for piece in pieces))
+            missed = isl.Set.universe(reached.get_space()).intersect_params(offsets_of(self.shares)).subtract(reached)
+            whole = sets.without_parameters(missed, [share.name for share in self.shares]).complement().coalesce()
+            node, test = with_values(leaf, {"is_whole": Condition(INT, whole)})
+        node = with_shares(tree.insert_mark(node, Spread(self.shares, test)).child(0), self.shares)
+        return _keep(_knowing(node, offsets_of(self.shares)), pieces)
 
 
 def with_shares(leaf: Node, shares: Iterable[Share]) -> Node:

@@ -152,7 +152,8 @@ class SharedTiles:
             shares, value = (slab.step, slab.side), self._at(slab.value, active)
             others = [share.name for share in self._blocks.shares if share.name != slab.side.name]
             box, needed = active.intersect_params(offsets_of(shares)), sets.without_parameters(runs, others).coalesce()
-            tests, held = _tests(active, box, needed, shares), {}
+            tests = _tests(active, box, needed, shares)
+            held: dict[str, Access] = {}
             for load in (own for own in outermost(value, lambda own: isinstance(own, Access)) if children(own)):
                 assert isinstance(load, Access)
                 stem = f"inbox{number}_{len(held)}"

@@ -1,7 +1,7 @@
 """Print the host's loops around the launches, and a kernel for each of those."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,11 +9,12 @@ import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.arguments import Argument
-from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement
-from polygen.codegen.printer import Printer, operands_of
+from polygen.codegen.expressions import ExpressionPrinter, headed, if_statement, unbraced
+from polygen.codegen.printer import AstKind, Printer, name_called, operands_of
 from polygen.codegen.rendering import braced, call_macro
 from polygen.codegen.syntax import Text
 from polygen.codegen.targets.cuda.scopes import KernelScope, LauncherScope
+from polygen.common.sets import kind_of
 from polygen.schedule.grid_marks import Each, Grid, Share, Spread, Sweep
 from polygen.schedule.marks import Action, Buffer, tile_name
 
@@ -34,6 +35,7 @@ class CudaPrinter(Printer):
         self.kernels: list[Kernel] = []
         self._launcher, self._stem = launcher, stem
         self._threads = 0  # of the kernel that is being printed
+        self._skips_tests = False
 
     def declare(self, buffer: Buffer) -> list[str]:
         if not self._threads:
@@ -47,7 +49,7 @@ class CudaPrinter(Printer):
         if isinstance(mark, Grid):
             return self._launch(mark, child)
         if isinstance(mark, Spread):
-            return self._for_each_slot(mark.shares, lambda: self.node(child))
+            return self._spread(mark, child)
         if not isinstance(mark, Sweep):
             return self.node(child)
         if mark.parameter is None:
@@ -57,6 +59,22 @@ class CudaPrinter(Printer):
             name = Text(names[mark.parameter])
             start, test = syntax.total([ends["first0"], _THREAD]), syntax.binary("<=", name, ends["last0"])
             return headed(f"for (long {name} = {start}; {test}; {name} += {self._threads})", self.node(child))
+
+    def _spread(self, mark: Spread, child: isl.AstNode) -> list[str]:
+        """A whole tile gets a copy without tests, in which the compiler can merge the loads of a thread's slots."""
+        tested = self._for_each_slot(mark.shares, lambda: self.node(child))
+        is_whole, names = self.bounds[mark.test]["is_whole"] if mark.test else syntax.FALSE, list(_calls_in(child))
+        if is_whole == syntax.FALSE or None in names or len(set(names)) < len(names):
+            return tested
+        self._skips_tests = True
+        whole = self._for_each_slot(mark.shares, lambda: self.node(child))
+        self._skips_tests = False
+        return whole if is_whole == syntax.TRUE or whole == tested else if_statement(is_whole, whole, tested)
+
+    def node(self, node: isl.AstNode) -> list[str]:
+        if self._skips_tests and kind_of(node) == AstKind.__members__["if_"]:
+            return self.node(node.if_get_then_node())
+        return super().node(node)
 
     def action(self, action: Action, printer: ExpressionPrinter) -> list[str]:
         if not isinstance(action, Each):
@@ -92,7 +110,7 @@ class CudaPrinter(Printer):
         share, *inner = shares
         stems = {share.name: f"{share.label}_offset", share.slot_name: f"{share.label}_slot"}
         with self.parameters(stems) as names:
-            lines = self._for_each_slot(inner, body)
+            lines = list(unbraced(self._for_each_slot(inner, body)))
         offset, slot = names[share.name], names[share.slot_name]
         if any(re.search(rf"\b{offset}\b", line) for line in lines):
             lines = [f"const long {offset} = {self._offset(share, Text(slot))};", *lines]
@@ -133,3 +151,18 @@ class CudaPrinter(Printer):
         kernel = Kernel(f"{self._stem}_{len(self.kernels)}", grid.threads, scope.arguments, body)
         self.kernels.append(kernel)
         return call_macro("cuda/actions", "launch", kernel=kernel, counts=counts or [syntax.TRUE])
+
+
+def _calls_in(node: isl.AstNode) -> Iterator[str | None]:
+    """The statements' names, and None for any loop or `else`."""
+    kind = kind_of(node)
+    if kind == AstKind.block:
+        children = node.block_get_children()
+        for position in range(len(children)):
+            yield from _calls_in(children.get_at(position))
+    elif kind == AstKind.mark:
+        yield from _calls_in(node.mark_get_node())
+    elif kind == AstKind.__members__["if_"] and not node.if_has_else_node():
+        yield from _calls_in(node.if_get_then_node())
+    else:
+        yield name_called(node) if kind == AstKind.user else None

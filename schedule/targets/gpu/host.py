@@ -47,7 +47,7 @@ class Host(Search):
             yield from (Option(0, way) for way in (points.plain, points.product, points.crosswise))
 
     def others(self, group: Group, around: Around) -> Iterator[Option]:
-        band, least = group.parts[0], self.least_seconds(group, around)
+        band = group.parts[0]
         if any(len(part.loops) > group.shared or part.has_inner_loops for part in group.parts):
             blocks = math.prod(self.timer.lengths(group.statements, [*around.loops, *group.loops])[len(around.loops) :])
             launches = self.timer.visits(group.statements, around.loops)
@@ -55,9 +55,16 @@ class Host(Search):
             yield Option(seconds, partial(self._teams, group, around))
         if len(group.parts) == 1 and len(band.loops) > group.shared:
             yield from self._in_chunks(group, around)
-            if not around.loops and not self.problem.is_hurried and band.statements[0] in self.problem.scop.statements:
-                yield Option(least * 1.01, partial(self._deepened, band, around))
         yield from super().others(group, around)
+
+    def last_resorts(self, group: Group, around: Around) -> Iterator[Option]:
+        """Skewing. It goes by all of the nest's dependences, so it is only for whole statements at the top."""
+        band, *others = group.parts
+        if (
+            not (others or around.loops or self.problem.is_hurried)
+            and band.statements[0] in self.problem.scop.statements
+        ):
+            yield Option(self.least_seconds(group, around), partial(self._deepened, band, around))
 
     def wavefronts(self, band: Band, count: int, around: Around) -> Iterator[Option]:
         """Waves of tiles take fewer launches. A block then runs the waves within its tile."""

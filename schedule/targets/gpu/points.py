@@ -27,9 +27,10 @@ from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.shared_tiles import SharedTiles
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Expr
+from polygen.scop.model.scop import arrays_of
 
 _THREADS, _FEW_THREADS, _ROW_THREADS = 256, 64, 64
-_SLOTS, _MOST_SLOTS = 4, 16
+_SLOTS, _BYTES_FOR_A_THREAD = 8, 32  # enough of each array to repay working out its address
 _LIGHT = 200  # operations in a statement that is worth a copy for each slot
 _LARGE = 1536  # from this length on, a product's large tiles keep all processors busy
 _VECTOR_BYTES, _LINE_BYTES = 16, 128
@@ -72,14 +73,17 @@ class Points:
     @cached_property
     def _steppings(self) -> dict[Band, Stepping]:
         found = {}
-        for part in self._group.parts:
+        for part in filter(self._has_loops, self._group.parts):
             changing = {array for s in self._statements if s not in part.statements for array in s.writes}
             if own := find_stepping(part, self._around.loops, self._group.shared, changing, self._problem.scop):
                 found[part] = own
         return found
 
     def _has_loops(self, part: Band) -> bool:
-        return len(part.loops) > self._group.shared or part.has_inner_loops
+        if len(part.loops) == self._group.shared and not part.has_inner_loops:
+            return False
+        outside = [*self._around.loops, *self._loops]
+        return not all(tree.placement(outside, statement).is_injective() for statement in part.statements)
 
     def _in_the_grid(self, first: Sequence[int], room: int = MOST_AXES) -> list[int]:
         """Some parallel loops, and then the longest of the others from the inside out."""
@@ -103,11 +107,10 @@ class Points:
             left //= sides[position][0]
         is_light = sum(Operations.of(statement.body).cycles for statement in self._statements) <= _LIGHT
         if is_light and not has_loops:
-            has_room = points >= resident * _SLOTS and self._lengths[order[-1]] >= _SLOTS * sides[order[-1]][0]
-            sides[order[-1]] = (
-                sides[order[-1]][0],
-                min(_MOST_SLOTS, config.register_rows or (_SLOTS if has_room else 1)),
-            )
+            size = max((array.element.size for array in arrays_of(self._statements)), default=1)
+            slots, threads = min(_SLOTS, _BYTES_FOR_A_THREAD // size), sides[order[-1]][0]
+            has_room = points >= resident * slots and self._lengths[order[-1]] >= slots * threads
+            sides[order[-1]] = threads, config.register_rows or (slots if has_room else 1)
         shape = _Shape(sides, {position: slots for position, (_, slots) in sides.items() if position != self._lane})
         chunks, extra = 1, []
         if reductions:
@@ -153,6 +156,7 @@ class Points:
         """Large tiles do more for each load, and small ones keep more processors busy.
 
         A large tile's threads need about 160 registers each, so its block is small enough for three on a processor.
+        Two large tiles would not fit the registers, nor would one beside the addresses of many fused statements.
         """
         config = self._config
 
@@ -168,7 +172,8 @@ class Points:
             return self._staged(_Shape(sides, runs), values, MIN_STEPS)
 
         small, large = way((16, 4), (16, 4)), way((8, 8), (16, 8 if size <= 4 else 4))
-        if not small or not large or small.seconds <= large.seconds:
+        is_crowded = len(values) > 1 or len(self._group.parts) > (3 if size <= 4 else 2)
+        if not small or not large or is_crowded or small.seconds <= large.seconds:
             return small
         when = where_long(self._statements, [(self._loops[k], _LARGE) for k in (row, lane)], self._problem.scop)
         if when is None or self._problem.is_hurried:
@@ -247,21 +252,16 @@ class Points:
         def by_threads(at: Node, parts: Sequence[Band]) -> Node:
             members = [statement for part in parts for statement in part.statements]
             own = [blocks.of_thread(statement) for statement in members]
-            at = with_partial_results(blocks.spread(at, members), own, reductions, folds=False, is_atomic=True)
+            at = blocks.spread(at, members, are_single=not any(map(self._has_loops, parts)))
+            at = with_partial_results(at, own, reductions, folds=False, is_atomic=True)
             rest = [replace(part, loops=part.loops[self._group.shared :]) for part in parts]
             return in_one_thread(at, rest, own, problem.scop, kept)
 
-        def unstaged(at: Node, parts: Sequence[Band]) -> Node:
-            if problem.is_hurried or all(share.slots == 1 for share in blocks.shares):
-                return by_threads(at, parts)
-            members = [statement for part in parts for statement in part.statements]
-            return blocks.whole_tiles_apart(at, members, partial(by_threads, parts=parts))
-
         def build(at: Node, part: Band) -> Node:
-            return tiles[part].build(at) if part in tiles else unstaged(at, [part])
+            return tiles[part].build(at) if part in tiles else by_threads(at, [part])
 
         parts = self._group.parts
-        node = tree.in_sequence(node, parts, lambda part: part.statements, build) if tiles else unstaged(node, parts)
+        node = tree.in_sequence(node, parts, lambda part: part.statements, build) if tiles else by_threads(node, parts)
         return tree.up_to(node, leaf)
 
 

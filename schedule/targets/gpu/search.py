@@ -28,6 +28,7 @@ from polygen.scop.model.scop import Statement
 
 _GOOD_ENOUGH = 2.0  # times the least that is possible
 _WORTH_A_TRY = 0.8  # of the best so far: how low another way's least has to be
+_BETTER = 0.95  # simpler ways come first, and win a tie
 
 
 @dataclass(frozen=True)
@@ -88,12 +89,12 @@ class Search:
     def _best(self, group: Group, around: Around) -> Way:
         around = replace(around, dependences=Band(tuple(group.statements), ()).among(around.dependences))
         best, enough = Way(math.inf, lambda leaf: leaf), _GOOD_ENOUGH * self.least_seconds(group, around)
-        for options in (self.direct, self.others):
-            for option in (
-                sorted(options(group, around), key=lambda own: own.least_seconds) if best.seconds > enough else ()
-            ):
+        for options in (self.direct, self.others, self.last_resorts):
+            for option in sorted(options(group, around), key=lambda own: own.least_seconds):
                 if option.least_seconds < best.seconds * _WORTH_A_TRY and (way := option.way()):
-                    best = min(best, way, key=lambda own: own.seconds)
+                    best = way if way.seconds < best.seconds * _BETTER else best
+            if best.seconds <= enough:
+                break
         return Way(best.seconds, lambda leaf: tree.up_to(best.build(leaf), leaf), best.load, best.is_one_block)
 
     def others(self, group: Group, around: Around) -> Iterator[Option]:
@@ -105,6 +106,9 @@ class Search:
         elif band.has_inner_loops:
             sunk = [replace(own, loops=(*band.only(own.statements).loops, *own.loops)) for own in band.inner]
             yield Option(least, partial(self.bands, sunk, around, fuse=False))
+
+    def last_resorts(self, group: Group, around: Around) -> Iterator[Option]:
+        return iter(())
 
     def in_steps(self, band: Band, parallel: int, around: Around) -> Iterator[Option]:
         """For a band that begins with all its `parallel` loops, and has more."""

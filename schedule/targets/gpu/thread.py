@@ -29,7 +29,8 @@ def in_one_thread(
     def build(at: Node, band: Band) -> Node:
         own, loops, node = [by_name[s.name] for s in band.statements], tree.loops_above(at), at
         written = dict.fromkeys(array for statement in own for array in statement.writes if array not in kept)
-        sums = [array for array in written if band.loops and is_accumulator(loops, (), own, scop, array)]
+        repeats = band.loops and not all(tree.placement(loops, statement).is_injective() for statement in own)
+        sums = [array for array in written if repeats and is_accumulator(loops, (), own, scop, array)]
         for array in sums:
             node = tree.insert_mark(keep_in_variables(node, own, array, array.element), Storage()).child(0)
         node = tree.below_band(node, band.loops, lambda on: in_one_thread(on, band.inner, own, scop, (*kept, *sums)))
