@@ -4,7 +4,7 @@ The model only has to tell ways apart that differ severalfold. It was not fitted
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,8 +15,8 @@ from polygen.schedule.job import typical_trips
 from polygen.schedule.machine import Gpu
 from polygen.schedule.strides import direction, index_steps
 from polygen.schedule.tree import Loop
-from polygen.schedule.uses import uses_of
-from polygen.scop.model.expr import number
+from polygen.schedule.uses import Use, uses_of
+from polygen.scop.model.expr import Array, number
 from polygen.scop.model.scop import Statement, source_loop
 
 WARP = 32
@@ -61,24 +61,30 @@ class Timer:
         scans = (Statement(piece, number(0)) for piece in pieces)
         return sum(self.visits([own], [source_loop([own], level) for level in range(own.depth)]) for own in scans)
 
-    def load(self, statement: Statement, loops: Sequence[Loop], lane: int | None, workers: float) -> Load:
-        """For all instances, shared evenly by some threads. Neighbours among those differ in the loop `lane`."""
+    def load(
+        self,
+        statement: Statement,
+        loops: Sequence[Loop],
+        lane: int | None,
+        workers: float,
+        kept: Collection[Array] = (),
+    ) -> Load:
+        """For all instances, shared evenly by some threads. Neighbours among those differ in the loop `lane`.
+
+        The arrays `kept` are in registers.
+        """
         instances, operations = self.visits([statement], loops), self._operations(statement)
         cycles = self.gpu.memory_cycles / _LOADS_IN_FLIGHT + _OPERATION_CYCLES * operations
         step = None if lane is None else direction(statement, loops[lane], [*loops[:lane], *loops[lane + 1 :]])
-        moved = instances * self.instance_bytes(statement, step)
+        moved = instances * sum(self._bytes(use, step) for use in self._uses(statement) if use.array not in kept)
         return Load(max(1.0, instances / workers) * cycles / self.gpu.hertz, moved, instances * operations)
 
-    def instance_bytes(self, statement: Statement, step: Sequence[int] | None) -> float:
+    def _bytes(self, use: Use, step: Sequence[int] | None) -> float:
         """If neighbouring threads are a `step` apart; with None, if they run along every array."""
-        total = 0.0
-        for use in self._uses(statement):
-            size = use.array.element.size
-            *outer, last = index_steps(use.access, step) if step and use.array.rank else [min(1, use.array.rank)]
-            is_near = last is not None and all(move == 0 for move in outer)
-            each = max(size / WARP, size * abs(last or 0)) if is_near else math.inf
-            total += min(each, self.gpu.sector_bytes) * (2 if use.reads and use.writes else 1)
-        return total
+        size = use.array.element.size
+        *outer, last = index_steps(use.access, step) if step and use.array.rank else [min(1, use.array.rank)]
+        each = max(size / WARP, size * abs(last)) if last is not None and all(k == 0 for k in outer) else math.inf
+        return min(each, self.gpu.sector_bytes) * (2 if use.reads and use.writes else 1)
 
     def kernel(self, load: Load, launches: int, blocks: float, threads: int) -> float:
         """`load` is that of all the launches, each of so many blocks."""

@@ -20,7 +20,7 @@ CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "16"))
 BUILDS = st.sampled_from([["-O0"]] * 6 + [["-O2", "-march=native"], SANITIZED])
 
 
-@pytest.mark.parametrize("target", ["openmp", "sw26010pro", "sw26010"])
+@pytest.mark.parametrize("target", ["openmp", "cuda", "sw26010pro", "sw26010"])
 def test_random_nests_compute_the_same(target, driver):
     done = []
 

@@ -19,7 +19,7 @@ from polygen.schedule.patterns.stepping import Stepping, find_stepping
 from polygen.schedule.problem import Problem
 from polygen.schedule.strides import innermost
 from polygen.schedule.targets.gpu.search import Way, paths_in
-from polygen.schedule.targets.gpu.thread import in_one_thread, with_own_temporaries
+from polygen.schedule.targets.gpu.thread import in_one_thread, in_registers, with_own_temporaries
 from polygen.schedule.transform.binding import in_versions, where_long
 from polygen.schedule.transform.grid import MOST_AXES, Axis, BlockMap
 from polygen.schedule.transform.grid_reduction import with_partial_results
@@ -59,6 +59,7 @@ class Points:
         self._problem, self._timer, self._group, self._around = problem, timer, group, around
         self._config, self._statements, self._loops = problem.config, group.statements, group.loops
         self._paths = dict(paths_in(group.parts, around.loops))
+        self._kept = in_registers([*around.loops, *self._loops], self._statements, problem)
         self._launches = timer.visits(self._statements, around.loops)
         self._lengths = timer.lengths(self._statements, [*around.loops, *self._loops])[len(around.loops) :]
 
@@ -114,10 +115,10 @@ class Points:
         shape = _Shape(sides, {position: slots for position, (_, slots) in sides.items() if position != self._lane})
         chunks, extra = 1, []
         if reductions:
-            band = self._group.parts[0]
-            length = self._timer.lengths(self._statements, [*self._around.loops, *band.loops])[-len(band.loops) :]
-            size = config.tile_reduction or max(WARP, _covering(length[self._group.shared] * points // resident))
-            chunks, extra = -(-length[self._group.shared] // size), [Axis(band.loops[self._group.shared], size)]
+            loop = self._group.parts[0].loops[self._group.shared]
+            length = self._timer.lengths(self._statements, [*self._around.loops, *self._loops, loop])[-1]
+            size = config.tile_reduction or max(WARP, _covering(length * points // resident))
+            chunks, extra = -(-length // size), [Axis(loop, size)]
         blocks = self._blocks(shape, extra)
         load = self._load(self._group.parts, shape, chunks)
         seconds = self._timer.kernel(load, self._launches, self._count(shape) * chunks, shape.threads)
@@ -218,7 +219,9 @@ class Points:
     def _load(self, parts: Sequence[Band], shape: _Shape, chunks: int) -> Load:
         workers = chunks * math.prod(self._lengths[k] for k in shape.sides)
         lane = len(self._around.loops) + next(iter(shape.sides))
-        loads = (self._timer.load(s, self._paths[s], lane, workers) for part in parts for s in part.statements)
+        loads = (
+            self._timer.load(s, self._paths[s], lane, workers, self._kept) for part in parts for s in part.statements
+        )
         return reduce(Load.plus, loads, Load())
 
     def _count(self, shape: _Shape) -> int:

@@ -7,10 +7,10 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
 from polygen.schedule.grid_marks import Share
-from polygen.schedule.marks import Buffer, Storage
+from polygen.schedule.marks import Storage
 from polygen.schedule.problem import Problem
 from polygen.schedule.transform.grid import slots_of
-from polygen.schedule.transform.promotion import footprint, is_accumulator, keep_in_variables
+from polygen.schedule.transform.promotion import box_of, footprint, is_accumulator, keep_in_variables, volume
 from polygen.schedule.transform.temporaries import buffer_over
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries
@@ -39,6 +39,18 @@ def in_one_thread(
     return tree.up_to(tree.in_sequence(leaf, bands, lambda band: band.statements, build), leaf)
 
 
+def private_to(owners: Sequence[Loop], statements: Sequence[Statement], problem: Problem) -> list[Array]:
+    """The temporaries that only these statements use, and whose values stay in one iteration of some loops."""
+    found = []
+    for array in (array for array in arrays_of(statements) if array.is_temporary):
+        users = [statement for statement in problem.scop.statements if array in statement.arrays]
+        is_affine = all(e.access.is_affine for user in users for e in user.effects if e.access.array is array)
+        flow = problem.dependences.flow.get(array, sets.union_map([]))
+        if is_affine and domain_of(users).is_subset(domain_of(statements)):
+            found += [] if any(carries(loop, flow) for loop in owners) else [array]
+    return found
+
+
 def with_own_temporaries(
     leaf: Node,
     statements: Sequence[Statement],
@@ -47,28 +59,26 @@ def with_own_temporaries(
     problem: Problem,
     shares: Sequence[Share] = (),
 ) -> tuple[Node, list[Array]]:
-    """Give each thread, or each of its slots, the small temporaries whose values stay in one iteration of `owners`.
+    """Give each thread, or each of its slots, the small temporaries that are private to it.
 
     Returns the leaf below them, and which they are.
     """
-    loops, buffers = tree.loops_above(leaf), []
+    loops, buffers = tree.loops_above(leaf), {}
     sizes, slot = slots_of(shares)
-    for array in arrays_of(statements):
-        users = [statement for statement in problem.scop.statements if array in statement.arrays]
-        effects = (effect for user in users for effect in user.effects if effect.access.array is array)
-        if not array.is_temporary or not all(effect.access.is_affine for effect in effects):
-            continue
-        flow = problem.dependences.flow.get(array, sets.union_map([]))
-        if not domain_of(users).is_subset(domain_of(statements)) or any(carries(k, flow) for k in (*loops, *owners)):
-            continue
+    for array in private_to([*loops, *owners], statements, problem):
         name = tree.fresh_name(leaf, f"{array.name}_own")
         one = buffer_over(footprint(loops, pieces, array), loops, array, name=name)
         if one.bytes is not None and one.bytes <= _MOST_BYTES:
             local = Array.temporary(name, array.label, array.element, len(sizes) + len(one.sizes))
             origin = one.origin if one.sizes else ()
-            buffers.append(replace(one, array=local, sizes=(*sizes, *one.sizes), slot=slot, origin=origin))
-    return _declared(leaf, buffers), [buffer.replaces for buffer in buffers if buffer.replaces]
+            buffers[array] = replace(one, array=local, sizes=(*sizes, *one.sizes), slot=slot, origin=origin)
+    node = tree.insert_mark(leaf, Storage(tuple(buffers.values()))).child(0) if buffers else leaf
+    return node, list(buffers)
 
 
-def _declared(leaf: Node, buffers: Sequence[Buffer]) -> Node:
-    return tree.insert_mark(leaf, Storage(tuple(buffers))).child(0) if buffers else leaf
+def in_registers(owners: Sequence[Loop], statements: Sequence[Statement], problem: Problem) -> list[Array]:
+    """Which those would be, if each iteration of `owners` had a thread."""
+    boxes = {own: box_of(footprint(owners, statements, own)) for own in private_to(owners, statements, problem)}
+    return [
+        array for array, box in boxes.items() if box is not None and volume(box) * array.element.size <= _MOST_BYTES
+    ]

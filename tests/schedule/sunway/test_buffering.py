@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.schedule.sunway.support import GEMM, OLD, PRO, I, J, kernels
+from tests.schedule.sunway.support import OLD, PRO, kernels
+from tests.schedule.support import GEMM, I, J
 from tests.support import program
 
 TINY = {"tile": 1, "tile_inner": 8, "tile_reduction": 2}

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from polygen import PolygenError
-from tests.schedule.sunway.support import GEMM, OLD, PRO, SMALL, I, J, K, kernels, on_both_chips
+from tests.schedule.sunway.support import OLD, PRO, SMALL, kernels, on_both_chips
+from tests.schedule.support import GEMM, I, J, K
 from tests.support import program
 
 PAPER = {"tile": 64, "tile_inner": 64, "tile_reduction": 32}

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.schedule.sunway.support import INNER, OLD, PRO, I, J, kernels, on_both_chips
+from tests.schedule.sunway.support import OLD, PRO, kernels, on_both_chips
+from tests.schedule.support import INNER, I, J
 from tests.support import ROOT, program
 
 BENCHMARKS = sorted((ROOT / "bench/sunway/stencils").glob("*.c"))

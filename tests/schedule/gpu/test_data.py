@@ -1,0 +1,126 @@
+"""What crosses to the device and back, and what happens when that fails."""
+
+import json
+import subprocess
+
+import pytest
+
+from polygen.toolchain import build
+from tests.schedule.gpu.support import kernels
+from tests.schedule.support import INNER, I, J, K, with_odd_data
+from tests.support import ENVIRONMENT, program, run
+
+LAYOUTS = {
+    "stride": f"{I} for (int j = i % 2; j < m; j += 2) B[i][j] = A[i][j] + 1;",
+    "conditional store": f"{I} {J} if (A[i][j] > 1) B[i][j] = __builtin_sqrt(A[i][j]) + i;",
+    "guarded read": f"{I} x[i] = y[i] < 0 ? A[0][i - 99999] : y[i];",
+    "gather through a pointer": f"{I} x[i] = R[3][idx[i] / 2 + 5] * 2;",
+    "bytes": f"{INNER} V[i][j] = (U[i - 1][j] + U[i][j + 1] * 9 + V[i][j]) / 2 * 7;",
+    "structs": f"{I} P[i].speed += P[i].tag * P[i].mass;",
+    "row pointers": f"{I} {J} R[i][j] += A[i][j];",
+    "live scalar": f"{I} {{ s = x[i] * 2; y[i] = s + 1; }}",
+    "user function": f"{I} {J} B[i][j] = weigh(A[i][j], j);",
+}
+
+
+@pytest.mark.parametrize("body", LAYOUTS.values(), ids=LAYOUTS)
+def test_any_layout_is_copied(translate, body):
+    assert translate(with_odd_data(body), target="cuda").check()["launches"] == 1
+
+
+def test_only_what_is_read_goes_in_and_what_is_live_comes_out(translate):
+    body = f"{I} {J} T[i][j] = A[i][j]; {I} {J} B[i][j] = T[n - 1 - i][j]; {I} {J} C[i][j] = B[n - 1 - i][j];"
+    totals = translate(program(body, before="double T[48][48];"), target="cuda").check([(20, 30, 0)])
+
+    assert (totals["bytes_to_device"], totals["bytes_to_host"]) == (8 * 20 * 30, 2 * 8 * 20 * 30)
+
+
+def test_arrays_stay_on_the_device_through_a_time_loop(translate):
+    body = f"{K} {{ {I} {J} B[i][j] = A[i + 1][j] / 2; {I} {J} A[i][j] = B[n - 1 - i][j] + 1; }}"
+    translated = translate(program(body), target="cuda")
+    short, long = (translated.check([(20, 30, steps)]) for steps in (2, 9))
+
+    assert (short["launches"], long["launches"]) == (4, 18)
+    assert all(short[key] == long[key] for key in ("bytes_to_device", "bytes_to_host", "device_peak_bytes"))
+
+
+def test_long_rows_start_on_a_cache_line(translate):
+    declarations, body = "static double W[3][1001];", f"{I} for (int j = 3; j < m; j++) W[i][j] += i + j;"
+    translated = translate(program(body, declarations=declarations, after="DUMP(W);"), target="cuda")
+    totals = translated.check([(3, 515, 0), (2, 514, 0), (3, 1000, 0)])
+
+    assert totals["global_sectors"] == 2 * 3 * 1000 // 4
+
+
+def test_math_keeps_the_precision_of_c(translate):
+    """C++ would take a float's root in single precision, and the absolute value of a long without narrowing it."""
+    declarations = "double sqrt(double); int abs(int); static float root(float v) { return sqrt(v) * 3.1; }"
+    body = f"{I} {{ float v = y[i]; x[i] = sqrt(v) + root(v) + abs(-(1L << 32) - idx[i]) + __builtin_isnan(v); }}"
+    translated = translate(program(body, declarations=declarations), target="cuda")
+
+    assert "polygen_user_root(" in kernels(translated)
+    assert translated.check()["launches"] == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        (f"{I} Z[i] *= Z[i];", "they compute with double _Complex"),
+        (f"{I} x[i] = elsewhere(y[i]);", "they call 'elsewhere', which is defined in another file"),
+        (f"{I} x[i] = pick(y[i]);", "they call 'pick', which uses a designated initializer"),
+        (f"{I} if (x[i] > 1) w[i] = 0;", "data decides which elements of 'w' they touch"),
+        (f"{I} x[i] += y[i];", "moving their data would take longer than computing"),
+        (f"{K} for (int i = 1; i < n; i++) x[0] = x[0] / 2 + y[i];", "too little parallel work"),
+    ],
+)
+def test_what_stays_on_the_host_is_reported(translate, body, why):
+    text = "__attribute__((const)) double elsewhere(double);\n"
+    text += "static double *w;\nstatic double pick(double v) { const double t[2] = {[1] = 3}; return t[v > 1]; }\n"
+    translated = translate(text + with_odd_data(body), target="cuda", always_transform=False)
+
+    assert not translated.nest["offloaded"]
+    assert why in translated.nest["remarks"][0]
+
+
+def test_small_sizes_stay_on_the_host_at_run_time(translate):
+    translated = translate(program(f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];", size=130), target="cuda", always_transform=False)  # fmt: skip
+
+    assert translated.check([(30, 30, 30)])["calls"] == 0
+    assert translated.check([(130, 130, 130)])["launches"] == 1
+
+
+def attempt(executable, **environment):
+    command = [executable, "9", "7", "2"]
+    return subprocess.run(command, env=ENVIRONMENT | environment, capture_output=True, text=True, check=False)
+
+
+def test_after_a_failure_the_original_loops_run(translate, tmp_path):
+    region = f"{K} {{ {I} {J} B[i][j] += A[i][j]; {I} P[i].mass += B[n - 1 - i][0]; }}"
+    text = with_odd_data(region).replace("#pragma scop", "for (int again = 0; again < 2; again++) {\n#pragma scop")
+    translated = translate(text.replace("#pragma endscop", "#pragma endscop\n}"), target="cuda")
+    executable, expected = translated.build(), run([translated.reference(), 9, 7, 2])
+    attempt(executable, POLYGEN_SIM_STATS=str(tmp_path / "totals"))
+    calls = json.loads((tmp_path / "totals").read_text())["calls"]
+    failures = [{"POLYGEN_SIM_DEVICES": "0"}, {"POLYGEN_SIM_MEMORY": "600"}]
+    outcomes = [
+        attempt(executable, **own) for own in failures + [{"POLYGEN_SIM_FAIL": str(n + 1)} for n in range(calls)]
+    ]
+    aborted = [outcome for outcome in outcomes if outcome.returncode]
+
+    for outcome in outcomes:
+        assert outcome.stderr.count("polygen:") == 1
+        assert outcome.stdout == ("" if outcome in aborted else expected)
+    # Only the copy that stores B, in each of the two runs, comes too late to go back.
+    assert ["while results were being stored" in outcome.stderr for outcome in aborted] == [True, True]
+
+
+def test_nvcc_builds_it_and_the_program_runs_without_a_gpu(translate, tmp_path):
+    """On a machine that has one, this tests the real thing."""
+    body = f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j]; {I} x[i] = weigh(y[i], i); {I} idx[0] += U[i][2];"
+    translated = translate(with_odd_data(body), target="cuda")
+    flags = ["-ffp-contract=off", "-arch=sm_80", "-Xptxas", "--warn-on-spills,--warning-as-error"]
+    build(translated.output, tmp_path / "real", "cuda", extra=flags)
+    outcome = attempt(tmp_path / "real")
+
+    assert outcome.stdout == run([translated.reference(), 9, 7, 2])
+    assert outcome.stderr.count("\n") <= 1
