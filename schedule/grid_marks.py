@@ -12,6 +12,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule.marks import Action, Reduction
 from polygen.schedule.tree import Loop
+from polygen.scop.model.expr import Array
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Grid:
     owners: tuple[Loop, ...]  # nothing orders instances that differ in one of these, but for the `reductions`
     reductions: tuple[Reduction, ...] = ()
     has_register_tile: bool = False
+    exchanged: frozenset[Array] = frozenset()  # a thread may read what another wrote to these
 
 
 @dataclass(frozen=True)

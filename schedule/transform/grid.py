@@ -59,7 +59,14 @@ class BlockMap:
             statement = _where(statement, axis.loop, self.point(position), 1 if axis.share else axis.size)
         return statement
 
-    def launch(self, leaf: Node, reductions: tuple[Reduction, ...] = (), *, has_register_tile: bool = False) -> Node:
+    def launch(
+        self,
+        leaf: Node,
+        reductions: tuple[Reduction, ...] = (),
+        *,
+        has_register_tile: bool = False,
+        is_team: bool = False,
+    ) -> Node:
         """The leaf for one tile."""
         loops = tree.loops_above(leaf)
         tiles = [tree.tiles_of(axis.loop, axis.size) for axis in self.axes]
@@ -71,7 +78,8 @@ class BlockMap:
         launches = sets.united(tree.placement(loops, statement).range() for statement in self.statements)
         launches = reduce(isl.Set.intersect_params, _guards_above(leaf), launches)
         owners = tuple(axis.loop if axis.share else own for axis, own in zip(self.axes, tiles, strict=True))
-        grid = Grid(self.threads, labels, bounds, launches, owners, reductions, has_register_tile)
+        written = frozenset(array for statement in self.statements for array in statement.writes if is_team)
+        grid = Grid(self.threads, labels, bounds, launches, owners, reductions, has_register_tile, written)
         node = introduce(tree.insert_mark(node, grid).child(0), [tile_name(k) for k in range(len(self.axes))])
         for position, (first, _) in enumerate(ranges):
             if (least := sets.as_int(first)) is not None:

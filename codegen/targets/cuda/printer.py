@@ -135,7 +135,7 @@ class CudaPrinter(Printer):
         return syntax.total([first, turns, syntax.binary("%", slot, run)])
 
     def _launch(self, grid: Grid, child: isl.AstNode) -> list[str]:
-        ends, scope = self.bounds[grid.bounds], KernelScope(self._launcher)
+        ends, scope = self.bounds[grid.bounds], KernelScope(self._launcher, grid.exchanged)
         self.scope, self._threads = scope, grid.threads
         with self.parameters({tile_name(k): label for k, label in enumerate(grid.labels)}) as names:
             body = self.node(child)

@@ -1,7 +1,7 @@
 """How the CUDA file spells things. A kernel gets them from its launcher, and that from the runtime or the C file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from polygen.codegen import syntax
@@ -93,9 +93,9 @@ class LauncherScope(ArgumentScope):
 
 
 class KernelScope(ArgumentScope):
-    def __init__(self, launcher: LauncherScope) -> None:
+    def __init__(self, launcher: LauncherScope, exchanged: Collection[Array]) -> None:
         super().__init__(launcher, [])
-        self._launcher = launcher
+        self._launcher, self._exchanged = launcher, exchanged
 
     def function(self, call: Call) -> str:
         if not isinstance(call.portable, Portable):
@@ -109,6 +109,9 @@ class KernelScope(ArgumentScope):
         place = self._launcher.place_of(array)
         if place is None:
             return super().element(array, indices, steps)
-        base = self.argument(f"{array.element.name} *__restrict__", place.base.code, place.base)
+        # A compiler may keep what a restricted pointer leads to in a register, even across a barrier.
+        buffer = self._launcher.temporaries.get(array)
+        pointer = "*" if (buffer.replaces if buffer else array) in self._exchanged else "*__restrict__"
+        base = self.argument(f"{array.element.name} {pointer}", place.base.code, place.base)
         pitches = [*(self.argument("long", pitch.code, pitch) for pitch in place.pitches), syntax.TRUE]
         return Text(f"{base}[{syntax.total(map(syntax.product, zip(indices, pitches, strict=False)))}]")

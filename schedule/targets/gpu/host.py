@@ -110,7 +110,7 @@ class Host(Search):
         left_out = [loop for position, loop in enumerate(loops) if position not in chosen]
 
         def build(leaf: Node) -> Node:
-            node = blocks.launch(leaf)
+            node = blocks.launch(leaf, is_team=True)
             return tree.up_to(within.build(tree.insert_band(node, left_out).child(0) if left_out else node), leaf)
 
         seconds = self.timer.kernel(within.load, self.timer.visits(statements, around.loops), count, threads)

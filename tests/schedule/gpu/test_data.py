@@ -1,6 +1,7 @@
 """What crosses to the device and back, and what happens when that fails."""
 
 import json
+import shutil
 import subprocess
 
 import pytest
@@ -114,6 +115,7 @@ def test_after_a_failure_the_original_loops_run(translate, tmp_path):
     assert ["while results were being stored" in outcome.stderr for outcome in aborted] == [True, True]
 
 
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_nvcc_builds_it_and_the_program_runs_without_a_gpu(translate, tmp_path):
     """On a machine that has one, this tests the real thing."""
     body = f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j]; {I} x[i] = weigh(y[i], i); {I} idx[0] += U[i][2];"

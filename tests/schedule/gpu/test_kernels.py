@@ -59,6 +59,13 @@ def test_reductions_are_shared_by_threads(translate, body, sign):
     assert translated.check()["launches"] == 1
 
 
+def test_an_array_that_threads_exchange_is_not_restricted(translate):
+    text = kernels(translate(program(f"{INNER} A[i][j] = A[i - 1][j] + A[i][j - 1] * B[i][j];"), target="cuda"))
+
+    assert "double *__restrict__ B_" in text
+    assert "double * A_" in text
+
+
 def test_a_sum_of_doubles_keeps_its_order_by_default(translate):
     translated = translate(with_odd_data(f"{I} s += x[i];"), target="cuda")
 
