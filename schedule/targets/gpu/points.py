@@ -188,7 +188,7 @@ class Points:
     def _staged(self, shape: _Shape, values: dict[Band, list[Expr]], steps: int) -> Way | None:
         blocks, copies = self._blocks(shape, []), min(2, self._config.buffers or 2)
         levels, most = [len(self._around.loops) + position for position in shape.sides], self._config.tile_reduction
-        for limit in _halving(min(most or steps, _LINE_BYTES)):
+        for limit in _halving(min(most or steps, _LINE_BYTES)) if blocks.shares else ():
             lengths = {part: limit if most else min(limit, self._steps_of(part)) for part in values}
             tiles = {
                 part: SharedTiles(self._steppings[part], own, blocks, levels, lengths[part], copies)

@@ -92,6 +92,13 @@ def test_one_buffer_takes_two_barriers_for_each_step(translate):
     assert translate(text, target="cuda", config={"buffers": 1}).check([(40, 40, 40)])["barriers"] == 2 * 5 + 1
 
 
+def test_a_tile_of_one_point_needs_no_slab(translate):
+    translated = translate(program(f"{I} {J} x[i] += A[i][j];"), target="cuda", config={"tile_inner": 1})
+
+    assert "_slab" not in kernels(translated)
+    translated.check([(5, 9, 0)])
+
+
 def test_threads_run_along_memory_whatever_the_loop_order(translate):
     totals = translate(program(f"{I} {J} B[j][i] = A[j][i] + 1;"), target="cuda").check([(32, 32, 0)])
 
