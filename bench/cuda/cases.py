@@ -116,9 +116,10 @@ def _extents(kernel: suites.Kernel) -> dict[str, int]:
 def _noise(official: suites.Kernel) -> float:
     """Some official inputs cannot tell right from wrong.
 
-    The stencils start close to a fixed point, where doing nothing would pass. Those of gramschmidt and durbin are so
-    ill-conditioned that a fused multiply-add would fail; durbin's are small here, so that its diagonal dominates.
+    The stencils start close to a fixed point, where doing nothing would pass, and every correlation is 1. Those of
+    gramschmidt and durbin are so ill-conditioned that a fused multiply-add would fail; durbin's are small here, so that
+    its diagonal dominates.
     """
     if official.name == "durbin":
         return 1e-4
-    return 100 if official.name == "gramschmidt" or official.workload.category == "stencils" else 0
+    return 100 if official.name in ("correlation", "gramschmidt") or official.workload.category == "stencils" else 0

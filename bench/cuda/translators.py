@@ -1,5 +1,6 @@
 """Put polygen's and PPCG's output beside a case's sources. A tool that gives none leaves TOOL.untranslated."""
 
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from study import processes
 from study.errors import SurveyError
 from study.suites import SOURCE
 
-_PPCG_SECONDS = 600
+_PPCG_SECONDS = 120
 _NOT_CPP = ("POLYBENCH_USE_C99_PROTO", "POLYBENCH_USE_RESTRICT")  # and PPCG's host code is C++
 
 
@@ -28,7 +29,7 @@ def with_polygen(case: Case, folder: Path, *, fast_math: bool) -> str:
     try:
         forced = polygen.translate(folder / SOURCE, replace(options, always_transform=True))
         why_not = _why_on_host(forced) or _why_in_pieces(forced)
-        chosen = why_not or _why_on_host(polygen.translate(folder / SOURCE, options))
+        chosen = _why_on_host(polygen.translate(folder / SOURCE, options))
     except polygen.PolygenError as error:
         why_not = chosen = error.diagnostic.message
     if why_not:
@@ -74,8 +75,10 @@ def with_ppcg(case: Case, folder: Path, command: Sequence[str]) -> None:
         except processes.Failure as failure:
             (folder / "ppcg.untranslated").write_text(str(failure))
             return
+        # PPCG's header uses the program's typedefs before they are declared.
+        typedefs = re.findall(r"^typedef [\w ]+;\n", (own / "kernel_kernel.cu").read_text(), re.MULTILINE)
         # The kernels come first, out of reach of the program's macros.
         own.with_suffix(".cu").write_text(
-            f'#include "{own.name}/kernel_kernel.cu"\n{as_header(defines)}'
+            f'{"".join(typedefs)}#include "{own.name}/kernel_kernel.cu"\n{as_header(defines)}'
             f'#include "repeat.h"\n#include "{own.name}/kernel_host.cu"\n'
         )

@@ -12,7 +12,7 @@ extern "C" {
 
 #include "harness.h"
 
-/* Whether to run the kernel once more. */
+/* Whether to run the kernel once more. The first call comes before any run, and says yes. */
 int bench_again(void);
 
 /* PPCG's host code is C++, and PolyBench's headers do not say that these are C. */
@@ -24,11 +24,14 @@ void survey_dump_end(const char *name);
 }
 #endif
 
-#define survey_start()    \
-  while (bench_again()) { \
+/* No braces, as what a program declares between the two may be used after them. */
+#define survey_start() \
+  bench_again();       \
+  bench_repeat:        \
   survey_start()
 #define survey_stop() \
   survey_stop();      \
-  }
+  if (bench_again())  \
+  goto bench_repeat
 
 #endif

@@ -7,6 +7,7 @@ open_case "$1"
 try() {
   log=$work/$1-$2.log
   rm -f "$work/figures" "$work/found"
+  # The inner shell is there so that its word on a signal goes to the log.
   SURVEY_LOAD=$work/$2.inputs SURVEY_RESULTS=$work/found BENCH_FIGURES=$work/figures BENCH_RUNS=$3 BENCH_LIMIT=$limit \
     sh -c '"$0"; exit' "$work/$1-$2" >"$log" 2>&1 </dev/null
   code=$?

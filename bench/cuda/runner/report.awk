@@ -26,15 +26,16 @@ function verdict(ratio, target) {
 function milliseconds(kernel, tool, name) { return sprintf("%.3f", 1000 * cell[kernel, tool, name]) }
 
 function print_times(    format, i, k, t, tool) {
-  format = "%-18s %-8s %-12s %8s %9s %10s %10s %10s %10s  %s\n"
-  printf format, "kernel", "tool", "status", "error", "launches", "kernels ms", "in ms", "out ms", "whole ms", "cost model"
+  format = "%-18s %-8s %-12s %8s %4s %9s %10s %10s %10s %10s  %s\n"
+  printf format, "kernel", "tool", "status", "error", "runs", "launches", "kernels ms", "in ms", "out ms",
+    "whole ms", "cost model"
   for (i = 1; i <= count; i++)
     for (t = 0; t <= (rival[k = kernels[i]] != ""); t++) {
       tool = t ? rival[k] : "polygen"
       if (cell[k, tool, "status"] != "ok")
         printf "%-18s %-8s %s\n", t ? "" : k, tool, cell[k, tool, "status"]
       else
-        printf format, t ? "" : k, tool, "ok", cell[k, tool, "error"], cell[k, tool, "launches"],
+        printf format, t ? "" : k, tool, "ok", cell[k, tool, "error"], cell[k, tool, "runs"], cell[k, tool, "launches"],
           milliseconds(k, tool, "kernel_seconds"), milliseconds(k, tool, "to_device_seconds"),
           milliseconds(k, tool, "to_host_seconds"), milliseconds(k, tool, "whole_seconds"),
           t ? "" : ours(k, "cost_model") ~ /^host/ ? "host" : ours(k, "cost_model")
