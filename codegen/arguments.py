@@ -9,9 +9,9 @@ from polygen.codegen.syntax import Text
 from polygen.scop.model.expr import Invariant
 
 
-def symbol_prefix(source_text: bytes, file_name: bytes) -> str:
+def symbol_prefix(source_text: bytes, circumstances: bytes) -> str:
     """Such functions are global symbols, so those of different files in one program need different names."""
-    return f"polygen_{hashlib.sha256(file_name + source_text).hexdigest()[:6]}"
+    return f"polygen_{hashlib.sha256(circumstances + source_text).hexdigest()[:6]}"
 
 
 @dataclass(frozen=True)

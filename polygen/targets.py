@@ -74,7 +74,7 @@ class Sunway:
         if options.micro_kernel is not None and not re.fullmatch(r"[A-Za-z_]\w*", options.micro_kernel, re.ASCII):
             raise PolygenError(f"a micro-kernel cannot be named {options.micro_kernel!r}", help="use a C identifier")
         self._mesh = mesh
-        self._prefix = _prefix_for(source)
+        self._prefix = _prefix_for(source, options)
         preload("sunway")
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
@@ -96,7 +96,7 @@ class Cuda:
 
     def __init__(self, source: Source, options: Options) -> None:
         _refuse_micro_kernel(options)
-        self._prefix = _prefix_for(source)
+        self._prefix = _prefix_for(source, options)
         preload("cuda")
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
@@ -117,8 +117,10 @@ def _refuse_micro_kernel(options: Options) -> None:
         raise PolygenError("only Sunway code calls a micro-kernel of yours", help="choose a Sunway target")
 
 
-def _prefix_for(source: Source) -> str:
-    return symbol_prefix(encode(source.text), os.fsencode(Path(source.path).name))
+def _prefix_for(source: Source, options: Options) -> str:
+    """One file may be translated several times for one program, with different macros or headers."""
+    words = [Path(source.path).name, *options.preprocessor_flags]
+    return symbol_prefix(encode(source.text), os.fsencode("\0".join(words)))
 
 
 SLAVE_SUFFIX, KERNEL_SUFFIX = "_slave.c", "_kernel.cu"

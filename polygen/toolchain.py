@@ -16,25 +16,14 @@ from polygen.targets import KERNEL_SUFFIX, SLAVE_SUFFIX, companion_path
 
 _LINKED_SUFFIXES = (".o", ".a", ".so")
 _GPU_OPTIONS = ("-arch", "-gencode", "--gpu-architecture", "--generate-code")
-_NVCC_OPTIONS = ("-Xptxas", "-Xcompiler", "-ccbin", "-lineinfo", "-maxrregcount", "--fmad", "--use_fast_math")
-_ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
-_OPTIONS_WITH_VALUE = frozenset(
-    {
-        "-I",
-        "-D",
-        "-U",
-        "-L",
-        "-l",
-        "-include",
-        "-isystem",
-        "-iquote",
-        "-x",
-        "-Xptxas",
-        "-Xcompiler",
-        "-ccbin",
-        *_GPU_OPTIONS,
-    }
+_NVCC_WITH_VALUE = (
+    *_GPU_OPTIONS,
+    *"-code --gpu-code -Xptxas -Xcompiler -ccbin -maxrregcount --maxrregcount -fmad --fmad -ftz --ftz".split(),
 )
+_NVCC_OPTIONS = (*_NVCC_WITH_VALUE, "-lineinfo", "-use_fast_math", "--use_fast_math", "-DPOLYGEN_MAX_GRID")
+_FOR_BOTH_SIDES = ("-fsigned-char", "-funsigned-char")
+_ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
+_OPTIONS_WITH_VALUE = frozenset({*"-I -D -U -L -l -include -isystem -iquote -x".split(), *_NVCC_WITH_VALUE})
 _ASSEMBLY_SUFFIXES = (".s", ".S")
 _DEVICE_ENDINGS = (SLAVE_SUFFIX, "_slave.s", "_slave.S", ".cu")
 
@@ -113,6 +102,7 @@ def _nvcc_commands(
     names_a_gpu = any(word.startswith(_GPU_OPTIONS) for word in for_nvcc)
     nvcc = ["nvcc", "-O3", *["-arch=native"] * (not names_a_gpu), *for_nvcc]
     nvcc += ["--fmad=false"] * ("-ffp-contract=off" in flags)
+    nvcc += [f"-Xcompiler={word}" for word in for_c if word in _FOR_BOTH_SIDES]
     compilers = [[*c_compiler(), "-O3", "-march=native", *for_c]] * len(host) + [nvcc] * len(device)
     made = [operand(objects / name) for name in _object_names([*host, *device])]
     commands = [
@@ -131,8 +121,7 @@ def _sides(flags: Sequence[str]) -> tuple[list[str], list[str]]:
     for_c: list[str] = []
     for_nvcc: list[str] = []
     for group in _groups(flags):
-        is_for_nvcc = "".join(group).startswith((*_GPU_OPTIONS, *_NVCC_OPTIONS, "-DPOLYGEN_MAX_GRID"))
-        (for_nvcc if is_for_nvcc else for_c).extend(group)
+        (for_nvcc if "".join(group).startswith(_NVCC_OPTIONS) else for_c).extend(group)
     return for_c, for_nvcc
 
 
@@ -171,7 +160,7 @@ def _build_simulated(source: Path, program: Path, target: str, extra: Sequence[s
             program,
             compiler=c_compiler(),
             compile_flags=for_c,
-            device_flags=macros,
+            device_flags=[*macros, *(word for word in for_c if word in _FOR_BOTH_SIDES)],
             link_flags=linked,
             scratch=scratch,
         )

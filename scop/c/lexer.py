@@ -4,7 +4,7 @@ The lexer never fails: text that an `#if 0` hides need not be C.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 _SPLICE = r"\\[ \t]*(?:\r\n?|\n)"
@@ -54,6 +54,11 @@ def lex_source(text: str) -> Iterator[Token]:
 def lex_plain(text: str) -> list[str]:
     """Split text that has no comments or directives."""
     return _PLAIN.findall(text)
+
+
+def with_tokens_changed(text: str, change: Callable[[str], str]) -> str:
+    """For the same kind of text."""
+    return _PLAIN.sub(lambda token: change(token[0]), text)
 
 
 def is_name(token: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from polygen.scop.c.lexer import lex_plain
+from polygen.scop.c.lexer import lex_plain, with_tokens_changed
 from polygen.scop.lower.library import FUNCTIONS, header_of
 from polygen.scop.model.expr import INCREMENTS, Call, Expr, Op, walk
 from polygen.scop.model.functions import Portable
@@ -67,9 +67,17 @@ _WRAPPERS = {
     "expect": Wrapper("long", ("long", "long"), "(void)b, a"),
 }
 _CONSTANTS = re.compile(r"__builtin_(inf|huge_val|nan)f?")
+_HINTS = frozenset({"register", "restrict", "auto", "inline"})
+_TYPE = r"(?:char|short|int|long|unsigned|signed|float|double|_Bool|const|struct|union|polygen_user_\w+)"
+# C that C++ refuses or reads differently. These look at text in which strings are empty, and err towards the host.
 _NOT_ON_A_DEVICE = {
     r"\blong double\b|\b_Complex\b": "long double or complex numbers",
-    r"(?i)(?:\.\d*|\d[ep][-+]?\d+)l\b": "a long double constant",
+    # GCC spells DBL_MAX and the like as such a constant, cast to double.
+    r"(?i)(?<![\w.])(?<!\(double\) )"
+    r"(?<![\d.][ep][-+])(?=\.?\d)[\w.]*(?:\.\d*|[ep][-+]?\d+)l\b": "a long double constant",
+    r'(?<!\[\] = )(?<!nan\()(?<!nanf\()""': "a string that may leave no room for its end",
+    r"\b(?:struct|union)(?: \w+)? \{[^}]*\{": "a type that is defined inside another",
+    rf"\bcase\b[^\0]*\n *{_TYPE} \**\w[^;]*=[^\0]*\b(?:case|default)\b": "an initialized variable between cases",
     r"\benum \w+ (?!\{)": "a variable of an enum",
     r"\b(?:goto|_Generic|_Alignof|_Static_assert)\b|\bvoid \*|\[static ": "a construct that C++ treats differently",
     r"\bsizeof\s*(?:['!]|\([^;]*?['<>=!?,|&][^;]*\))": "a size that may differ in C++",
@@ -91,10 +99,10 @@ def wrapper_of(word: str) -> Wrapper | None:
 def respelled(text: str) -> str:
     """A copied definition, calling the wrappers."""
 
-    def change(word: re.Match[str]) -> str:
-        return wrapper_name(word[0]) if wrapper_of(word[0]) else {"_Bool": "bool"}.get(word[0], word[0])
+    def change(word: str) -> str:
+        return wrapper_name(word) if wrapper_of(word) else "" if word in _HINTS else word
 
-    return re.sub(r"\b[A-Za-z_]\w*", change, re.sub(r"\b(?:register|restrict|auto|inline) ", "", text))
+    return with_tokens_changed(text, change)
 
 
 def why_not_device_code(body: Expr) -> str:
@@ -113,7 +121,7 @@ def _why_not_callable(call: Call) -> str:
     if not isinstance(call.portable, Portable):
         return call.portable if not call.in_library else "" if wrapper_of(call.function) else "CUDA lacks"
     parts = (*call.portable.types, *(own.declaration for own in call.portable.variables), *call.portable.definitions)
-    text = "\n".join(parts)
+    text = with_tokens_changed("\n".join(parts), lambda token: '""' if token.endswith('"') else token)
     for word in lex_plain(text):
         is_library = word.startswith("__builtin_") or (word in FUNCTIONS and header_of(word))
         if is_library and not wrapper_of(word) and not _CONSTANTS.fullmatch(word):

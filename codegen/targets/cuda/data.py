@@ -57,7 +57,7 @@ class Describer:
             origin, pitches = self._scope.address(array, [syntax.FALSE] * array.rank), _list(self._scope.pitches(array))
             calls = [self._call("move_all", array, way, origin, pitches) for way in ways]
             yield from self._where(own.when, lambda _: calls)
-        for way, elements in ((_LOAD, None if own.reaches else own.loads), (_STORE, own.stores)):
+        for way, elements in ((_LOAD, own.loads), (_STORE, own.stores)):
             for runs in runs_of(array, elements) if elements is not None else ():
                 yield from scanned(self._scope, runs.domain, partial(self._run, way, array, runs))
 
@@ -75,7 +75,8 @@ class Describer:
         return [self._call("cover", array, _list([printer.plain(index) for index in corner])) for corner in corners]
 
     def _covered(self, access: Access, printer: ExpressionPrinter) -> list[str]:
-        return [self._call("cover", access.array, _list([printer.plain(index) for index in access.indices]))]
+        at = [printer.plain(index) for index in access.indices]
+        return [self._call("reach", access.array, _list(at), self._scope.address(access.array, at))]
 
     def _run(self, way: Text, array: Array, runs: Blocks, printer: ExpressionPrinter) -> list[str]:
         at = [printer.plain(index) for index in runs.start(array).indices]

@@ -64,4 +64,4 @@ def device_file(launchers: Sequence[Launcher], prefix: str) -> str:
         wrappers={name: wrapper for name in used if (wrapper := wrapper_of(name))},
         used=used,
     )
-    return "\n".join(re.sub(r"\b_Bool\b", "bool", part) for line in lines for part in wrapped(line))
+    return "\n".join(part for line in lines for part in wrapped(line))

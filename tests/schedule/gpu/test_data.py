@@ -1,6 +1,7 @@
 """What crosses to the device and back, and what happens when that fails."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -83,6 +84,49 @@ def test_what_stays_on_the_host_is_reported(translate, body, why):
     assert why in translated.nest["remarks"][0]
 
 
+@pytest.mark.parametrize(
+    ("text", "is_copied"),
+    [
+        ('static const char t[] = "sin, an auto _Bool"; static int f(int k) { return t[k % 18]; }', True),
+        ("static double f(int k) { return k + __DBL_EPSILON__ * 1e+15; }", True),
+        ("static double f(int k) { return (double)(k * 1.5e-3L); }", False),
+        ('static const char t[4] = "acgt"; static int f(int k) { return t[k & 3]; }', False),
+        ("struct o { struct i { int a; } i; } g; static int f(int k) { struct i q = g.i; return q.a + k; }", False),
+        ("static int f(int k) { switch (k) { case 0: k++; int t = 2 * k; return t; default: return 5; } }", False),
+    ],
+    ids=["string", "epsilon", "long double", "full string", "nested struct", "jump past a declaration"],
+)
+def test_a_function_is_copied_only_if_it_means_the_same_in_cpp(translate, text, is_copied):
+    translated = translate(program(f"{I} x[i] = f(i);", declarations=text), target="cuda")
+
+    assert translated.nest["offloaded"] == is_copied
+    if is_copied:
+        translated.check([(40, 0, 0)])
+
+
+def test_both_sides_agree_on_the_sign_of_char(translate):
+    translated = translate(program(f"{I} {{ char c = 200 + i; x[i] = c; }}"), target="cuda")
+
+    assert translated.check([(9, 0, 0)], flags=["-funsigned-char"])["launches"] == 1
+
+
+def test_the_box_around_indirect_reads_is_cut_to_what_exists(translate):
+    before = "double (*const G)[10] = calloc(91, 8); G[9][0] = 2; G[0][9] = 3; int r[] = {0, 9}, c[] = {9, 0};"
+    declarations = "void *calloc(unsigned long, unsigned long);"
+    translated = translate(
+        program(f"{I} x[i] = G[r[i]][c[i]];", declarations=declarations, before=before), target="cuda"
+    )
+
+    assert translated.check([(2, 0, 0)])["bytes_to_device"] == 8 * (91 - 9) + 4 * 4
+
+
+def test_one_file_translated_with_other_macros_has_other_symbols(translate):
+    text = program(f"{I} x[i] *= FACTOR;")
+    names = {re.search(r"\w+_open", translate(text, target="cuda", defines=[f"FACTOR={k}"]).code)[0] for k in (2, 3)}
+
+    assert len(names) == 2
+
+
 def test_small_sizes_stay_on_the_host_at_run_time(translate):
     translated = translate(program(f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j];", size=130), target="cuda", always_transform=False)  # fmt: skip
 
@@ -120,7 +164,15 @@ def test_nvcc_builds_it_and_the_program_runs_without_a_gpu(translate, tmp_path):
     """On a machine that has one, this tests the real thing."""
     body = f"{I} {J} {K} C[i][j] += A[i][k] * B[k][j]; {I} x[i] = weigh(y[i], i); {I} idx[0] += U[i][2];"
     translated = translate(with_odd_data(body), target="cuda")
-    flags = ["-ffp-contract=off", "-arch=sm_80", "-Xptxas", "--warn-on-spills,--warning-as-error"]
+    flags = [
+        "-ffp-contract=off",
+        "-arch=compute_80",
+        "-code=sm_80",
+        "-maxrregcount",
+        "200",
+        "-Xptxas",
+        "--warn-on-spills,--warning-as-error",
+    ]
     build(translated.output, tmp_path / "real", "cuda", extra=flags)
     outcome = attempt(tmp_path / "real")
 
