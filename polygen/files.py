@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from polygen.common.diagnostics import PolygenError
+from polygen.scop.c.source import Source, decode, encode
 
 MAX_INPUT_BYTES = 16 << 20
 
@@ -18,10 +19,22 @@ def read_bytes(path: Path) -> bytes:
             data = file.read(MAX_INPUT_BYTES + 1)
     except OSError as error:
         raise PolygenError(f"cannot read {path}: {error.strerror}", code="io") from None
+    return _limited(path, data)
+
+
+def _limited(path: object, data: bytes) -> bytes:
     if len(data) > MAX_INPUT_BYTES:
         advice = "move the loops into a file of their own"
         raise PolygenError(f"{path} is larger than {MAX_INPUT_BYTES >> 20} MiB", code="too-large", help=advice)
     return data
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    return source_of(str(path), read_bytes(Path(path)))
+
+
+def source_of(name: str, text: str | bytes) -> Source:
+    return Source(name, decode(_limited(name, encode(text) if isinstance(text, str) else text)))
 
 
 def write_all(files: Mapping[Path, bytes]) -> None:

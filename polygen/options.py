@@ -18,7 +18,8 @@ class Options:
     autodetect: bool = False
     vector_bits: int | None = None  # of this machine if None
     micro_kernel: str | None = None
-    config: Mapping[str, int] = field(default_factory=dict)
+    config: Mapping[str, int | str] = field(default_factory=dict)
+    assume: Sequence[str] = ()  # conditions on sizes, such as "n >= 64"
 
     @property
     def preprocessor_flags(self) -> list[str]:

@@ -1,37 +1,26 @@
-"""From a C file to its translation: extract, model, schedule, generate.
+"""From a C file to its translation: find the nests, optimize each (`stages.py`), and join the results."""
 
-With the logger "polygen" at the DEBUG level, the result of every step is logged.
-"""
-
-import logging
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from polygen.codegen.nest import Replacement, spliced
-from polygen.common.context import OverBudget, exclusive
-from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
-from polygen.common.isolation import within
-from polygen.files import read_bytes, write_all
+from polygen.common.context import exclusive
+from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.files import read_source, write_all
 from polygen.options import Options
-from polygen.report import REPORT_VERSION, describe_nest, describe_region
-from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
-from polygen.schedule.config import Config
-from polygen.schedule.problem import Problem
-from polygen.schedule.transform.recompute import bypassing
-from polygen.schedule.validate import validate
-from polygen.scop.analysis.prepare import analyse
+from polygen.report import REPORT_VERSION, describe_region
+from polygen.schedule.config import TILE, Config, Configs
+from polygen.scop.analysis.assumptions import Assumptions
 from polygen.scop.c.regions import Region, function_bodies, marked_regions
-from polygen.scop.c.source import Edit, Source, decode, encode
+from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import Unit
 from polygen.scop.extract import Candidate, Nests, extract
-from polygen.targets import TARGETS, Target, companion_path
-
-_log = logging.getLogger(__name__)
+from polygen.stages import Generated, analysed, optimized
+from polygen.targets import Target, companion_path, target_for
 
 
 @dataclass(frozen=True)
@@ -57,8 +46,13 @@ class Nest:
 
     candidate: Candidate
     replacement: Replacement | None  # None if it stays as written
-    kernels: Sequence[Any]  # the target's own
-    facts: dict[str, Any]
+    result: Generated
+    region: int  # as a config counts them
+
+
+class Searched(NamedTuple):
+    region: Region
+    nests: Nests[Generated]
 
 
 @dataclass(frozen=True)
@@ -66,6 +60,8 @@ class Compilation:
     """A translation before it is joined into bytes, for tools that need to know where each nest went."""
 
     unit: Unit
+    target: Target
+    regions: list[Searched]
     nests: list[Nest]
     ending: str
     companions: dict[str, str]
@@ -80,75 +76,89 @@ class Compilation:
         return Translation(encode(text), companions, self.report, self.diagnostics)
 
 
-class _Generated(NamedTuple):
-    lines: list[str] | None
-    kernels: Sequence[Any]
-    facts: dict[str, Any]
-
-
 def translate(path: str | PathLike[str], options: Options | None = None) -> Translation:
     """Translate a C file. Raises `PolygenError` for bad input; prints and writes nothing."""
     return compile_file(path, options or Options()).joined()
 
 
 def compile_file(path: str | PathLike[str], options: Options) -> Compilation:
-    if options.target not in TARGETS:
-        raise PolygenError(f"there is no target {options.target!r}", help=f"the targets are {', '.join(TARGETS)}")
-    config = Config.from_mapping(options.config)
-    source = Source(str(path), decode(read_bytes(Path(path))))
-    target = TARGETS[options.target](source, options)
+    return compile_source(read_source(path), options)
 
-    nests, entries, diagnostics = [], [], []
+
+def compile_source(source: Source, options: Options) -> Compilation:
+    target, configs = target_for(source, options), Configs(options.config)
+    searched: list[Searched] = []
     with exclusive():
+        assumptions = Assumptions(options.assume)
         unit = Unit(source, [Path(folder) for folder in options.include_dirs], [*target.defines, *options.defines])
+
+        def optimize(candidate: Candidate) -> Generated:
+            return optimized(analysed(candidate, options, assumptions), target, options, config)
+
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.line):
-            found = extract(unit, region, lambda candidate: _optimize(candidate, target, options, config))
-            refusals = _refusals(region, found, options)
-            for candidate, (lines, kernels, facts) in found.accepted:
-                nests.append(
-                    Nest(candidate, spliced(source, candidate.offsets, lines) if lines else None, kernels, facts)
-                )
-            entries += _entries(region, found, refusals)
-            diagnostics += refusals
-            diagnostics += [Diagnostic("remark", text) for _, nest in found.accepted for text in nest.facts["remarks"]]
+            target.check(config := configs.of_region(len(searched)))
+            nests = extract(unit, region, optimize)
+            searched += [Searched(region, nests)] if region.is_marked or nests.accepted or nests.refusals else []
+        compilation = _assembled(unit, target, searched, options, configs)
+    configs.check(loops_by_region(compilation))
+    return compilation
+
+
+def recompiled(earlier: Compilation, options: Options, generate: Callable[[int, Nest], Generated]) -> Compilation:
+    """The same nests, each generated anew from its number and its earlier self."""
+    results = starmap(generate, enumerate(earlier.nests))
+    searched = [
+        Searched(region, replace(nests, accepted=[(candidate, next(results)) for candidate, _ in nests.accepted]))
+        for region, nests in earlier.regions
+    ]
+    return _assembled(earlier.unit, earlier.target, searched, options, Configs(options.config))
+
+
+def loops_by_region(compilation: Compilation) -> list[list[str]]:
+    return [_loops_in(nests) for _, nests in compilation.regions]
+
+
+def _loops_in(nests: Nests[Generated]) -> list[str]:
+    return list(dict.fromkeys(name for _, result in nests.accepted for name in result.loops))
+
+
+def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Options, configs: Configs) -> Compilation:
+    nests, entries, diagnostics = [], [], []
+    for number, (region, found) in enumerate(searched):
+        refusals = _refusals(region, found, options)
+        for candidate, result in found.accepted:
+            replacement = spliced(unit.source, candidate.offsets, result.lines) if result.lines else None
+            nests.append(Nest(candidate, replacement, result, number))
+        entries += _entries(region, found, refusals)
+        remarks = [text for _, result in found.accepted for text in result.facts["remarks"]]
+        remarks += _unmet_sizes(region, found, configs.of_region(number))
+        diagnostics += [*refusals, *(Diagnostic("remark", text) for text in remarks)]
     if not entries:
         advice = "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or --autodetect"
-        diagnostics.append(Diagnostic("warning", f"{source.path} has no region to optimize", None, "no-region", advice))
-    kernels = [kernel for nest in nests for kernel in nest.kernels]
+        message = f"{unit.source.path} has no region to optimize"
+        diagnostics.append(Diagnostic("warning", message, None, "no-region", advice))
+    diagnostics += Assumptions(options.assume).unused([name for nest in nests for name in nest.result.sizes])
+    kernels = [kernel for nest in nests for kernel in nest.result.kernels]
     report = {"version": REPORT_VERSION, "target": options.target, "regions": entries}
-    return Compilation(unit, nests, target.ending(kernels), target.companions(kernels), report, diagnostics)
+    ending, companions = target.ending(kernels), target.companions(kernels)
+    return Compilation(unit, target, searched, nests, ending, companions, report, diagnostics)
 
 
-def _optimize(candidate: Candidate, target: Target, options: Options, config: Config) -> _Generated:
-    scop = candidate.model()
-    if not scop.statements:
-        raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
-    _log.debug("model of %s:\n%s", scop.span, scop)
-    scop, dependences = analyse(scop, fast_math=options.fast_math)
-    _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
-    problem = Problem(scop, dependences, config, options.fast_math, options.always_transform, options.micro_kernel)
-    bands = as_written(scop.statements, dependences.all)
-    if target.can_hurry or any(map(could_be_deeper, bands)):
-        deepen = partial(rescheduled, dependences=dependences.all, context=scop.context)
-        with suppress(OverBudget):  # this attempt has an allowance of its own
-            return within(candidate.seconds, lambda: _schedule_and_generate(problem, bands, deepen, target))
-    return _schedule_and_generate(replace(problem, is_hurried=True), bands, lambda band: band, target)
+def _unmet_sizes(region: Region, nests: Nests[Generated], config: Config) -> Iterator[str]:
+    """Sizes are rounded to whole register tiles, and shrunk to fit, and some loops are not tiled at all."""
+    for name in _loops_in(nests) if config.loop_tiles else ():
+        results = [result for _, result in nests.accepted]
+        wanted = {config.tile_of(own) for result in results for own in result.counters if own.name == name} - {None}
+        used = sorted({size for result in results for size in result.chosen.get(TILE + name, ())})
+        where = f"in the region at line {region.span.line}"
+        if wanted and used and wanted.isdisjoint(used):
+            yield f"{where}, the tiles of '{name}' have a size of {' or '.join(map(str, used))}, not the one given"
+        elif not used and name in config.loop_tiles:
+            yield f"{where}, the tile size for '{name}' has no use"
 
 
-def _schedule_and_generate(
-    problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], target: Target
-) -> _Generated:
-    plan = target.plan(problem, bands, deepen)
-    facts = describe_nest(problem, plan)
-    if plan.schedule is None:
-        return _Generated(None, (), facts)
-    _log.debug("schedule:\n%s", plan.schedule)
-    validate(plan.schedule, problem.scop, plan.dependences or bypassing(problem.dependences, plan.recomputed))
-    return _Generated(*target.generate(problem, plan), facts)
-
-
-def _refusals(region: Region, nests: Nests[_Generated], options: Options) -> list[Diagnostic]:
+def _refusals(region: Region, nests: Nests[Generated], options: Options) -> list[Diagnostic]:
     found = [refusal.diagnostic for refusal in nests.refusals]
     if not region.is_marked:
         return [replace(diagnostic, severity="remark") for diagnostic in found]
@@ -159,8 +169,8 @@ def _refusals(region: Region, nests: Nests[_Generated], options: Options) -> lis
     return [replace(diagnostic, severity="warning") for diagnostic in found]
 
 
-def _entries(region: Region, nests: Nests[_Generated], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
-    facts = [nest.facts for _, nest in nests.accepted]
+def _entries(region: Region, nests: Nests[Generated], refusals: list[Diagnostic]) -> list[dict[str, Any]]:
+    facts = [result.facts for _, result in nests.accepted]
     if region.is_marked:
         return [describe_region(region.span.line, facts, refusals)]
     return [describe_region(nest["line"], [nest], []) for nest in facts]

@@ -15,6 +15,7 @@ from polygen.codegen.targets.cuda import files as cuda_code
 from polygen.common.diagnostics import PolygenError
 from polygen.options import Options
 from polygen.schedule.bands import Band
+from polygen.schedule.config import Config
 from polygen.schedule.machine import SW26010, SW26010PRO, VECTOR_BITS, Gpu, Mesh, this_cpu
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.targets import sunway
@@ -28,6 +29,9 @@ class Target(Protocol):
 
     defines: tuple[str, ...]  # what the target's compiler predefines
     can_hurry: bool  # whether its strategy is simpler for a problem that `is_hurried`
+
+    def check(self, config: Config) -> None:
+        """Raise `PolygenError` if the config asks for what this target never does."""
 
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
         """`deepen` may skew a band, so that more of its loops can be tiled."""
@@ -53,6 +57,9 @@ class OpenMp:
         self._cpu = this_cpu(options.vector_bits)
         preload("openmp")
 
+    def check(self, config: Config) -> None:
+        pass
+
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
         return cpu.plan(problem, bands, deepen, self._cpu)
 
@@ -77,6 +84,9 @@ class Sunway:
         self._prefix = _prefix_for(source, options)
         preload("sunway")
 
+    def check(self, config: Config) -> None:
+        _refuse_plain_loops(config)
+
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
         return sunway.plan(problem, bands, deepen, self._mesh)
 
@@ -99,6 +109,9 @@ class Cuda:
         self._prefix = _prefix_for(source, options)
         preload("cuda")
 
+    def check(self, config: Config) -> None:
+        _refuse_plain_loops(config)
+
     def plan(self, problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]) -> Plan:
         return gpu.plan(problem, bands, deepen, Gpu())
 
@@ -117,6 +130,12 @@ def _refuse_micro_kernel(options: Options) -> None:
         raise PolygenError("only Sunway code calls a micro-kernel of yours", help="choose a Sunway target")
 
 
+def _refuse_plain_loops(config: Config) -> None:
+    if 0 in (config.tiling, config.parallel):
+        message = f"a device's code is always {'tiled' if config.tiling == 0 else 'parallel'}"
+        raise PolygenError(message, code="config", help="--no-tile and --no-parallel need --target openmp")
+
+
 def _prefix_for(source: Source, options: Options) -> str:
     """One file may be translated several times for one program, with different macros or headers."""
     words = [Path(source.path).name, *options.preprocessor_flags]
@@ -129,6 +148,12 @@ TARGETS: dict[str, Callable[[Source, Options], Target]] = {
     "cuda": Cuda,
     **{mesh.name: partial(Sunway, mesh) for mesh in (SW26010PRO, SW26010)},
 }
+
+
+def target_for(source: Source, options: Options) -> Target:
+    if options.target not in TARGETS:
+        raise PolygenError(f"there is no target {options.target!r}", help=f"the targets are {', '.join(TARGETS)}")
+    return TARGETS[options.target](source, options)
 
 
 def companion_path(output: Path, suffix: str) -> Path:

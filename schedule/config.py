@@ -1,13 +1,39 @@
-"""The tunable values. Each that is left unset is chosen by a cost model."""
+"""The tunable values. Each that is left unset is chosen by a cost model.
 
-from collections.abc import Mapping
+A key is for the whole file. After `r0_` it is for the first region alone, and after `r_` for each. Behind these
+prefixes, `tile_i` is the tile size of the loops named `i`, and `tile_2` that of the loops at depth 2.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple
 
 from polygen.common.diagnostics import PolygenError
 
 CONFIG_VERSION = 1
+MODEL = -1  # as a number, and
+MODEL_ORDER = "auto"  # as an order, leave the choice to the cost model
+LARGEST_TILE = 65536
+TILE = "tile_"
+
+_SCOPED = re.compile(r"r(0|[1-9][0-9]{0,5}|)_(.+)", re.DOTALL)
+_DEPTH = re.compile(r"[1-9][0-9]?")
+
+Value = int | str
+
+
+class Counter(NamedTuple):
+    """A loop of the source."""
+
+    name: str
+    depth: int  # 1 for the outermost of its nest
+
+
+class BadValue(PolygenError):
+    """A config has a key that exists, with a value that it cannot have."""
 
 
 def _choice(allowed: range | tuple[int, ...]) -> Any:
@@ -16,13 +42,16 @@ def _choice(allowed: range | tuple[int, ...]) -> Any:
 
 @dataclass(frozen=True)
 class Config:
+    """For one region."""
+
     tile: int | None = _choice(range(1, 4097))  # iterations of each outer loop in a tile
-    tile_inner: int | None = _choice(range(1, 65537))  # of the loop that runs along memory
+    tile_inner: int | None = _choice(range(1, LARGEST_TILE + 1))  # of the loop that runs along memory
     tile_reduction: int | None = _choice(range(1, 4097))  # of the summed loop of a register tile, or a streamed one
     register_rows: int | None = _choice(range(1, 17))
     register_vectors: int | None = _choice(range(1, 9))
     simdlen: int | None = _choice((2, 4, 8, 16, 32, 64))
     buffers: int | None = _choice(range(1, 5))  # for each stream of transfers
+    threads: int | None = _choice(range(1, 1025))  # in a GPU's block whose threads share inner loops
     fuse: int | None = _choice((0, 1))
     tile_time: int | None = _choice(range(1, 4097))  # of the outermost loop of a wavefront on a mesh
     gets_ahead: int | None = _choice(range(4))  # steps by which a get precedes its use
@@ -30,19 +59,98 @@ class Config:
     register_tiles: int | None = _choice((0, 1))
     vectorize: int | None = _choice((0, 1))
     broadcast: int | None = _choice((0, 1))
+    tiling: int | None = _choice((0, 1))
+    parallel: int | None = _choice((0, 1))
+    order: tuple[str, ...] = ()  # of the loops in a tile, from the outside in
+    loop_tiles: Mapping[str, int] = field(default_factory=dict)  # by a loop's name or depth
 
-    @classmethod
-    def from_mapping(cls, values: Mapping[str, object]) -> "Config":
-        allowed = {known.name: known.metadata["allowed"] for known in fields(cls)} | {"version": (CONFIG_VERSION,)}
-        for name, value in values.items():
-            if name not in allowed:
-                near = get_close_matches(str(name), allowed, 1)
-                advice = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(allowed)}"
-                raise PolygenError(f"the config has no key {name!r}", code="config", help=advice)
-            choices = allowed[name]
-            if not isinstance(value, int) or value not in choices:
-                listed = (
-                    f"{choices[0]} to {choices[-1]}" if isinstance(choices, range) else ", ".join(map(str, choices))
-                )
-                raise PolygenError(f"the config's '{name}' cannot be {value!r}", code="config", help=f"use {listed}")
-        return cls(**{name: value for name, value in values.items() if name != "version" and isinstance(value, int)})
+    def tile_of(self, counter: Counter | None) -> int | None:
+        """The size that was given for this very loop, which comes before `tile` and its like."""
+        if counter is None:
+            return None
+        return self.loop_tiles.get(counter.name) or self.loop_tiles.get(str(counter.depth))
+
+    def ordered(self, counters: Sequence[Counter | None]) -> list[int] | None:
+        """The positions of some loops in the `order`, after those that it does not name. None if it names none."""
+        ranks = [self.order.index(own.name) if own and own.name in self.order else -1 for own in counters]
+        return sorted(range(len(ranks)), key=ranks.__getitem__) if max(ranks, default=-1) >= 0 else None
+
+
+ALLOWED = {known.name: known.metadata["allowed"] for known in fields(Config) if known.metadata}
+_FOR_A_REGION = [*(name for name in ALLOWED if name != "tile" and not name.startswith(TILE)), "order"]
+
+
+class Configs:
+    """A user's keys, sorted out by region."""
+
+    def __init__(self, values: Mapping[str, object]) -> None:
+        """Raises `PolygenError` for what is wrong whatever the program. `check` finds the rest."""
+        self.values: dict[str, Value] = {}
+        self._scopes: dict[str | None, dict[str, Value]] = {}  # None for keys without a prefix
+        for key, given in values.items():
+            match = _SCOPED.fullmatch(key) if isinstance(key, str) else None
+            scope, name = match.groups() if match else (None, key)
+            if not match and name not in (known := [*ALLOWED, "order", "version"]):
+                raise _unknown(key, known)
+            self.values[key] = self._scopes.setdefault(scope, {})[name] = _checked(key, name, given, bool(match))
+
+    def of_region(self, number: int) -> Config:
+        chosen: dict[str, Any] = {}
+        tiles: dict[str, Any] = {}
+        for scope in (None, "", str(number)):
+            for name, value in self._scopes.get(scope, {}).items():
+                if scope is not None and name.startswith(TILE):
+                    tiles[name.removeprefix(TILE)] = value
+                elif name == "order":
+                    chosen[name] = _names_in(value)
+                elif name in ALLOWED:
+                    chosen[name] = None if value == MODEL else value
+        return Config(**chosen, loop_tiles={loop: size for loop, size in tiles.items() if size != MODEL})
+
+    def check(self, loops: Sequence[Collection[str]]) -> None:
+        """Raise `PolygenError` for a key about a region or a loop that is not there. `loops` are by region."""
+        by_scope: dict[str | None, Collection[str]] = {str(number): own for number, own in enumerate(loops)}
+        by_scope[""] = by_scope[None] = list(dict.fromkeys(name for own in loops for name in own))
+        for scope, values in self._scopes.items():
+            for name, value in values.items():
+                key, names = name if scope is None else f"r{scope}_{name}", by_scope.get(scope, ())
+                loop = name.removeprefix(TILE) if name.startswith(TILE) else ""
+                is_known = name in _FOR_A_REGION or loop in names or _DEPTH.fullmatch(loop)
+                if scope is not None and not (scope in by_scope and is_known):
+                    raise _unknown(key, _keys_of(by_scope, [""] if scope == "" else map(str, range(len(loops)))))
+                for missing in (own for own in _names_in(value) if own not in names) if name == "order" else ():
+                    advice = f"the loops are {', '.join(names)}" if names else ""
+                    raise BadValue(f"the config's '{key}' names no loop {missing!r}", code="config", help=advice)
+
+
+def _keys_of(loops: Mapping[str | None, Collection[str]], scopes: Iterable[str]) -> list[str]:
+    return [f"r{scope}_{name}" for scope in scopes for name in (*(TILE + own for own in loops[scope]), *_FOR_A_REGION)]
+
+
+def _names_in(order: Value) -> tuple[str, ...]:
+    return () if order == MODEL_ORDER else tuple(name.strip() for name in str(order).split(","))
+
+
+def _checked(key: str, name: str, value: object, is_scoped: bool) -> Value:
+    if name == "order":
+        if isinstance(value, str):
+            return value
+        advice = 'list loops from the outside in, like "i,k,j"'
+        raise BadValue(f"the config's '{key}' cannot be {value!r}", code="config", help=advice)
+    choices = range(1, LARGEST_TILE + 1) if is_scoped and name.startswith(TILE) else ALLOWED.get(name)
+    choices = (CONFIG_VERSION,) if key == "version" else choices
+    if choices is None:  # an unknown key, which is better told once the loops are known
+        return MODEL
+    if isinstance(value, Integral) and (int(value) in choices or (int(value) == MODEL and key != "version")):
+        return int(value)
+    raise BadValue(f"the config's '{key}' cannot be {value!r}", code="config", help=f"use {listed(choices)}")
+
+
+def listed(choices: Sequence[int]) -> str:
+    return f"{choices[0]} to {choices[-1]}" if isinstance(choices, range) else ", ".join(map(str, choices))
+
+
+def _unknown(key: object, known: Sequence[str]) -> PolygenError:
+    near = get_close_matches(str(key), known, 1)
+    advice = f"did you mean '{near[0]}'?" if near else f"the keys are {', '.join(known)}" if known else ""
+    return PolygenError(f"the config has no key {key!r}", code="config", help=advice)

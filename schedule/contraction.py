@@ -14,7 +14,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.bands import Band
-from polygen.schedule.config import Config
+from polygen.schedule.config import Config, Counter
 from polygen.schedule.strides import index_steps, is_contiguous, unit
 from polygen.schedule.tree import loop_for
 from polygen.scop.analysis.reductions import other_reads
@@ -52,6 +52,11 @@ class Contraction:
     row_values: dict[str, Expr]
     lane_values: dict[str, Expr]
     update: Expr  # in terms of a `Local` for each of these, and for the `ACCUMULATOR`. `select<` is `a < b ? c : d`.
+
+    @property
+    def counters(self) -> list[Counter]:
+        """The row, lane and step loops."""
+        return [Counter(self.statement.loops[level], level + 1) for level in self.levels]
 
     @property
     def padded_domain(self) -> isl.Set:

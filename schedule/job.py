@@ -10,6 +10,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
+from polygen.schedule.config import Counter
 from polygen.schedule.contraction import Contraction, alike, find_contraction
 from polygen.schedule.fusion import Group
 from polygen.schedule.lanes import lane_type
@@ -20,7 +21,7 @@ from polygen.schedule.transform.local_tile import fits_local_tile
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.promotion import is_safe_to_copy, span_of
 from polygen.schedule.transform.recompute import Producers
-from polygen.schedule.tree import Loop
+from polygen.schedule.tree import Loop, counter_of
 from polygen.schedule.uses import Use, uses_of
 from polygen.scop.analysis.dependences import among, carries, left_by
 from polygen.scop.model.expr import Array
@@ -65,6 +66,13 @@ class Job:
                 yield from walk_down(inner, loops)
 
         return dict(pair for part in self.group.parts for pair in walk_down(part, []))
+
+    @cached_property
+    def counters(self) -> list[Counter | None]:
+        """The source's loops for the axes, and then for the longest path's last, which is the one to be streamed."""
+        statement, path = max(self.paths.items(), key=lambda pair: len(pair[1]))
+        streamed = counter_of(path[-1], [statement]) if path else None
+        return [*(counter_of(loop, self.statements) for loop in self.axes), streamed]
 
     @cached_property
     def written(self) -> set[Array]:

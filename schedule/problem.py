@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import islpy as isl
 
 from polygen.schedule.config import Config
+from polygen.schedule.journal import Journal
 from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.model.scop import Scop, Statement
 
@@ -22,6 +23,7 @@ class Problem:
     always_transform: bool
     micro_kernel: str | None = None  # the user's, by the start of its name
     is_hurried: bool = False  # a first attempt took too long, so steps that multiply the code are left out
+    journal: Journal = field(default_factory=Journal)
 
 
 @dataclass(frozen=True)

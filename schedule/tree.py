@@ -9,6 +9,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import CONTEXT
 from polygen.common.sets import kind_of
+from polygen.schedule.config import Counter
 from polygen.schedule.marks import Action, Mark
 from polygen.scop.model.scop import Statement, filters
 
@@ -38,17 +39,30 @@ def counts_tiles(loop: Loop) -> bool:
     return any(aff.involves_locals() for k in range(len(parts)) for _, aff in parts.get_at(k).get_pieces())
 
 
-def label_of(loop: Loop, statements: Sequence[Statement]) -> str:
-    """A name for people, after the innermost source loop that it involves."""
+def _innermost_counter(loop: Loop, statements: Sequence[Statement]) -> tuple[Counter, isl.PwAff, int] | None:
+    """The innermost source loop that a loop involves, the loop's value there, and how many it involves."""
     for statement in sorted(statements, key=lambda statement: -statement.depth):
         value = loop_for(loop, statement)
         levels = [level for level in range(statement.depth) if value.involves_dims(sets.IN, level, 1)]
         if levels and statement.loops and statement.loops[levels[-1]]:
-            aff = value.get_pieces()[0][1]
-            name = statement.loops[levels[-1]]
-            tiles = sum(not aff.get_coefficient_val(sets.DIV, k).is_zero() for k in range(aff.dim(sets.DIV)))
-            return "wave" if tiles > 1 else f"{name}_tile" if tiles else name if len(levels) == 1 else f"{name}_skewed"
-    return "part"
+            return Counter(statement.loops[levels[-1]], levels[-1] + 1), value, len(levels)
+    return None
+
+
+def counter_of(loop: Loop, statements: Sequence[Statement]) -> Counter | None:
+    """The source loop by which a config knows a loop."""
+    found = _innermost_counter(loop, statements)
+    return found[0] if found else None
+
+
+def label_of(loop: Loop, statements: Sequence[Statement]) -> str:
+    """A name for people, after the innermost source loop that it involves."""
+    if (found := _innermost_counter(loop, statements)) is None:
+        return "part"
+    (name, _), value, involved = found
+    aff = value.get_pieces()[0][1]
+    tiles = sum(not aff.get_coefficient_val(sets.DIV, k).is_zero() for k in range(aff.dim(sets.DIV)))
+    return "wave" if tiles > 1 else f"{name}_tile" if tiles else name if involved == 1 else f"{name}_skewed"
 
 
 def loops_of(band: Node) -> list[Loop]:

@@ -10,6 +10,7 @@ from polygen.schedule.grid_marks import Grid, Sweep
 from polygen.schedule.marks import Offload, Parallel, Simd, Waves
 from polygen.schedule.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import Accesses, Dependences, backward, forward, tied
+from polygen.scop.analysis.distances import described
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
@@ -101,9 +102,7 @@ class _Validator:
         for array, relation in relations.items():
             for part in sets.maps_in(relation):
                 if not part.is_empty():
-                    source, sink = (self._scop.by_name[part.get_tuple_name(end) or ""] for end in (sets.IN, sets.OUT))
-                    raise IllegalTransform(
-                        f"the dependence on '{array.label}' from {source.span} to {sink.span} {what}",
-                        sink.span,
-                        "illegal",
-                    )
+                    broken = described(part, array, self._scop)
+                    error = IllegalTransform(f"{broken} {what}", broken.sink_span, "illegal")
+                    error.dependence = broken
+                    raise error

@@ -76,5 +76,26 @@ class Unsupported(PolygenError):
     """Valid code that cannot be transformed safely. It is left as it is, with this as the warning."""
 
 
+@dataclass(frozen=True)
+class Dependence:
+    """Two statements that touch one element, and so must keep their order."""
+
+    source: str  # a statement's name, such as "S0"
+    sink: str
+    source_span: Span | None
+    sink_span: Span | None
+    array: str
+    # In iterations of their loops, from the outside in. Where it varies: "+", "0+", "-", "0-", or "*" for any.
+    distance: tuple[int | str, ...]
+
+    def __str__(self) -> str:
+        ends = [(self.source, self.source_span), (self.sink, self.sink_span)]
+        source, sink = (f"{name} (line {span.line})" if span else name for name, span in ends)
+        distance = f" at distance ({', '.join(map(str, self.distance))})" if self.distance else ""
+        return f"the dependence on '{self.array}' from {source} to {sink}{distance}"
+
+
 class IllegalTransform(PolygenError):
-    """A transformation would break a dependence, or does not apply where it was asked for."""
+    """A transformation would break the `dependence`, or, if that is None, does not apply where it was asked for."""
+
+    dependence: Dependence | None = None

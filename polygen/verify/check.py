@@ -3,29 +3,23 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
 from polygen.common.context import exclusive
-from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
-from polygen.files import read_bytes
+from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.options import Options
 from polygen.pipeline import compile_file
 from polygen.scop.c.source import Source, decode
-from polygen.scop.c.unit import Unit
 from polygen.verify.calls import Call, Planner, fitted
-from polygen.verify.instrument import Versions, instrumented, runtime
+from polygen.verify.instrument import Versions, instrumented, runtime, tolerances_for
 from polygen.verify.judge import Judge, spelled
-from polygen.verify.kernels import WRITE_A_MAIN, Kernel, driver, kernel_of
+from polygen.verify.kernels import WRITE_A_MAIN, Kernel, driver, has_main, kernels_for
 from polygen.verify.nests import Nest, replaced_nests
 from polygen.verify.outcome import Outcome, Tally
 from polygen.verify.probes import Probe, probe
 from polygen.verify.programs import Programs
 from polygen.verify.verdict import Coverage, Driven, Verdict
-
-# Relative to the largest magnitude that the nest leaves in the same array.
-_FAST_MATH_TOLERANCES = {"float": 1e-3, "double": 1e-9, "long double": 1e-9}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,14 +60,14 @@ def verify(
         if not nests:
             raise PolygenError(f"nothing to verify: no loop of {path} was optimized", code="nothing-verified")
         probes = [probe(nest.scop) for nest in nests]
-        kernels = [] if _has_main(unit, settings.compiler_arguments) else _kernels(unit, nests, warn)
+        kernels = [] if has_main(unit, settings.compiler_arguments) else kernels_for(unit, nests, warn)
         planners = [Planner(k, [nest.scop for nest in nests if nest.function is k.function]) for k in kernels]
     if kernels and settings.arguments:
         raise PolygenError(f"{path} has no main to pass arguments to", code="no-driver", help="leave out --args")
-    for line in (nest.facts["line"] for nest in compilation.nests if not nest.replacement):
+    for line in (nest.result.facts["line"] for nest in compilation.nests if not nest.replacement):
         warn(Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified"))
 
-    tolerances = _tolerances(options, settings)
+    tolerances = tolerances_for(settings.tolerance, is_exact=not options.fast_math)
     ending = driver(kernels) + "\n" if kernels else ""
     versions = Versions(*(f"{text}\n{ending}" for text in instrumented(source, translated, nests, probes)))
     with tempfile.TemporaryDirectory(prefix="polygen-verify-") as scratch:
@@ -144,34 +138,6 @@ class _Runs:
             message = f"the original '{kernel.name}' fails on made-up data: {failure}"
             raise PolygenError(message, declaration.scope.tokens.span(declaration.position), "no-driver", WRITE_A_MAIN)
         return driven
-
-
-def _has_main(unit: Unit, compiler_arguments: Sequence[str]) -> bool:
-    others = [Path(word) for word in compiler_arguments if word.endswith(".c") and not word.startswith("-")]
-    tokens = [token.text for other in others for token in Source(str(other), decode(read_bytes(other))).tokens]
-    return "main" in unit.outline.by_name or ("main", "(") in pairwise(tokens)
-
-
-def _kernels(unit: Unit, nests: Sequence[Nest], warn: Callable[[Diagnostic], None]) -> list[Kernel]:
-    kernels, refusals = [], []
-    dead = {variable for nest in nests for variable in nest.dead_variables}
-    for function in dict.fromkeys(nest.function for nest in nests):
-        try:
-            kernels.append(kernel_of(unit, function, dead))
-        except Unsupported as refusal:
-            refusals.append(refusal)
-    last = None if kernels else refusals.pop()
-    for earlier in refusals:
-        warn(earlier.diagnostic)
-    if last:
-        raise last
-    return kernels
-
-
-def _tolerances(options: Options, settings: Settings) -> dict[str, float]:
-    if settings.tolerance is not None:
-        return dict.fromkeys(_FAST_MATH_TOLERANCES if settings.tolerance else (), settings.tolerance)
-    return _FAST_MATH_TOLERANCES if options.fast_math else {}
 
 
 def _coverage(nest: Nest, probed: Probe, tally: Tally) -> Coverage:

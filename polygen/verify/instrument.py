@@ -13,6 +13,8 @@ from polygen.verify.probes import MAX_SIZES, Probe
 # The runtime knows a type by its place in this list. A complex number is two of its real type.
 _TYPES = [scalar for scalar in SCALARS.values() if scalar.kind != "complex"]
 _CLOCKS = ("clock", "clock_gettime", "gettimeofday", "omp_get_wtime", "time", "timespec_get")
+# Relative to the largest magnitude that the nest leaves in the same array.
+_TOLERANCES = {"float": 1e-3, "double": 1e-9, "long double": 1e-9}
 WRAP_CLOCKS = "-Wl," + ",".join(f"--wrap={name}" for name in _CLOCKS)
 
 
@@ -68,8 +70,17 @@ def _without_openmp(source: Source, offsets: range) -> list[Edit]:
     return [Edit(token.start, token.end, "\n" * token.text.count("\n")) for token in directives]
 
 
-def runtime(tolerances: dict[str, float], *, has_driver: bool) -> str:
-    """The C file that both programs link with. `tolerances` are by the name of a type."""
+def tolerances_for(given: float | None, *, is_exact: bool) -> dict[str, float]:
+    if given is not None:
+        return dict.fromkeys(_TOLERANCES if given else (), given)
+    return {} if is_exact else _TOLERANCES
+
+
+def runtime(tolerances: dict[str, float], *, has_driver: bool, is_timed: bool = False) -> str:
+    """The C file that both programs link with. `tolerances` are by the name of a type.
+
+    If it `is_timed`, the original's values are kept in a file, so only some of a nest's later runs are compared.
+    """
     parts = ["compare", "clocks", *(["data"] if has_driver else [])]
-    values = {"types": _TYPES, "tolerances": tolerances, "max_sizes": MAX_SIZES}
+    values = {"types": _TYPES, "tolerances": tolerances, "max_sizes": MAX_SIZES, "is_timed": is_timed}
     return "\n".join(line for part in parts for line in [*render(f"verify/{part}", **values), ""])

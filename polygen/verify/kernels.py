@@ -1,18 +1,22 @@
 """What a driver must know of a function to call it: its parameters, the globals it uses, and its result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
 from typing import Literal
 
 from polygen.codegen.rendering import render
-from polygen.common.diagnostics import Unsupported
+from polygen.common.diagnostics import Diagnostic, Unsupported
+from polygen.files import read_source
 from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.model.types import Scalar
 from polygen.verify.instrument import type_arguments
+from polygen.verify.nests import Nest
 
 WRITE_A_MAIN = "write a main that calls it, in this file or in one that you name after --"
 
@@ -59,7 +63,29 @@ class Kernel:
         return [variable for variable in inputs if variable.element.is_integer and not variable.brackets]
 
 
-def kernel_of(unit: Unit, function: Function, dead: set[Declaration]) -> Kernel:
+def has_main(unit: Unit, compiler_arguments: Sequence[str]) -> bool:
+    others = [Path(word) for word in compiler_arguments if word.endswith(".c") and not word.startswith("-")]
+    tokens = [token.text for other in others for token in read_source(other).tokens]
+    return "main" in unit.outline.by_name or ("main", "(") in pairwise(tokens)
+
+
+def kernels_for(unit: Unit, nests: Sequence[Nest], warn: Callable[[Diagnostic], None]) -> list[Kernel]:
+    kernels, refusals = [], []
+    dead = {variable for nest in nests for variable in nest.dead_variables}
+    for function in dict.fromkeys(nest.function for nest in nests):
+        try:
+            kernels.append(_kernel_of(unit, function, dead))
+        except Unsupported as refusal:
+            refusals.append(refusal)
+    last = None if kernels else refusals.pop()
+    for earlier in refusals:
+        warn(earlier.diagnostic)
+    if last:
+        raise last
+    return kernels
+
+
+def _kernel_of(unit: Unit, function: Function, dead: set[Declaration]) -> Kernel:
     """Raises `Unsupported` if the function takes something that a driver cannot make up.
 
     The `dead` variables are neither set nor compared.

@@ -1,10 +1,12 @@
 """The nests that a translation replaced, and where each stands in both versions of the file."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from polygen.pipeline import Compilation
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.structure import Function
+from polygen.scop.extract import Candidate
 from polygen.scop.model.expr import Invariant
 from polygen.scop.model.scop import Scop
 
@@ -26,13 +28,31 @@ class Nest:
         return {variable for variable in found if variable}
 
 
-def replaced_nests(compilation: Compilation) -> list[Nest]:
-    replaced = [(nest.replacement, nest.candidate) for nest in compilation.nests if nest.replacement]
-    nests, growth = [], 0
-    for (edit, fallback), candidate in sorted(replaced, key=lambda pair: pair[0].edit):
-        start = edit.start + growth
+class Place(NamedTuple):
+    """Where a nest stands in a translation."""
+
+    translated: range
+    fallback: range | None
+
+
+def places(compilation: Compilation) -> list[Place]:
+    """For each of its nests, whether replaced or not."""
+    found, growth = {}, 0
+    for nest in sorted(compilation.nests, key=lambda nest: nest.candidate.offsets.start):
+        offsets = nest.candidate.offsets
+        start = offsets.start + growth
+        length, fallback = (len(own.edit.text), own.fallback) if (own := nest.replacement) else (len(offsets), None)
         moved = range(start + fallback.start, start + fallback.stop) if fallback else None
-        translated, position = range(start, start + len(edit.text)), candidate.positions.start
-        nests.append(Nest(candidate.model(), candidate.function, candidate.offsets, translated, moved, position))
-        growth += len(edit.text) - (edit.end - edit.start)
-    return nests
+        found[offsets] = Place(range(start, start + length), moved)
+        growth += length - len(offsets)
+    return [found[nest.candidate.offsets] for nest in compilation.nests]
+
+
+def placed(candidate: Candidate, place: Place) -> Nest:
+    return Nest(candidate.model(), candidate.function, candidate.offsets, *place, candidate.positions.start)
+
+
+def replaced_nests(compilation: Compilation) -> list[Nest]:
+    pairs = zip(compilation.nests, places(compilation), strict=True)
+    nests = [placed(nest.candidate, place) for nest, place in pairs if nest.replacement]
+    return sorted(nests, key=lambda nest: nest.original.start)

@@ -4,13 +4,14 @@ import signal
 from array import array
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from polygen.scop.c.source import decode
 from polygen.verify.probes import MAX_SIZES
 
 _QUOTED_LINES = 8
 _QUOTED_BYTES = 4000
+_SUMS: Final = 5  # the fields of a tally that add up
 
 
 class Tally(NamedTuple):
@@ -20,13 +21,13 @@ class Tally(NamedTuple):
     new_runs: int = 0  # those that had values, and did not fall back on the original loops
     values: int = 0
     not_finite: int = 0
+    nanoseconds: int = 0
     most_values: int = -1
     sizes: tuple[int, ...] = ()  # of the run with the most values
 
     def plus(self, other: "Tally") -> "Tally":
         larger = max(self, other, key=lambda tally: tally.most_values)
-        runs, new_runs, values, not_finite = (a + b for a, b in zip(self[:4], other[:4], strict=True))
-        return Tally(runs, new_runs, values, not_finite, larger.most_values, larger.sizes)
+        return Tally._make([*(a + b for a, b in zip(self[:_SUMS], other[:_SUMS], strict=True)), *larger[_SUMS:]])
 
 
 class State(NamedTuple):
@@ -38,7 +39,7 @@ class State(NamedTuple):
 
 
 _HEAD = 1 + MAX_SIZES
-_ROW = 5 + MAX_SIZES
+_ROW = _SUMS + 1 + MAX_SIZES
 
 
 def empty_state(nests: int) -> bytes:
@@ -58,7 +59,7 @@ class Outcome:
     def state(self) -> State:
         words = array("q", (self.folder / "state").read_bytes())
         rows = [words[start : start + _ROW] for start in range(_HEAD, len(words), _ROW)]
-        tallies = [Tally(row[0], row[1], row[2], row[3], row[4], tuple(row[5:])) for row in rows]
+        tallies = [Tally._make([*row[:-MAX_SIZES], tuple(row[-MAX_SIZES:])]) for row in rows]
         return State(words[0] - 1 if words[0] else None, list(words[1:_HEAD]), tallies)
 
     @property

@@ -6,6 +6,7 @@ import platform
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,23 +15,26 @@ from pathlib import Path
 from polygen.common.diagnostics import PolygenError
 from polygen.files import write_all
 from polygen.options import Options
-from polygen.scop.c.source import encode
+from polygen.scop.c.source import decode, encode
 from polygen.targets import companion_path
 from polygen.toolchain import build
 from polygen.verify.instrument import WRAP_CLOCKS, Versions
 from polygen.verify.outcome import Outcome, empty_state
 
-_THREADS = "3"  # several, and a number that few loops divide by
+_THREADS = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}  # several, and a number that few loops divide by
 _MEASURING_SECONDS = 5.0
-# A size that overruns an array of fixed length must stop the original, so that it is not blamed on the translation.
-_TRAP_OVERRUNS = ("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error")
 # GCC 12 fuses the multiplies and adds of complex products in spite of -ffp-contract=off.
 _WITHOUT_FMA = ("-mno-fma", "-mno-avx512f") if platform.machine() == "x86_64" else ()
 
 
 class Programs:
-    def __init__(self, scratch: Path, source: Path, nests: int, timeout: float) -> None:
+    # A size that overruns an array of fixed length must stop the original, so that it is not blamed on the translation.
+    TRAP_OVERRUNS = ("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error")
+
+    def __init__(self, scratch: Path, source: Path, nests: int, timeout: float, *, is_timed: bool = False) -> None:
         self._scratch, self._source, self._nests, self._timeout = scratch, source, nests, timeout
+        self._threads = {} if is_timed else _THREADS
+        self.layout = scratch / "layout"  # the sizes of a driver's allocations
         self.totals: dict[str, float] = {}  # the simulator's, over all runs
 
     def build(
@@ -45,16 +49,14 @@ class Programs:
     ) -> None:
         """Both take the target's own way, so they see the same macros and headers."""
         support = self._scratch / "polygen_runtime.c"
-        flags = ["-iquote", str(self._source.parent.absolute()), *options.preprocessor_flags, *_WITHOUT_FMA]
-        flags += [str(support), *extra, "-w", "-ffp-contract=off", WRAP_CLOCKS]
+        flags = self.flags(options, [*_WITHOUT_FMA, str(support), *extra, "-ffp-contract=off"])
         sides = [
-            ("original", versions.original, dict.fromkeys(companions, b""), _TRAP_OVERRUNS if has_driver else ()),
+            ("original", versions.original, dict.fromkeys(companions, b""), self.TRAP_OVERRUNS if has_driver else ()),
             ("translation", versions.translated, companions, ()),
         ]
         write_all({support: encode(runtime)})
         for role, text, others, own_flags in sides:
-            path = self._scratch / f"polygen_{role}.c"
-            write_all({path: encode(text), **{companion_path(path, suffix): data for suffix, data in others.items()}})
+            path = self.write(role, text, others)
             try:
                 build(path, path.with_suffix(""), options.target, simulate=True, extra=[*flags, *own_flags])
             except PolygenError as error:
@@ -64,12 +66,22 @@ class Programs:
                 advice = advice if role == "original" else "give -I and -D before --; if you did, please report this"
                 raise PolygenError(f"cannot build the {role} of {self._source}", code="build", help=advice) from None
 
-    def measure(self, arguments: Sequence[str]) -> Outcome:
+    def flags(self, options: Options, extra: Sequence[str]) -> list[str]:
+        return ["-iquote", str(self._source.parent.absolute()), *options.preprocessor_flags, *extra, "-w", WRAP_CLOCKS]
+
+    def write(self, role: str, text: str, companions: Mapping[str, bytes]) -> Path:
+        """A version's source. Its program must be built at the same path, less the suffix."""
+        path = self._scratch / f"polygen_{role}.c"
+        write_all({path: encode(text), **{companion_path(path, suffix): data for suffix, data in companions.items()}})
+        return path
+
+    def measure(self, arguments: Sequence[str], *, is_patient: bool = False) -> Outcome:
         """Run the original's driver alone, which saves the sizes of the allocations for `compare`."""
-        (self._scratch / "layout").unlink(missing_ok=True)
+        self.layout.unlink(missing_ok=True)
         with self._started("original", arguments, None) as process:
-            status = _wait(process, time.monotonic() + min(self._timeout, _MEASURING_SECONDS))
-        if status == 0 and not (self._scratch / "layout").exists():
+            seconds = self._timeout if is_patient else min(self._timeout, _MEASURING_SECONDS)
+            status = _wait(process, time.monotonic() + seconds)
+        if status == 0 and not self.layout.exists():
             status = 1  # the function called exit
         return Outcome(self._scratch / "original", status)
 
@@ -90,6 +102,13 @@ class Programs:
         self._add_totals(second.folder / "totals")
         return first, second
 
+    def alone(self, role: str, arguments: Sequence[str], values: int) -> Outcome:
+        """Run one version, with an open file in the place of the pipe to the other."""
+        with self._started(role, arguments, values) as process:
+            outcome = Outcome(self._scratch / role, _wait(process, time.monotonic() + self._timeout))
+        self._add_totals(outcome.folder / "totals")
+        return outcome
+
     def _add_totals(self, path: Path) -> None:
         for key, value in json.loads(path.read_bytes()).items() if path.exists() else ():
             known = self.totals.get(key, 0)
@@ -103,14 +122,13 @@ class Programs:
         (folder / "work").mkdir(parents=True)
         (folder / "state").write_bytes(empty_state(self._nests))
         environment = {
-            "OMP_NUM_THREADS": _THREADS,
-            "OMP_WAIT_POLICY": "passive",
+            **self._threads,
             **os.environ,
             **({"OMP_THREAD_LIMIT": "1"} if role == "original" else {}),
             **({} if pipe is None else {"POLYGEN_VERIFY_ROLE": role, "POLYGEN_VERIFY_PIPE": str(pipe)}),
             "POLYGEN_VERIFY_STATE": str(folder / "state"),
             "POLYGEN_VERIFY_FINDING": str(folder / "finding"),
-            "POLYGEN_VERIFY_LAYOUT": str(self._scratch / "layout"),
+            "POLYGEN_VERIFY_LAYOUT": str(self.layout),
             "POLYGEN_SIM_STATS": str(folder / "totals"),
         }
         try:
@@ -132,9 +150,31 @@ class Programs:
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _kill(process)
+
+
+def finished(command: Sequence[str], seconds: float, scratch: Path) -> tuple[int | None, str]:
+    """A tool's exit status, or None if the time ran out, and what it printed. Its temporary files go to `scratch`."""
+    with tempfile.TemporaryFile() as log:
+        try:
+            environment = {**os.environ, "TMPDIR": str(scratch)}
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, process_group=0
+            )
+        except OSError as error:
+            return 127, f"cannot run {command[0]}: {error.strerror}"
+        try:
+            status = _wait(process, time.monotonic() + seconds)
+        finally:
+            _kill(process)
+        log.seek(0)
+        return status, decode(log.read())
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _wait(process: subprocess.Popen[bytes], deadline: float) -> int | None:

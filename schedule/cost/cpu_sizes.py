@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from polygen.schedule.config import Config
+from polygen.schedule.config import Config, Counter
 from polygen.schedule.contraction import Contraction, register_shape
 from polygen.schedule.cost.workload import Operations
 from polygen.schedule.machine import Cpu
@@ -86,12 +86,14 @@ class CpuSizes:
         rows, vectors = register_shape(found, cpu.vector_registers, config, rows=range(1, 9))
         width = vectors * lanes
         row_bytes = rows * max(8, size) * len(found.row_values)
-        steps = config.tile_reduction or cpu.l1_bytes * 3 // 8 // row_bytes // 8 * 8 | 8
+        _, given_columns, given_steps = map(config.tile_of, found.counters)
+        steps = given_steps or config.tile_reduction or cpu.l1_bytes * 3 // 8 // row_bytes // 8 * 8 | 8
         fitting = cpu.l2_bytes * 5 // 8 // (steps * size * len(found.lane_values))
-        columns = columns or config.tile_inner or min(self._for_cores(384), max(fitting, min(256, 2 * fitting)))
+        columns = columns or given_columns or config.tile_inner
+        columns = columns or min(self._for_cores(384), max(fitting, min(256, 2 * fitting)))
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
-    def row_tile(self, blocking: Blocking, extents: tuple[int, int] | None = None) -> int:
+    def row_tile(self, found: Contraction, blocking: Blocking, extents: tuple[int, int] | None = None) -> int:
         """Each side of a tile repays packing the other's panel.
 
         If the `extents` of rows and lanes are known, the tiles are equal, and enough for two to each core.
@@ -101,17 +103,19 @@ class CpuSizes:
             wanted = math.ceil(2 * self.cpu.cores / math.ceil(extents[1] / blocking.columns))
             count = max(math.ceil(extents[0] / rows), min(wanted, extents[0] // _FEWEST_ROWS))
             rows = max(_FEWEST_ROWS, math.ceil(extents[0] / count)) + blocking.rows - 1
-        return max(1, (self.config.tile or rows) // blocking.rows) * blocking.rows
+        rows = self.config.tile_of(found.counters[0]) or self.config.tile or rows
+        return max(1, rows // blocking.rows) * blocking.rows
 
-    def block_sides(self, found: Contraction | None) -> list[int]:
+    def block_sides(self, found: Contraction | None, axis: Counter | None) -> list[int]:
         """Square tiles for a triangular computation, from the outside in. What the last leaves over is slow."""
+        given = self.config.tile_of(axis) or self.config.tile
         if found is None:
-            return [self.config.tile or 128]
+            return [given or 128]
         blocking = self.blocking(found)
         width = blocking.vectors * blocking.lanes
         inner = blocking.lanes * max(1, min(blocking.vectors, 16 // blocking.lanes))
         unit = math.lcm(width, inner)
-        return [max(1 + (unit == inner), (self.config.tile or self._for_cores(192)) // unit) * unit, inner]
+        return [max(1 + (unit == inner), (given or self._for_cores(192)) // unit) * unit, inner]
 
     def block(self, found: Contraction, side: int) -> Blocking:
         """For the steady steps of a square tile."""

@@ -7,11 +7,14 @@ from functools import cache
 from itertools import permutations
 from statistics import geometric_mean
 
+from polygen.schedule.config import Config
 from polygen.schedule.contraction import register_shape
 from polygen.schedule.cost.mesh_time import Sizes, estimate
 from polygen.schedule.cost.workload import Workload
 from polygen.schedule.job import Job
+from polygen.schedule.journal import Cut
 from polygen.schedule.machine import Mesh
+from polygen.schedule.tree import Node
 
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096, 8192)
 _START = 64, 64, 32  # rows, columns and step: those of the published matrix product
@@ -23,8 +26,8 @@ _CLEARLY = 0.97  # beyond the error of the model
 class Chooser:
     """A point is a size for each axis, and then the step."""
 
-    def __init__(self, job: Job, loads: Sequence[Workload], mesh: Mesh) -> None:
-        self._job, self._loads, self._mesh, self._config = job, loads, mesh, job.problem.config
+    def __init__(self, job: Job, loads: Sequence[Workload], mesh: Mesh, config: Config | None = None) -> None:
+        self._job, self._loads, self._mesh, self._config = job, loads, mesh, config or job.problem.config
         leader = next(iter(job.contractions.values()), None)
         self._registers = leader and register_shape(leader, mesh.vector_registers, self._config, rows=(1, 2, 4, 8))
         self._has_path = any(job.paths.values())
@@ -38,26 +41,63 @@ class Chooser:
     def seconds(self, sizes: Sizes) -> float:
         return geometric_mean(estimate(load, sizes, self._mesh, self._job.carried).seconds for load in self._loads)
 
+    def _held(self, sizes: Sizes) -> int:
+        return max(estimate(load, sizes, self._mesh, self._job.carried).local_bytes for load in self._loads)
+
     def fits(self, sizes: Sizes) -> bool:
-        held = max(estimate(load, sizes, self._mesh, self._job.carried).local_bytes for load in self._loads)
-        return held <= self._mesh.local_bytes
+        return self._held(sizes) <= self._mesh.local_bytes
 
     def best(self, *, may_share: bool = True) -> Sizes:
-        job, config = self._job, self._config
-        layouts: list[tuple[int, int] | None] = [None]
-        if may_share and self._mesh.rma and self._is_streamed and job.row_axis is not None and not job.carried:
-            shared = job.row_axis, job.lane_axis
-            layouts = [None] if config.broadcast == 0 else [shared] if config.broadcast else [None, shared]
-        least = 1 + max(config.gets_ahead or 0, config.puts_late or 0)
-        counts = [config.buffers] if config.buffers else [count for count in (1, 2, 3, 4) if count >= least][:2]
-        found = [self._climb(copies, across) for across in layouts for copies in counts]
+        found = [self._climb(copies, across) for across in self._layouts(may_share) for copies in self._counts()]
         return min(enumerate(found), key=lambda pair: self.seconds(pair[1]) / _WORTHWHILE ** pair[0])[1]
+
+    @property
+    def _can_share(self) -> bool:
+        return bool(self._mesh.rma) and self._is_streamed and self._job.row_axis is not None and not self._job.carried
+
+    def _layouts(self, may_share: bool) -> list[tuple[int, int] | None]:
+        if not may_share or not self._can_share or self._config.broadcast == 0:
+            return [None]
+        shared = self._job.row_axis or 0, self._job.lane_axis
+        return [shared] if self._config.broadcast else [None, shared]
+
+    def _counts(self) -> list[int]:
+        config = self._config
+        least = 1 + max(config.gets_ahead or 0, config.puts_late or 0)
+        return [config.buffers] if config.buffers else [count for count in (1, 2, 3, 4) if count >= least][:2]
+
+    def overflow(self, config: Config) -> str | None:
+        """Why the sizes that a config gives cannot be kept, however small the others are."""
+        own = Chooser(self._job, self._loads, self._mesh, config)
+        point, copies = [size or 1 for size in own._given()], own._counts()[0]
+        held = min(own._held(own._sizes(point, copies, across)) for across in own._layouts(True))
+        room = self._mesh.local_bytes
+        return f"these tiles need {held:,} bytes of LDM, and {room:,} are free" if held > room else None
+
+    def note(self, sizes: Sizes, leaf: Node) -> None:
+        """Enter the sizes of a kernel that was built in the journal."""
+        job, journal = self._job, self._job.problem.journal
+        for position, size in enumerate((*sizes.tile, sizes.step)):
+            if position not in self._single:
+                journal.chose_tile(job.counters[position], size)
+        journal.chose("buffers", sizes.copies)
+        if self._registers:
+            journal.chose("register_rows", sizes.registers[0], (1, 2, 4, 8))
+            journal.chose("register_vectors", sizes.registers[1], (1, 2, 4))
+        if self._can_share:
+            journal.chose("broadcast", int(sizes.across is not None))
+        sharing = dict.fromkeys(sizes.across or (), self._mesh.side)
+        cuts = [Cut(loop, sizes.tile[axis], sharing.get(axis, 1)) for axis, loop in enumerate(job.axes)]
+        journal.tiled(job.statements, job.around.loops, cuts, leaf)
+        for statement, path in job.paths.items():
+            journal.tiled([statement], (), [Cut(loop, sizes.step) for loop in path])
+        journal.limits.append(self.overflow)
 
     def fallbacks(self, sizes: Sizes) -> Iterator[Sizes]:
         """These, and then what to try if they turn out not to fit: the best for less memory, and at last halves."""
         tried = [sizes]
         yield sizes
-        held = max(estimate(load, sizes, self._mesh, self._job.carried).local_bytes for load in self._loads)
+        held = self._held(sizes)
         for share in (0.93, 0.75):
             chooser = Chooser(self._job, self._loads, replace(self._mesh, local_bytes=int(held * share)))
             if (sizes := chooser._climb(sizes.copies, sizes.across)) not in tried:
@@ -65,12 +105,16 @@ class Chooser:
                 yield sizes
         yield from (own for own in dict.fromkeys(self.smaller(sizes)) if own not in tried)
 
-    def smaller(self, sizes: Sizes) -> Iterator[Sizes]:
-        """These, then ever smaller ones. The axis along memory shrinks last, since it decides a DMA block's length."""
+    def smaller(self, sizes: Sizes, first: Sequence[int] = ()) -> Iterator[Sizes]:
+        """These, then ever smaller ones. The axis along memory shrinks last, since it decides a DMA block's length.
+
+        Nothing else shrinks until the sizes at the positions `first` are 1.
+        """
         point = [*sizes.tile, sizes.step if self._has_path else 1]
         yield sizes
         while max(point) > 1:
-            largest = max(range(len(point)), key=lambda k: point[k] / (1.9 if k == self._job.lane_axis else 1))
+            positions = [k for k in first if point[k] > 1] or range(len(point))
+            largest = max(positions, key=lambda k: point[k] / (1.9 if k == self._job.lane_axis else 1))
             point[largest] = (point[largest] + 1) // 2
             yield self._sizes(point, sizes.copies, sizes.across)
 
@@ -90,15 +134,17 @@ class Chooser:
         given = [config.tile_inner if axis == job.lane_axis else config.tile for axis in range(len(job.axes))]
         for axis in job.carried[:1]:
             given[axis] = config.tile_time or given[axis]
-        given = [1 if axis in self._single else size for axis, size in enumerate(given)]
-        return [*given, config.tile_reduction if self._has_path else 1]
+        given.append(config.tile_reduction if self._has_path else 1)
+        if config.loop_tiles:
+            given = [config.tile_of(counter) or size for counter, size in zip(job.counters, given, strict=True)]
+        return [1 if axis in self._single else size for axis, size in enumerate(given)]
 
     def _climb(self, copies: int, across: tuple[int, int] | None) -> Sizes:
         given = self._given()
         usual = [_START[1] if axis == self._job.lane_axis else _START[0] for axis in range(len(given) - 1)]
         start = self._sizes([a or b for a, b in zip(given, [*usual, _START[2]], strict=True)], copies, across)
-        start = next((sizes for sizes in self.smaller(start) if self.fits(sizes)), start)
         free = [position for position, size in enumerate(given) if size is None]
+        start = next((sizes for sizes in self.smaller(start, free) if self.fits(sizes)), start)
         # The start is a proven choice for blocks. Another has to beat it at every size, however the rows are aligned.
         meshes = [self._mesh]
         if across and (rates := self._mesh.aligned_rates):

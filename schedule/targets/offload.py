@@ -105,7 +105,9 @@ def _fitted(leaf: Node, job: Job, chooser: Chooser, sizes: Sizes, mesh: Mesh, wh
     """The model only estimates the buffers, so the build has the last word."""
     for own in chooser.fallbacks(sizes):
         try:
-            return MeshKernel(job, own, mesh).build(leaf, when)
+            node = MeshKernel(job, own, mesh).build(leaf, when)
         except TooLarge:
             continue
+        chooser.note(own, leaf)
+        return node
     raise NotOffloadable("even its smallest tile does not fit LDM")

@@ -33,6 +33,11 @@ class Statement:
         return sets.name_of(self.domain)
 
     @property
+    def text(self) -> str:
+        """For people: the source line from where it starts."""
+        return self.span.source_line[self.span.column - 1 :].strip() if self.span else ""
+
+    @property
     def depth(self) -> int:
         return self.domain.dim(sets.SET)
 

@@ -34,7 +34,12 @@ def read_results(path: Path) -> Arrays:
     return arrays
 
 
-def compare(found: Arrays, expected: Arrays) -> Comparison:
+def is_ill_conditioned(baseline: Arrays, expected: Arrays) -> bool:
+    """Whether the baseline's own rounding comes so near the limit that another order of the same sums may pass it."""
+    return bool(compare(baseline, expected, strictness=10).fault)
+
+
+def compare(found: Arrays, expected: Arrays, strictness: float = 1) -> Comparison:
     """An error is relative to the expected value, or to its array's mean magnitude if that is larger.
 
     The mean excuses cancellation without letting one huge element excuse everything, as the maximum would.
@@ -48,7 +53,7 @@ def compare(found: Arrays, expected: Arrays) -> Comparison:
             continue
         errors = _errors(found[name].astype(float), wanted.astype(float))
         largest = max(largest, float(errors.max(where=np.isfinite(errors), initial=0)))
-        bad = np.count_nonzero(errors > TOLERANCES[wanted.dtype.name])
+        bad = np.count_nonzero(errors > TOLERANCES[wanted.dtype.name] / strictness)
         if bad and not fault:
             at = int(errors.argmax())
             fault = (

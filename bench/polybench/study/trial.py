@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median_low
 
 from study import processes
-from study.checking import Arrays, compare, read_results, write_irregular_inputs
+from study.checking import Arrays, compare, is_ill_conditioned, read_results, write_irregular_inputs
 from study.limits import OpenBlas
 from study.processes import Failure
 from study.recipes import Recipe
@@ -143,7 +143,7 @@ class _Trial:
         result = entrant.result
         figures = self._run(entrant.build, {"SURVEY_LOAD": case.inputs})
         if decides:
-            self._record.ill_conditioned = bool(compare(read_results(self._results), case.expected).fault)
+            self._record.ill_conditioned = is_ill_conditioned(read_results(self._results), case.expected)
         if not self._record.ill_conditioned:
             self._judge(result, case)
         if result.mode == "simulated":

@@ -10,15 +10,17 @@ from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
 from polygen.schedule.contraction import Contraction, find_contraction
+from polygen.schedule.journal import Cut
 from polygen.schedule.patterns.blocks import Blocks, find_blocks
 from polygen.schedule.patterns.reordering import commuted, dependences_in, is_window, with_long_step
 from polygen.schedule.targets.cpu.setting import Setting
 from polygen.schedule.targets.cpu.tile import TileLoops
-from polygen.schedule.transform.packing import pack_and_block
+from polygen.schedule.transform.packing import Blocking, pack_and_block
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.split import Piece, in_pieces, ordered
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import left_by
+from polygen.scop.model.scop import source_loop
 
 Kernel = Contraction | Blocks
 
@@ -46,13 +48,31 @@ class Kernels:
     def tile_sizes(self, band: Band, kernel: Kernel) -> list[int]:
         """For the first loops of a band, the size of the tile that a kernel works on; 0 where it takes all."""
         if isinstance(kernel, Blocks):
-            sides = [1] * kernel.free + self._sizes.block_sides(kernel.contraction)[:1] * kernel.axes
+            sides = [1] * kernel.free + self._sides(kernel)[:1] * kernel.axes
             by_loop = dict(zip(map(id, kernel.band.loops), sides, strict=False))
             return [by_loop.get(id(loop), 0) for loop in band.loops]
         blocking, (row, lane, step) = self._sizes.blocking(kernel), kernel.positions
         sizes = [1] * step
-        sizes[row], sizes[lane] = self._sizes.row_tile(blocking, self._extents(kernel)), blocking.columns
+        sizes[row], sizes[lane] = self._sizes.row_tile(kernel, blocking, self._extents(kernel)), blocking.columns
+        for counter, position in zip(kernel.counters, (row, lane), strict=False):
+            self._setting.problem.journal.chose_tile(counter, sizes[position])
         return sizes
+
+    def _sides(self, blocks: Blocks) -> list[int]:
+        """Its tiles are square, and go by the name of the first axis."""
+        axis = tree.counter_of(blocks.band.loops[blocks.free], blocks.band.statements)
+        sides = self._sizes.block_sides(blocks.contraction, axis)
+        self._setting.problem.journal.chose_tile(axis, sides[0])
+        return sides
+
+    def _product(self, leaf: Node, found: Contraction, blocking: Blocking) -> Node:
+        journal = self._setting.problem.journal
+        journal.chose_tile(found.counters[2], blocking.steps)
+        journal.chose("register_rows", blocking.rows)
+        journal.chose("register_vectors", blocking.vectors)
+        journal.chose("simdlen", blocking.lanes)
+        journal.tiled([found.statement], (), [Cut(source_loop([found.statement], found.levels[2]), blocking.steps)])
+        return pack_and_block(leaf, found, blocking)
 
     def _extents(self, found: Contraction) -> tuple[int, int] | None:
         """The rows and lanes of a product, if the file says how many there are."""
@@ -68,8 +88,8 @@ class Kernels:
         """One tile of at most those sizes."""
         self._setting.has_reordered = True
         if isinstance(kernel, Contraction):
-            return pack_and_block(leaf, kernel, self._sizes.blocking(kernel))
-        return self._block(leaf, kernel.band, around, kernel, self._sizes.block_sides(kernel.contraction))
+            return self._product(leaf, kernel, self._sizes.blocking(kernel))
+        return self._block(leaf, kernel.band, around, kernel, self._sides(kernel))
 
     def _block(self, leaf: Node, band: Band, around: Around, blocks: Blocks, sides: Sequence[int]) -> Node:
         """A tile of `sides[0]` elements each way: its steady steps as products, and the rest in smaller tiles."""
@@ -86,7 +106,7 @@ class Kernels:
             if is_easy:
                 (statement,) = piece.statements
                 if found := cores[statement.name].contraction:
-                    return pack_and_block(at, replace(found, statement=statement), self._sizes.block(found, sides[0]))
+                    return self._product(at, replace(found, statement=statement), self._sizes.block(found, sides[0]))
                 return self._parallel(at, piece.flattened(), own)
             if sides[1:]:
                 tiles = [tree.tiles_of(loop, sides[1]) for loop in piece.loops[blocks.free : own_loops]]

@@ -37,7 +37,7 @@ from polygen.schedule.patterns.streams import Stream, joined_streams
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.targets.cpu.kernels import Kernels
 from polygen.schedule.targets.cpu.setting import Setting
-from polygen.schedule.targets.cpu.tile import TileLoops, fastest, is_recurrence
+from polygen.schedule.targets.cpu.tile import TileLoops, is_recurrence
 from polygen.schedule.transform.points import Around
 from polygen.schedule.transform.prefetch import prefetched
 from polygen.schedule.transform.reduction import privatize_reductions, reductions_within, sum_per_thread
@@ -49,15 +49,19 @@ from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.reductions import other_reads
 from polygen.scop.model.scop import Statement
 
+_NO_THREADS = "every loop carries a dependence, so no threads are used"
+
 _Build = Callable[[Node, Around], Node]
 
 
 def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cpu: Cpu) -> Plan:
     setting = Setting(problem, CpuSizes(cpu, problem.config))
     leaf = isl.Schedule.from_domain(problem.scop.domain).get_root().child(0)
-    bands = [band if _only_sums_inside(band) else deepen(band) for band in bands]
-    schedule = _Strategy(setting).bands(leaf, bands, Around(problem.dependences.all)).get_schedule()
-    remarks = [] if tree.marks_in(schedule, Parallel) else ["every loop carries a dependence, so no threads are used"]
+    bands = [deepen(band) if setting.uses_tiles and not _only_sums_inside(band) else band for band in bands]
+    around = Around(problem.dependences.all, is_threaded=problem.config.parallel == 0)  # as if inside a thread
+    schedule = _Strategy(setting).bands(leaf, bands, around).get_schedule()
+    why = "the config turns threads off" if around.is_threaded else _NO_THREADS
+    remarks = [] if tree.marks_in(schedule, Parallel) else [why]
     if not problem.always_transform and not _gains(schedule):
         return Plan(None, 0, [*remarks, "no other order would be faster, so the loops stay as they are"])
     schedule = place_temporaries(schedule, problem.scop, problem.dependences)
@@ -90,7 +94,8 @@ class _Strategy:
 
     def bands(self, leaf: Node, bands: Sequence[Band], around: Around) -> Node:
         fuse = self._setting.problem.config.fuse != 0
-        items = joined_streams(bands, around, self._setting.problem) if fuse and not around.is_threaded else bands
+        may_stream = fuse and not around.is_threaded and self._setting.uses_tiles
+        items = joined_streams(bands, around, self._setting.problem) if may_stream else bands
         parts: list[Group | Stream] = []
         for _, run in groupby(items, type):
             alike = list(run)
@@ -100,9 +105,30 @@ class _Strategy:
         def build(at: Node, part: Group | Stream) -> Node:
             if isinstance(part, Stream):
                 return self._stream(at, part, around)
+            if not self._setting.uses_tiles:
+                return self._untiled(at, part, around)
             return self._shared_tiles(at, part, around) if part.shared else self._carried(at, part.parts[0], around)
 
         return tree.in_sequence(leaf, parts, lambda part: part.statements, build)
+
+    def _untiled(self, leaf: Node, group: Group, around: Around) -> Node:
+        """Threads share the first parallel loop, and the others run whole."""
+        is_shared = bool(group.shared) and not around.is_threaded
+        own = replace(around, is_threaded=True).inside(group.loops[:1]) if is_shared else around
+
+        def part(at: Node, band: Band) -> Node:
+            return self._points.build(at, replace(band, loops=band.loops[int(is_shared) :]), own)
+
+        def parts(at: Node) -> Node:
+            return tree.in_sequence(at, group.parts, lambda band: band.statements, part)
+
+        if not is_shared:
+            return parts(leaf)
+        return _threads(leaf, group.loops[:1], self._parallel_mark(group, around, [1]), parts)
+
+    def _parallel_mark(self, group: Group, around: Around, sizes: Sequence[int]) -> Parallel:
+        trips = 0 if self._setting.problem.always_transform else least_trips(group.statements, len(around.loops), sizes)
+        return Parallel(_is_box(group.statements), (), trips)
 
     def _carried(self, leaf: Node, band: Band, around: Around) -> Node:
         """A band without a parallel loop."""
@@ -117,18 +143,19 @@ class _Strategy:
                 return in_pieces(leaf, band, around, pieces, self._beside_pivot)
         if isinstance(blocks := self._kernels.find(band, around)[1], Blocks):
             sides = self._kernels.tile_sizes(blocks.band, blocks)[: blocks.axes]
-            return self._waves(
-                leaf, band, _tiles(blocks.band.loops, sides), around, partial(self._kernels.build, kernel=blocks)
-            )
+            tiles = setting.tiles(leaf, band.statements, blocks.band.loops, sides, are_free=False)
+            return self._waves(leaf, band, tiles, around, partial(self._kernels.build, kernel=blocks))
         totals: tuple[Reduction, ...] = ()
         if freed := without_totals(band, above, around, setting.problem):
             (setting.problem, totals), band = freed, band.flattened()
             around = replace(around, dependences=dependences_in(band, around, setting.problem))
         if len(band.loops) == 1:
             return self._points.build(leaf, band, around)
-        tiles = _tiles(band.loops, self._tile_sizes(band, around, 0))
-        if len(tiles) > 2 and not band.has_inner_loops and is_recurrence(band, last := fastest(band, around), around):
-            del tiles[last]  # its latency hides the traffic, and whole rows are simpler to interleave
+        sizes, last = self._tile_sizes(band, around, 0), self._points.order(band, around)[-1]
+        if len(sizes) > 2 and not band.has_inner_loops and is_recurrence(band, last, around):
+            # Its latency hides the traffic, and whole rows are simpler to interleave.
+            sizes[last] = setting.given_tile(band.loops[last], band.statements) or 0
+        tiles = setting.tiles(leaf, band.statements, band.loops, sizes, are_free=True)
         node = privatize_reductions(leaf, band.statements, totals)
         return tree.up_to(self._waves(node, band, tiles, around, partial(self._carried_tile, band=band), totals), leaf)
 
@@ -157,7 +184,7 @@ class _Strategy:
 
     def _with_copies(self, node: Node, statements: Sequence[Statement], copies: Copies) -> Node:
         for uses, dimension in copies:
-            node = transposed(node, uses, dimension, self._sizes.lanes(statements), self._setting.problem)
+            node = transposed(node, uses, dimension, self._setting.lanes(statements), self._setting.problem)
         return node
 
     def _stream(self, leaf: Node, stream: Stream, around: Around) -> Node:
@@ -172,9 +199,10 @@ class _Strategy:
         def parts(at: Node) -> Node:
             return tree.in_sequence(at, stream.parts, lambda band: band.statements, part)
 
-        strips = tree.tiles_of(stream.rows, self._sizes.jammed_rows(is_vector=True))
+        rows = self._setting.jammed_rows(is_vector=True)
+        strips = self._setting.tiles(leaf, stream.statements, [stream.rows], [rows], are_free=False)
         mark = Parallel(_is_box(stream.statements), tuple(Reduction("+", array) for array in stream.summed))
-        return tree.up_to(_threads(node, [strips], mark, parts), leaf)
+        return tree.up_to(_threads(node, strips, mark, parts), leaf)
 
     def _parallel(self, leaf: Node, band: Band, around: Around) -> Node:
         return self._shared_tiles(leaf, Group((band,), 1), around)
@@ -187,19 +215,23 @@ class _Strategy:
         across = across_rows(group, around) if may_cross else None
         own = replace(around, is_threaded=True, lanes=group.loops[across.position] if across else around.lanes)
         if across and across.copies:
-            sizes = [self._sizes.strip(group.statements) if k == across.position else 1 for k in range(group.shared)]
+            crossed = group.loops[across.position]
+            strip = setting.given_tile(crossed, group.statements) or self._sizes.strip(group.statements)
+            setting.problem.journal.chose_tile(tree.counter_of(crossed, group.statements), strip)
+            sizes = [strip if k == across.position else 1 for k in range(group.shared)]
         else:
             deepest = max(group.parts, key=lambda part: max(statement.depth for statement in part.statements))
             sizes = next(iter(wanted.values())) if wanted else self._tile_sizes(deepest, own, group.shared)
             sizes = [size or 1 for size in sizes[: group.shared]]
+        are_free = not wanted and not (across and across.copies)
+        tiles = setting.tiles(leaf, group.statements, group.loops, sizes, are_free=are_free)
 
         def one_part(at: Node, part: Band) -> Node:
             if (kernel := kernels[part]) is None:
                 return self._own_tiles(at, part, group.shared, own)
             finer = [0 if k < len(sizes) and size % sizes[k] == 0 else size for k, size in enumerate(wanted[part])]
-            return tree.below_band(
-                at, _tiles(part.flattened().loops, finer), partial(self._kernels.build, around=own, kernel=kernel)
-            )
+            loops = setting.tiles(at, part.statements, part.flattened().loops, finer, are_free=False)
+            return tree.below_band(at, loops, partial(self._kernels.build, around=own, kernel=kernel))
 
         def one_run(at: Node, run: Group) -> Node:
             if run.shared > group.shared and any(part in wanted for part in run.parts):
@@ -215,31 +247,32 @@ class _Strategy:
             return tree.up_to(node, at)
 
         if around.is_threaded:
-            return tree.below_band(leaf, _tiles(group.loops, sizes), parts)
-        trips = 0 if setting.problem.always_transform else least_trips(group.statements, len(around.loops), sizes)
-        mark = Parallel(not wanted and _is_box(group.statements), reductions, trips)
+            return tree.below_band(leaf, tiles, parts)
+        mark = self._parallel_mark(group, around, sizes)
+        mark = replace(mark, is_balanced=mark.is_balanced and not wanted, reductions=reductions)
         node = privatize_reductions(leaf, group.statements, reductions)
-        return tree.up_to(_threads(node, _tiles(group.loops, sizes), mark, parts), leaf)
+        return tree.up_to(_threads(node, tiles, mark, parts), leaf)
 
     def _own_tiles(self, leaf: Node, band: Band, shared: int, around: Around) -> Node:
         """Tile the loops after the first `shared`, unless that would only cut short a stream with no reuse."""
-        tiles = _tiles(band.loops, self._tile_sizes(band, around, shared))[shared:]
-        if len(tiles) == 1 and not band.has_inner_loops:
+        loops, sizes = band.loops[shared:], self._tile_sizes(band, around, shared)[shared:]
+        if len(loops) == 1 and not band.has_inner_loops and not self._setting.given_tile(loops[0], band.statements):
             is_parallel = len(band.parallel_loops(around.dependences)) > shared
-            tiles = [] if is_parallel or fastest(band, around) < shared else tiles
+            sizes = [] if is_parallel or self._points.order(band, around)[-1] < shared else sizes
+        tiles = self._setting.tiles(leaf, band.statements, loops, sizes, are_free=True)
         return tree.below_band(leaf, tiles, lambda at: self._points.build(at, band, around))
 
     def _tile_sizes(self, band: Band, around: Around, shared: int) -> list[int]:
+        statements, count = band.statements, len(band.loops)
         if band.has_inner_loops and around.lanes is None:
-            return [self._sizes.nested_tile()] * len(band.loops)
-        if shared:
-            return self._sizes.parallel_tile(band.statements, len(band.loops), fastest(band, around), shared)
-        return self._sizes.carried_tile(band.statements, len(band.loops), fastest(band, around))
-
-
-def _tiles(loops: Sequence[Loop], sizes: Sequence[int]) -> list[Loop]:
-    """For the loops that have a size other than 0."""
-    return [tree.tiles_of(loop, size) for loop, size in zip(loops, sizes, strict=False) if size]
+            sizes = [self._sizes.nested_tile()] * count
+        elif shared:
+            sizes = self._sizes.parallel_tile(statements, count, self._points.order(band, around)[-1], shared)
+        else:
+            sizes = self._sizes.carried_tile(statements, count, self._points.order(band, around)[-1])
+        return [
+            self._setting.given_tile(loop, statements) or size for loop, size in zip(band.loops, sizes, strict=True)
+        ]
 
 
 def _is_box(statements: Sequence[Statement]) -> bool:

@@ -27,7 +27,7 @@ _MOST_JAMMED_OPERATIONS = 16
 class TileLoops:
     def __init__(self, setting: Setting, bands: Callable[[Node, Sequence[Band], Around], Node]) -> None:
         """`bands` builds the loops that no tile bounds yet."""
-        self._setting, self._sizes, self._bands = setting, setting.sizes, bands
+        self._setting, self._bands = setting, bands
 
     def build(self, leaf: Node, band: Band, around: Around) -> Node:
         """Distribute as far out as dependences allow, so that the inner loops are simple and parallel."""
@@ -44,14 +44,22 @@ class TileLoops:
     def fused(self, leaf: Node, band: Band, around: Around) -> Node:
         if band.has_inner_loops and (sunk := self._sunk(band, around)):
             return self.build(leaf, sunk, around)
-        last = fastest(band, around)
-        band = band.with_first([position for position in range(len(band.loops)) if position != last])
+        self._setting.problem.journal.could_order(band.loops, band.statements)
+        band = band.with_first(self.order(band, around))
         loop, rest = band.loops[0], replace(band, loops=band.loops[1:])
         if not band.has_inner_loops and (split := self._split(leaf, band, around)):
             return split
         if rest.loops or band.has_inner_loops:
             return tree.below_band(leaf, [loop], lambda at: self.build(at, rest, around.inside([loop])))
         return self._last_loop(leaf, band, around, in_lanes=True)
+
+    def order(self, band: Band, around: Around) -> list[int]:
+        """The positions of a band's loops from the outside in."""
+        config = self._setting.problem.config
+        if config.order and (given := config.ordered([tree.counter_of(loop, band.statements) for loop in band.loops])):
+            return given
+        last = fastest(band, around)
+        return [*(position for position in range(len(band.loops)) if position != last), last]
 
     def _split(self, leaf: Node, band: Band, around: Around) -> Node | None:
         """Cut the innermost loop at a pivot, into strips of rows, or at its borders."""
@@ -107,7 +115,7 @@ class TileLoops:
         if not is_worthwhile or direction(band.statements[-1], lane, inside.loops) is None:
             return None
         is_vector = self._reductions([*above, row], band, inside) is not None
-        count = self._sizes.jammed_rows(is_vector=is_vector)
+        count = self._setting.jammed_rows(is_vector=is_vector)
         split = in_strips(band, self._plain(band, around), count, above, around, is_scalar=not is_vector)
         if split is None:
             return None
@@ -116,7 +124,7 @@ class TileLoops:
 
         def build(at: Node, piece: Band, own: Around, is_easy: bool) -> Node:
             if is_easy:
-                lanes = self._sizes.lanes(band.statements) if is_vector else None
+                lanes = self._setting.lanes(band.statements) if is_vector else None
                 return jam(at, skewed.within(domain_of(piece.statements)), own, self._setting.problem, lanes)
             one_row = partial(self.build, band=replace(piece, loops=piece.loops[1:]), around=own.inside([row]))
             return tree.below_band(at, piece.loops[:1], one_row)
@@ -137,7 +145,7 @@ class TileLoops:
         if reductions is not None:
             node = privatize_reductions(leaf, band.statements, reductions)
             is_short = around.is_cached or around.lanes is not None
-            mark = Simd(self._sizes.lanes(band.statements), reductions, is_short=is_short)
+            mark = Simd(self._setting.lanes(band.statements), reductions, is_short=is_short)
             node = tree.insert_mark(node, mark).child(0)
         body = partial(self.build, band=replace(band, loops=()), around=around.inside(band.loops))
         return tree.up_to(tree.below_band(node, band.loops, body), leaf)

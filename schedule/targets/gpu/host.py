@@ -10,9 +10,10 @@ from polygen.schedule import tree
 from polygen.schedule.bands import Band
 from polygen.schedule.cost.gpu_time import WARP, Load, Timer
 from polygen.schedule.fusion import Group
+from polygen.schedule.journal import Cut
 from polygen.schedule.marks import Reduction
 from polygen.schedule.problem import Problem
-from polygen.schedule.targets.gpu.points import Points
+from polygen.schedule.targets.gpu.points import MOST_THREADS, Points
 from polygen.schedule.targets.gpu.search import Option, Search, Way, paths_in
 from polygen.schedule.targets.gpu.team import Team, reductions_in
 from polygen.schedule.transform.grid import MOST_AXES, Axis, BlockMap
@@ -21,7 +22,7 @@ from polygen.schedule.transform.points import Around
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import backward
 
-_TEAM, _LARGEST_TEAM = 256, 1024
+_TEAM = 256
 _CHUNK = 64 * _TEAM  # iterations of a reduction that one block takes
 _WAVE_TILE = 128
 
@@ -103,13 +104,16 @@ class Host(Search):
         rest = [band for part in rest for band in part.distributed(inside.dependences)]
         paths = paths_in(rest, inside.loops)
         widest = max((n for s, path in paths for n in self.timer.trips(s, path)[len(inside.loops) :]), default=1)
-        most = self.problem.config.tile_inner or (_LARGEST_TEAM if count == 1 else _TEAM)
-        threads = min(most, _LARGEST_TEAM, -(-widest // WARP) * WARP)
+        config = self.problem.config
+        most = config.tile_inner or (MOST_THREADS if count == 1 else _TEAM)
+        threads = config.threads or min(most, MOST_THREADS, -(-widest // WARP) * WARP)
         blocks = BlockMap(statements, [Axis(loops[position]) for position in chosen], threads)
         within = Team(self.problem, self.timer, blocks, count).bands(rest, inside)
         left_out = [loop for position, loop in enumerate(loops) if position not in chosen]
 
         def build(leaf: Node) -> Node:
+            self.problem.journal.chose("threads", threads)
+            self.problem.journal.tiled(statements, around.loops, [Cut(loop, 1) for loop in loops], leaf)
             node = blocks.launch(leaf, is_team=True)
             return tree.up_to(within.build(tree.insert_band(node, left_out).child(0) if left_out else node), leaf)
 
@@ -133,9 +137,21 @@ class Host(Search):
         config, statements, inside = self.problem.config, group.statements, around.inside(group.loops)
         inner = replace(group.parts[0], loops=group.parts[0].loops[group.shared :])
         *lengths, length = self.timer.lengths(statements, [*inside.loops, inner.loops[0]])[len(around.loops) :]
-        threads, size = min(_LARGEST_TEAM, config.tile_inner or _TEAM), config.tile_reduction or _CHUNK
+        threads = config.threads or min(MOST_THREADS, config.tile_inner or _TEAM)
+        counter = tree.counter_of(inner.loops[0], statements)
+        size = config.tile_of(counter) or config.tile_reduction or _CHUNK
         count = math.prod(lengths) * -(-length // size)
         blocks = BlockMap(statements, [Axis(inner.loops[0], size), *map(Axis, group.loops)], threads)
         within = Team(self.problem, self.timer, blocks, count).swept([inner], inside, reductions, is_atomic=True)
         seconds = self.timer.kernel(within.load, self.timer.visits(statements, around.loops), count, threads)
-        return Way(seconds, lambda leaf: tree.up_to(within.build(blocks.launch(leaf, reductions)), leaf))
+
+        def build(leaf: Node) -> Node:
+            journal = self.problem.journal
+            journal.chose("threads", threads)
+            journal.chose_tile(counter, size)
+            journal.tiled(
+                statements, around.loops, [*(Cut(loop, 1) for loop in group.loops), Cut(inner.loops[0], size)], leaf
+            )
+            return tree.up_to(within.build(blocks.launch(leaf, reductions)), leaf)
+
+        return Way(seconds, build)

@@ -9,11 +9,13 @@ from itertools import permutations
 from polygen.common import sets
 from polygen.schedule import tree
 from polygen.schedule.bands import Band
+from polygen.schedule.config import Config, Counter
 from polygen.schedule.contraction import MIN_STEPS, mentions
 from polygen.schedule.cost.gpu_time import WARP, Load, Timer
 from polygen.schedule.cost.workload import Operations
 from polygen.schedule.fusion import Group
 from polygen.schedule.grid_marks import Share
+from polygen.schedule.journal import Cut
 from polygen.schedule.marks import Reduction
 from polygen.schedule.patterns.stepping import Stepping, find_stepping
 from polygen.schedule.problem import Problem
@@ -29,7 +31,9 @@ from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Expr
 from polygen.scop.model.scop import arrays_of
 
+MOST_THREADS = 1024  # in a block
 _THREADS, _FEW_THREADS, _ROW_THREADS = 256, 64, 64
+_SIDES = tuple(1 << power for power in range(11))
 _SLOTS, _BYTES_FOR_A_THREAD = 8, 32  # enough of each array to repay working out its address
 _LIGHT = 200  # operations in a statement that is worth a copy for each slot
 _LARGE = 1536  # from this length on, a product's large tiles keep all processors busy
@@ -66,10 +70,32 @@ class Points:
     @cached_property
     def _lane(self) -> int:
         """The parallel loop that runs along memory."""
+        if self._config.order and (given := self._config.ordered(self._counters)):
+            return given[-1]
         deepest = max(self._statements, key=lambda statement: statement.depth)
         users = [statement for statement in self._statements if statement.depth == deepest.depth]
         others = self._paths[deepest][len(self._around.loops) + len(self._loops) :]
         return innermost(users, self._loops, [*self._around.loops, *others], sets.union_map([]))
+
+    @cached_property
+    def _counters(self) -> list[Counter | None]:
+        return [tree.counter_of(loop, self._statements) for loop in self._loops]
+
+    def _given_threads(self, positions: Sequence[int]) -> dict[int, int]:
+        """Along those of some loops that the config names, as far as a block has room."""
+        given, room = {}, MOST_THREADS
+        for position in positions if self._config.loop_tiles else ():
+            if threads := self._config.tile_of(self._counters[position]):
+                given[position] = min(threads, room)
+                room //= given[position]
+        return given
+
+    def _too_many_threads(self, positions: Sequence[int], config: Config) -> str | None:
+        count = math.prod(config.tile_of(self._counters[position]) or 1 for position in positions)
+        return f"a block would have {count:,} threads, and may have {MOST_THREADS:,}" if count > MOST_THREADS else None
+
+    def _step_counter(self, part: Band) -> Counter | None:
+        return tree.counter_of(self._paths[part.statements[0]][-1], part.statements)
 
     @cached_property
     def _steppings(self) -> dict[Band, Stepping]:
@@ -98,8 +124,12 @@ class Points:
         has_loops = any(map(self._has_loops, self._group.parts))
         is_sparse = points < resident // 8 or (has_loops and len(order) == 1)  # small blocks reach more processors
         left = _FEW_THREADS if is_sparse and not reductions else _THREADS
-        sides = {}
+        given = self._given_threads(order)
+        sides, left = {}, max(1, left // math.prod(given.values()))
         for position in order:
+            if position in given:
+                sides[position] = given[position], 1
+                continue
             most = _ROW_THREADS if position == self._lane and self._lengths[order[-1]] > 4 and order[1:] else left
             wanted = (config.tile_inner if position == self._lane else config.tile) or _covering(
                 self._lengths[position]
@@ -133,6 +163,7 @@ class Points:
             return None
         order = self._in_the_grid([self._lane])
         threads = min(self._config.tile_inner or _FEW_THREADS, _THREADS)
+        threads = self._given_threads([self._lane]).get(self._lane, threads)
         shape = _Shape({position: (threads if position == self._lane else 1, 1) for position in order}, {})
         size = max(value.type.size for own in values.values() for value in own)
         return self._staged(shape, values, _LINE_BYTES // size)
@@ -159,7 +190,8 @@ class Points:
         A large tile's threads need about 160 registers each, so its block is small enough for three on a processor.
         Two large tiles would not fit the registers, nor would one beside the addresses of many fused statements.
         """
-        config = self._config
+        config, given = self._config, self._given_threads([lane, row])
+        room = MOST_THREADS // math.prod(given.values())
 
         def way(rows: _Side, lanes: _Side) -> Way | None:
             sides = dict.fromkeys(self._in_the_grid([lane, row]), (1, 1))
@@ -168,7 +200,7 @@ class Points:
                 (row, rows, config.tile, config.register_rows),
             ):
                 fitting = min(deepest, _covering(-(-self._lengths[position] // most)))
-                sides[position] = min(most, threads or most), slots or fitting
+                sides[position] = given.get(position) or min(most, threads or most, room), slots or fitting
             runs = {position: math.gcd(slots, max(1, _VECTOR_BYTES // size)) for position, (_, slots) in sides.items()}
             return self._staged(_Shape(sides, runs), values, MIN_STEPS)
 
@@ -187,7 +219,8 @@ class Points:
 
     def _staged(self, shape: _Shape, values: dict[Band, list[Expr]], steps: int) -> Way | None:
         blocks, copies = self._blocks(shape, []), min(2, self._config.buffers or 2)
-        levels, most = [len(self._around.loops) + position for position in shape.sides], self._config.tile_reduction
+        levels = [len(self._around.loops) + position for position in shape.sides]
+        most = self._config.tile_of(self._step_counter(next(iter(values)))) or self._config.tile_reduction
         for limit in _halving(min(most or steps, _LINE_BYTES)) if blocks.shares else ():
             lengths = {part: limit if most else min(limit, self._steps_of(part)) for part in values}
             tiles = {
@@ -199,7 +232,7 @@ class Points:
                 loads = (self._staged_load(part, own, shape, lengths[part]) for part, own in tiles.items())
                 load = reduce(Load.plus, loads, rest)
                 seconds = self._timer.kernel(load, self._launches, self._count(shape), shape.threads)
-                return Way(seconds, partial(self._build, shape, blocks, tiles, ()))
+                return Way(seconds, partial(self._build, shape, blocks, tiles, (), steps=lengths))
         return None
 
     def _staged_load(self, part: Band, tiles: SharedTiles, shape: _Shape, steps: int) -> Load:
@@ -236,6 +269,24 @@ class Points:
             stride *= threads
         return BlockMap(self._statements, [*axes, *extra], shape.threads)
 
+    def _note(self, shape: _Shape, steps: dict[Band, int], leaf: Node) -> None:
+        journal, positions = self._problem.journal, list(shape.sides)
+        for position, (threads, _) in shape.sides.items():
+            journal.chose_tile(self._counters[position], threads, _SIDES)
+        for part, length in steps.items():
+            journal.chose_tile(self._step_counter(part), length, _SIDES[2:7])
+            journal.chose("buffers", min(2, self._config.buffers or 2), (1, 2))
+        slots = [own for _, own in shape.sides.values()]
+        if steps and len(slots) > 1 and shape.runs:
+            journal.chose("register_vectors", slots[0], _SIDES[:4])
+            journal.chose("register_rows", slots[1], _SIDES[:4])
+        elif not any(map(self._has_loops, self._group.parts)):
+            journal.chose("register_rows", slots[-1], _SIDES[:5])
+        journal.could_order(self._loops, self._statements)
+        cuts = [Cut(loop, math.prod(shape.sides.get(k, (1, 1)))) for k, loop in enumerate(self._loops)]
+        journal.tiled(self._statements, self._around.loops, cuts, leaf)
+        journal.limits.append(partial(self._too_many_threads, positions))
+
     def _build(
         self,
         shape: _Shape,
@@ -243,8 +294,10 @@ class Points:
         tiles: dict[Band, SharedTiles],
         reductions: tuple[Reduction, ...],
         leaf: Node,
+        steps: dict[Band, int] | None = None,
     ) -> Node:
         problem, statements = self._problem, self._statements
+        self._note(shape, steps or {}, leaf)
         node = blocks.launch(leaf, reductions, has_register_tile=bool(tiles) and len(blocks.shares) > 1)
         left_out = [loop for position, loop in enumerate(self._loops) if position not in shape.sides]
         node = tree.insert_band(node, left_out).child(0) if left_out else node

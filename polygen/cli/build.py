@@ -1,0 +1,17 @@
+"""`polygen build`"""
+
+from pathlib import Path
+
+from polygen.cli.flags import parser_for, refuse_overwriting, split_compiler_arguments
+from polygen.toolchain import build
+
+
+def run(words: list[str]) -> int:
+    parser = parser_for("polygen build", "Compile generated code. Arguments after -- go to the compiler.")
+    parser.add_argument("-o", dest="output", type=Path, required=True, metavar="PROGRAM")
+    parser.add_argument("--simulate", action="store_true", help="build for this machine, against the simulator")
+    own, extra = split_compiler_arguments(words)
+    parsed = parser.parse_args(own)
+    refuse_overwriting(parser, [parsed.input, *map(Path, extra)], [parsed.output])
+    build(parsed.input, parsed.output, parsed.target, simulate=parsed.simulate, extra=extra)
+    return 0

@@ -1,0 +1,26 @@
+"""`polygen explain`"""
+
+from pathlib import Path
+
+from polygen.cli.flags import add_translation_flags, inputs_of, options_from, parser_for, refuse_overwriting
+from polygen.common.diagnostics import printable
+from polygen.files import read_source, write_all
+from polygen.library.analysis import Analysis
+
+
+def run(words: list[str]) -> int:
+    parser = parser_for("polygen explain", "Show what is done to each region, what is not, and why.")
+    parser.add_argument("-o", "--html", type=Path, metavar="PAGE.html", help="write a page instead of printing")
+    add_translation_flags(parser)
+    parsed = parser.parse_args(words)
+    refuse_overwriting(parser, inputs_of(parsed), [parsed.html] if parsed.html else [])
+    analysis = Analysis(read_source(parsed.input), options_from(parsed))
+
+    from polygen.explain.account import of_file  # not at the top, where every translation would pay for sympy
+    from polygen.explain.output import as_page, as_text
+
+    told = of_file(analysis)
+    if parsed.html:
+        write_all({parsed.html: as_page(told).encode()})
+    print(printable(f"Wrote {parsed.html}." if parsed.html else as_text(told)))
+    return 0

@@ -1,0 +1,145 @@
+"""What the commands' parsers share."""
+
+import argparse
+import json
+import logging
+import math
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from itertools import combinations
+from pathlib import Path
+
+from polygen.common.diagnostics import Diagnostic, PolygenError, printable
+from polygen.files import is_same_file, read_bytes
+from polygen.options import Options
+from polygen.schedule.config import ALLOWED, LARGEST_TILE, TILE, Value
+from polygen.schedule.machine import VECTOR_BITS
+from polygen.scop.extract import MAX_DEPTH
+from polygen.targets import TARGETS
+
+_FUSION = {"smart": 1, "none": 0}
+
+
+def parser_for(name: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        name,
+        description=description,
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("input", type=Path, metavar="IN.c")
+    parser.add_argument("--target", choices=list(TARGETS), default="openmp", help="default: openmp")
+    return parser
+
+
+def add_translation_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="search DIR for headers")
+    add("-D", dest="defines", action="append", default=[], metavar="NAME[=V]", help="define a macro")
+    add("--fast-math", action="store_true", help="let floating-point sums, products, min and max run in any order")
+    add("--always-transform", action="store_true", help="use the new loops even where they cannot pay")
+    add("--strict", action="store_true", help="fail if a region is left unchanged")
+    add("--autodetect", action="store_true", help="also look for loops in functions that have no #pragma scop")
+    add("--vector-bits", type=int, choices=VECTOR_BITS, help="OpenMP's vector width; default: this machine's")
+    add("--micro-kernel", metavar="NAME", help="on Sunway, leave matrix products' tiles to NAME_double or NAME_float")
+    add("--config", type=Path, metavar="C.json", help="tile sizes and other tunable values")
+    add("--assume", action="append", default=[], metavar="COND", help="such as 'n >= 64'; else the original loops run")
+    add("--dump", action="store_true", help="print the model, the dependences and the schedule")
+    add = parser.add_argument_group("everyday choices, which come before those of a config").add_argument
+    add("--tile-sizes", type=_tile_sizes, metavar="SIZES", help="by depth, as 32,32,256, or by name, as i=32,j=256")
+    add("--no-tile", dest="tiling", action="store_const", const=0, help="no tiles, for OpenMP")
+    add("--no-parallel", dest="parallel", action="store_const", const=0, help="no threads, for OpenMP")
+    add("--fuse", choices=list(_FUSION), help="smart: producers and consumers share tiles; default: smart")
+    add("--simdlen", type=int, choices=ALLOWED["simdlen"], metavar="LANES", help="lanes in a vector, for OpenMP")
+    add("--buffers", type=int, choices=ALLOWED["buffers"], help="copies of each streamed buffer, for CUDA and Sunway")
+
+
+def add_running_flags(parser: argparse.ArgumentParser, timeout: float) -> None:
+    add = parser.add_argument
+    add("--args", type=shlex.split, default=[], metavar='"A B"', help="the program's arguments")
+    add("--timeout", type=amount, default=timeout, metavar="SECONDS", help=f"for each run; default: {timeout:.0f}")
+    add("--tolerance", type=amount, metavar="T", help="allow errors of T times an array's largest value")
+
+
+def options_from(parsed: argparse.Namespace) -> Options:
+    if parsed.dump:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("polygen").setLevel(logging.DEBUG)
+    idle = "buffers" if parsed.target == "openmp" else "simdlen"
+    if getattr(parsed, idle):
+        tell([Diagnostic("remark", f"--{idle} has no effect on the target {parsed.target}")])
+    flags = {own.name: getattr(parsed, own.name) for own in fields(Options) if own.name != "config"}
+    return Options(config=_with_choices(_read_config(parsed.config) if parsed.config else {}, parsed), **flags)
+
+
+def inputs_of(parsed: argparse.Namespace) -> list[Path]:
+    return [parsed.input, *([parsed.config] if parsed.config else [])]
+
+
+def tell(diagnostics: Iterable[Diagnostic]) -> None:
+    for diagnostic in diagnostics:
+        print(diagnostic, file=sys.stderr)
+
+
+def _with_choices(config: dict[str, Value], parsed: argparse.Namespace) -> dict[str, Value]:
+    """A flag takes the place of the config's keys for the same thing, in every region."""
+    given = {key: getattr(parsed, key) for key in ("tiling", "parallel", "simdlen", "buffers")}
+    given = {key: value for key, value in (given | {"fuse": _FUSION.get(parsed.fuse)}).items() if value is not None}
+    tiles = parsed.tile_sizes or {}
+    names = [*given, *(TILE + (".+" if loop.isdigit() else re.escape(loop)) for loop in tiles)]
+    kept = {key: value for key, value in config.items() if not any(re.fullmatch(rf"r\d*_{own}", key) for own in names)}
+    return kept | given | {f"r_{TILE}{loop}": size for loop, size in tiles.items()}
+
+
+def _tile_sizes(text: str) -> dict[str, int]:
+    """By name, or by depth. The last size by depth goes for all deeper loops."""
+    if "=" in text:
+        return named_numbers(text, LARGEST_TILE)
+    sizes = [_number(word, LARGEST_TILE) for word in re.split(r"\s*[,\s]\s*", text.strip())]
+    return {str(depth): sizes[min(depth, len(sizes)) - 1] for depth in range(1, MAX_DEPTH + 1)}
+
+
+def named_numbers(text: str, most: int = sys.maxsize) -> dict[str, int]:
+    pairs = [part.partition("=") for part in text.split(",")]
+    if not all(name.strip() and equals for name, equals, _ in pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list like a=32,b=64")
+    return {name.strip(): _number(number.strip(), most) for name, _, number in pairs}
+
+
+def _number(text: str, most: int) -> int:
+    if not re.fullmatch("[0-9]{1,18}", text) or not 0 < int(text) <= most:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {most}")
+    return int(text)
+
+
+def _read_config(path: Path) -> dict[str, Value]:
+    try:
+        values = json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise PolygenError(f"{path} is not JSON: {error}", code="config") from None
+    if not isinstance(values, dict):
+        raise PolygenError(f"{path} is not a JSON object", code="config", help='write it like {"tile": 32}')
+    return values
+
+
+def split_compiler_arguments(words: list[str]) -> tuple[list[str], list[str]]:
+    cut = words.index("--") if "--" in words else len(words)
+    return words[:cut], words[cut + 1 :]
+
+
+def refuse_overwriting(parser: argparse.ArgumentParser, inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    for a, b in [*((source, output) for source in inputs for output in outputs), *combinations(outputs, 2)]:
+        if is_same_file(a, b) and not a.is_char_device():
+            parser.error(printable(f"writing {b} would overwrite {a}"))
+
+
+def amount(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")

@@ -1,0 +1,78 @@
+"""`polygen IN.c -o OUT.c`"""
+
+import argparse
+import json
+import shlex
+from pathlib import Path
+
+from polygen.cli.flags import add_translation_flags, inputs_of, options_from, parser_for, refuse_overwriting, tell
+from polygen.common.diagnostics import printable
+from polygen.files import is_same_file, write_all
+from polygen.options import Options
+from polygen.pipeline import Translation, translate
+from polygen.toolchain import build_commands, operand
+
+_OTHER_COMMANDS = """other commands:
+  polygen build OUT.c -o PROGRAM   compile generated code, for the real machine or the simulator
+  polygen verify IN.c              run the original and the translation, and compare them
+  polygen explain IN.c             show what is done to each region, and why
+  polygen tune IN.c                search for the fastest config"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # not at the top, where every translation would pay for it
+
+        print(f"polygen {version('polygen')}")
+        parser.exit()
+
+
+def run(words: list[str]) -> int:
+    parser = parser_for("polygen", "Optimize the loops between #pragma scop and #pragma endscop.", _OTHER_COMMANDS)
+    parser.add_argument("-o", dest="output", type=Path, required=True, metavar="OUT.c")
+    add_translation_flags(parser)
+    parser.add_argument("--report", type=Path, metavar="R.json", help="write what was done to each region")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print polygen's version")
+    parsed = parser.parse_args(words)
+    if not parsed.output.name:
+        parser.error("-o needs the name of a file")
+    options = options_from(parsed)
+    translation = translate(parsed.input, options)
+    files = translation.files_at(parsed.output)
+    refuse_overwriting(parser, inputs_of(parsed), [*files, *([parsed.report] if parsed.report else [])])
+    if parsed.report:
+        files[parsed.report] = json.dumps(translation.report, indent=2).encode() + b"\n"
+    tell(translation.diagnostics)
+    write_all(files)
+    print(printable(_summary(translation, parsed.input, parsed.output, options)))
+    return 0
+
+
+def _summary(translation: Translation, source: Path, output: Path, options: Options) -> str:
+    regions = translation.report["regions"]
+    optimized = sum(region["status"] == "optimized" for region in regions)
+    written = " and ".join(map(str, translation.files_at(output)))
+    flags = options.preprocessor_flags
+    if not is_same_file(source.parent, output.parent):
+        flags = ["-iquote", str(source.parent), *flags]
+    program = output.with_suffix("" if output.suffix else ".out")
+    lines = [f"Wrote {written}: {optimized} of {len(regions)} regions optimized."]
+    for nest in (nest for region in regions for nest in region["nests"] if options.target == "cuda"):
+        lines += [f"  line {nest['line']}: launches at most {nest['launches']}"] if nest["offloaded"] else []
+    lines[-1] += "\nBuild with" if lines[1:] else " Build with"
+    lines += [
+        f"  {shlex.join(command)}" for command in build_commands(output, program, options.target, flags, output.parent)
+    ]
+    if options.target != "openmp":
+        simulate = [
+            "polygen",
+            "build",
+            operand(output),
+            "-o",
+            str(program),
+            "--target",
+            options.target,
+            "--simulate",
+        ]
+        lines += ["or, to run on this machine,", f"  {shlex.join([*simulate, *(['--', *flags] if flags else [])])}"]
+    return "\n".join(lines)

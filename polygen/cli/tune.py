@@ -1,0 +1,71 @@
+"""`polygen tune`"""
+
+import argparse
+import json
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+from polygen.cli import flags
+from polygen.common.diagnostics import PolygenError, printable
+from polygen.files import write_all
+from polygen.library.program import load
+from polygen.library.rig import Setup
+from polygen.schedule.config import CONFIG_VERSION
+
+_INTERRUPTED = 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    description = "Search for the fastest config. Writes OUT.c, the config OUT.json, and the plot OUT.png."
+    parser = flags.parser_for("polygen tune", description, "Arguments after -- go to the compiler.")
+    add = parser.add_argument
+    add("-o", dest="output", type=Path, metavar="OUT.c", help="default: IN_tuned.c, in this folder")
+    add("--budget", type=flags.amount, default=60.0, metavar="SECONDS", help="for the whole search; default: 60")
+    add("--trials", type=int, metavar="N", help="stop after N more trials, if the budget lasts")
+    add("--storage", metavar="FILE|URL", help="an SQLite file or an Optuna storage URL; default: OUT.db")
+    add("--study", metavar="NAME", help="default: made from the input and the flags")
+    add("--seed", type=int, help="of the search")
+    add("--sizes", type=flags.named_numbers, default={}, metavar="n=N,...", help="for a file without a main")
+    flags.add_running_flags(parser, 300.0)
+    flags.add_translation_flags(parser)
+    return parser
+
+
+def run(words: list[str]) -> int:
+    started, parser, (own, extra) = time.monotonic(), _parser(), flags.split_compiler_arguments(words)
+    parsed = parser.parse_args(own)
+    output = parsed.output or Path(f"{parsed.input.stem}_tuned.c")
+    if not output.name or not parsed.timeout:
+        parser.error("-o needs the name of a file" if parsed.timeout else "--timeout must be more than 0")
+    if missing := [name for name in ("optuna", "matplotlib", "rich") if not find_spec(name)]:
+        raise PolygenError(f"tuning needs {', '.join(missing)}", help="install polygen with its 'tune' extra")
+    from polygen.tune import plot, progress, search, study
+
+    space = load(parsed.input, flags.options_from(parsed)).space()
+    default = space.generate(space.default)
+    config, picture, storage = output.with_suffix(".json"), output.with_suffix(".png"), parsed.storage
+    storage = storage if storage and "://" in storage else Path(storage or output.with_suffix(".db"))
+    outputs = [
+        *default.translation.files_at(output),
+        config,
+        picture,
+        *([storage] if isinstance(storage, Path) else []),
+    ]
+    flags.refuse_overwriting(parser, [*flags.inputs_of(parsed), *map(Path, extra)], outputs)
+    if not output.parent.is_dir():
+        raise PolygenError(f"cannot write {output}: there is no such folder", code="io")
+    flags.tell(default.diagnostics)
+
+    setup = Setup.of(parsed.args, parsed.sizes, extra, parsed.tolerance)
+    tuner = search.Tuner(space, setup, parsed.timeout, parsed.seed)
+    log = study.opened(storage, parsed.study, space, setup)
+    with progress.shown(started, parsed.budget) as tell:
+        outcome = tuner.run(log, started + parsed.budget, parsed.trials, tell)
+    flags.tell(outcome.warnings)
+    files = outcome.best.translation.files_at(output)
+    files[config] = json.dumps({"version": CONFIG_VERSION, **outcome.best.config}, indent=2).encode() + b"\n"
+    files[picture] = plot.drawn(log.trials(), log.choices, is_modelled=outcome.is_modelled)
+    write_all(files)
+    print(printable(f"{outcome}\nWrote {', '.join(map(str, files))}. The same command resumes the study {log.name}."))
+    return _INTERRUPTED if outcome.was_interrupted else 0

@@ -1,0 +1,32 @@
+"""`polygen verify`"""
+
+from polygen.cli.flags import (
+    add_running_flags,
+    add_translation_flags,
+    options_from,
+    parser_for,
+    split_compiler_arguments,
+    tell,
+)
+from polygen.common.diagnostics import printable
+from polygen.verify.check import Settings, verify
+
+
+def run(words: list[str]) -> int:
+    description = "Run the original and the translation, and compare what they compute."
+    parser = parser_for("polygen verify", description, "Arguments after -- go to the compiler.")
+    add_translation_flags(parser)
+    add_running_flags(parser, Settings.timeout)
+    parser.add_argument("--ignore-output", action="store_true", help="do not compare what the programs print")
+    own, extra = split_compiler_arguments(words)
+    parsed = parser.parse_args(own)
+    settings = Settings(
+        arguments=parsed.args,
+        compiler_arguments=extra,
+        timeout=parsed.timeout,
+        tolerance=parsed.tolerance,
+        ignore_output=parsed.ignore_output,
+    )
+    verdict = verify(parsed.input, options_from(parsed), settings, lambda diagnostic: tell([diagnostic]))
+    print(printable(str(verdict)))
+    return 0

@@ -1,0 +1,157 @@
+"""Local memory and traffic as polynomials in the sizes.
+
+They go by bounding boxes, for large sizes that are multiples of the tiles'. A tile is taken to move each box that it
+reads or writes once, and to keep nothing for the next tile.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import islpy as isl
+import sympy
+
+from polygen.common import sets
+from polygen.schedule import tree
+from polygen.schedule.grid_marks import Grid
+from polygen.schedule.journal import Tiling
+from polygen.schedule.marks import Buffer, Offload, Storage
+from polygen.schedule.transform.promotion import span_of
+from polygen.schedule.tree import Loop, Node
+from polygen.scop.model.expr import Array
+from polygen.scop.model.scop import Scop, Statement, arrays_of
+
+Formula: TypeAlias = Any  # sympy has no types
+_LARGE = 4096
+
+
+class Memory(NamedTuple):
+    node: Node  # a kernel, or the top of the tree
+    buffers: list[tuple[Buffer, Formula]]
+    peak: Formula
+
+
+class Formulas:
+    def __init__(self, scop: Scop) -> None:
+        self._scop = scop
+        self._symbols = {own.name: sympy.Symbol(_operand(own.label), positive=True) for own in scop.parameters}
+        self._large = scop.context
+        for own in scop.parameters:
+            narrower = self._large.intersect(sets.shifted(sets.parameter(own.name), -_LARGE).nonneg_set())
+            runs = all(not narrower.is_disjoint(statement.domain.params()) for statement in scop.statements)
+            self._large = narrower if runs else self._large
+
+    def memory(self, schedule: isl.Schedule) -> list[Memory]:
+        """In bytes, for what is outside all kernels and for each kernel."""
+        root = schedule.get_root()
+        kernels = [node for node in tree.descendants(root) if isinstance(tree.mark_of(node), Offload | Grid)]
+        found = (self._held(node) for node in (root, *kernels))
+        return [own for own in found if own.buffers]
+
+    def _held(self, node: Node) -> Memory:
+        mark, children = tree.mark_of(node), (node.child(position) for position in range(node.n_children()))
+        below = [self._held(child) for child in children if not isinstance(tree.mark_of(child), Offload | Grid)]
+        buffers = mark.buffers if isinstance(mark, Storage) else ()
+        own = [(buffer, self._bytes(buffer)) for buffer in buffers if buffer.sizes and not buffer.is_spread]
+        peak = sum(size for _, size in own) + sympy.Max(0, *(part.peak for part in below))
+        return Memory(node, [*own, *(pair for part in below for pair in part.buffers)], peak)
+
+    def _bytes(self, buffer: Buffer) -> Formula:
+        sizes = (size if isinstance(size, int) else self._of(size) for size in buffer.sizes)
+        return sympy.expand(buffer.array.element.size * sympy.prod(sizes))
+
+    def touched(self, array: Array) -> Formula | None:
+        """The bytes that the whole nest reads, plus those that it writes. None where data decides."""
+        return self._moved([own for own in self._scop.statements if array in own.arrays], [], array)
+
+    def traffic(self, tiling: Tiling, statements: Sequence[Statement]) -> dict[Array, Formula | None]:
+        """The bytes that the tiles move for some of their statements. Tiles that share a box fetch it once."""
+        loops = [*tiling.outer, *(tree.tiles_of(cut.loop, cut.size) for cut in tiling.cuts)]
+        found = {}
+        for array in (own for own in arrays_of(statements) if own.rank):
+            users = [statement for statement in statements if array in statement.arrays]
+            if array.is_temporary and array.private_depth:
+                continue
+            found[array] = each = self._moved(users, loops, array)
+            if each is not None:
+                tiles = self._box(sets.united(tree.placement(loops, own).range() for own in users))
+                sharing = (
+                    cut.cores for cut in tiling.cuts if cut.cores > 1 and self._is_shared(users, array, cut.loop)
+                )
+                found[array] = sympy.expand(each * tiles / sympy.prod(sharing))
+        return found
+
+    @staticmethod
+    def _is_shared(users: Sequence[Statement], array: Array, loop: Loop) -> bool:
+        """Whether one element is used in several iterations of a loop, without limit."""
+        spans = (span_of(own.touches(array).reverse().apply_range(tree.placement([loop], own)), 0) for own in users)
+        return not any(spans)
+
+    def _moved(self, users: Sequence[Statement], loops: Sequence[Loop], array: Array) -> Formula | None:
+        effects = [(own, effect) for own in users for effect in own.effects if effect.access.array is array]
+        if not all(effect.access.is_affine for _, effect in effects):
+            return None
+        total = 0
+        for is_write in (False, True):
+            wanted = [(s, e) for s, e in effects if (e.is_write if is_write else e.is_exposed)]
+            parts = [tree.placement(loops, own).reverse().apply_range(e.relation(own.name)) for own, e in wanted]
+            total += sum(size for _, size in self._clusters([part for part in parts if not part.is_empty()]))
+        return sympy.expand(array.element.size * total)
+
+    def _clusters(self, parts: Sequence[isl.Map]) -> list[tuple[isl.Map, Formula]]:
+        """Accesses share a box wherever that is no larger than one for each."""
+        clusters: list[tuple[isl.Map, Formula]] = []
+        for part in parts:
+            size = self._elements(part)
+            for position, (other, other_size) in enumerate(clusters):
+                both = self._elements(joined := sets.hull(other.union(part)))
+                if _at_large_sizes(both) <= _at_large_sizes(size + other_size):
+                    clusters[position] = joined, both
+                    break
+            else:
+                clusters.append((part, size))
+        return clusters
+
+    def _elements(self, elements: isl.Map) -> Formula:
+        return sympy.prod(self._side(elements, dimension) for dimension in range(elements.dim(sets.OUT)))
+
+    def _box(self, points: isl.Set) -> Formula:
+        """Each side is taken with the earlier coordinates fixed, so that a tile's loop and its points multiply out."""
+        relations = (
+            isl.Map.from_range(points).move_dims(sets.IN, 0, sets.OUT, 0, k) for k in range(points.dim(sets.SET))
+        )
+        return sympy.prod(self._side(relation, 0) for relation in relations)
+
+    def _side(self, elements: isl.Map, dimension: int) -> Formula:
+        """A fixed array's length bounds every side, but is no use as a formula."""
+        values = elements.range().remove_divs()
+        whole = self._of(sets.shifted(values.dim_max(dimension).sub(values.dim_min(dimension)), 1))
+        span = span_of(elements, dimension)
+        return span.size if span and span.size < _at_large_sizes(whole) else whole
+
+    def _of(self, value: isl.PwAff) -> Formula:
+        pieces = value.get_pieces()
+        large = [aff for where, aff in pieces if not where.is_disjoint(self._large)] or [aff for _, aff in pieces]
+        return sympy.Max(*map(self._affine, large)) if large else sympy.Integer(0)
+
+    def _affine(self, aff: isl.Aff) -> Formula:
+        total = sympy.Rational(str(aff.get_constant_val())) + sum(self._terms(aff))
+        for position in range(aff.dim(sets.DIV)):
+            if factor := sympy.Rational(str(aff.get_coefficient_val(sets.DIV, position))):
+                constant, rest = self._affine(aff.get_div(position)).as_coeff_Add()
+                total += factor * (rest + sympy.floor(constant))
+        return total
+
+    def _terms(self, aff: isl.Aff) -> Iterator[Formula]:
+        for position in range(aff.dim(sets.PARAM)):
+            name = aff.get_dim_name(sets.PARAM, position) or ""
+            symbol = self._symbols.get(name, sympy.Symbol(name, positive=True))
+            yield sympy.Rational(str(aff.get_coefficient_val(sets.PARAM, position))) * symbol
+
+
+def _operand(label: str) -> str:
+    return label if label.isidentifier() else f"({label})"
+
+
+def _at_large_sizes(formula: Formula) -> Formula:
+    formula = sympy.sympify(formula)
+    return formula.subs(dict.fromkeys(formula.free_symbols, _LARGE))

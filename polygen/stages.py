@@ -1,0 +1,119 @@
+"""One nest's way through the compiler: model, analyse, schedule, validate, generate.
+
+With the logger "polygen" at the DEBUG level, the result of every step is logged.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from polygen.common import sets
+from polygen.common.context import OverBudget
+from polygen.common.diagnostics import Unsupported
+from polygen.common.isolation import within
+from polygen.options import Options
+from polygen.report import describe_nest
+from polygen.schedule import tree
+from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
+from polygen.schedule.config import Config, Counter
+from polygen.schedule.grid_marks import Grid
+from polygen.schedule.marks import Offload
+from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.transform.recompute import bypassing
+from polygen.schedule.validate import validate
+from polygen.scop.analysis.assumptions import Assumptions
+from polygen.scop.analysis.dependences import Dependences
+from polygen.scop.analysis.prepare import analyse
+from polygen.scop.extract import Candidate
+from polygen.scop.model.scop import Scop
+from polygen.targets import Target
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """All that no config changes."""
+
+    scop: Scop
+    dependences: Dependences
+    bands: list[Band]
+    seconds: float  # that an attempt to schedule it may take
+    deeper: dict[Band, Band] = field(default_factory=dict)  # what isl's scheduler has answered
+
+    def deepen(self, band: Band) -> Band:
+        if band not in self.deeper:
+            self.deeper[band] = rescheduled(band, self.dependences.all, self.scop.context)
+        return self.deeper[band]
+
+    def problem(self, options: Options, config: Config, *, is_hurried: bool = False) -> Problem:
+        flags = options.fast_math, options.always_transform, options.micro_kernel
+        return Problem(self.scop, self.dependences, config, *flags, is_hurried)
+
+    def plan(self, problem: Problem, target: Target) -> Plan:
+        return target.plan(problem, self.bands, (lambda band: band) if problem.is_hurried else self.deepen)
+
+
+@dataclass(frozen=True)
+class Generated:
+    """It comes back from a child process, so it holds nothing of isl's."""
+
+    lines: list[str] | None  # None if the nest stays as written
+    kernels: Sequence[Any]  # the target's own
+    facts: dict[str, Any]  # for the report
+    counters: list[Counter]
+    sizes: list[str]  # the user's names for the parameters
+    chosen: dict[str, set[int]]  # by a config's key
+    offloaded: frozenset[str]  # statements
+    is_hurried: bool
+
+    @property
+    def loops(self) -> list[str]:
+        return [counter.name for counter in self.counters]
+
+
+def analysed(candidate: Candidate, options: Options, assumptions: Assumptions) -> Analysed:
+    scop = candidate.model()
+    if not scop.statements:
+        raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
+    _log.debug("model of %s:\n%s", scop.span, scop)
+    scop, dependences = analyse(assumptions.applied(scop), fast_math=options.fast_math)
+    _log.debug("without false dependences:\n%s\ndependences: %s", scop, dependences.all)
+    return Analysed(scop, dependences, as_written(scop.statements, dependences.all), candidate.seconds)
+
+
+def optimized(nest: Analysed, target: Target, options: Options, config: Config) -> Generated:
+    """To be run with a time limit. The first attempt has an allowance of its own."""
+
+    def attempt(*, is_hurried: bool) -> Generated:
+        problem = nest.problem(options, config, is_hurried=is_hurried)
+        return generated(problem, nest.plan(problem, target), target)
+
+    if target.can_hurry or any(map(could_be_deeper, nest.bands)):
+        with suppress(OverBudget):
+            return within(nest.seconds, lambda: attempt(is_hurried=False))
+    return attempt(is_hurried=True)
+
+
+def generated(problem: Problem, plan: Plan, target: Target) -> Generated:
+    scop, facts = problem.scop, describe_nest(problem, plan)
+    lines: list[str] | None = None
+    kernels: Sequence[Any] = ()
+    if plan.schedule is not None:
+        _log.debug("schedule:\n%s", plan.schedule)
+        validate(plan.schedule, scop, plan.dependences or bypassing(problem.dependences, plan.recomputed))
+        lines, kernels = target.generate(problem, plan)
+    counters = [Counter(name, level + 1) for s in scop.statements for level, name in enumerate(s.loops) if name]
+    sizes = [parameter.label for parameter in scop.parameters]
+    return Generated(
+        lines, kernels, facts, counters, sizes, problem.journal.values, _offloaded(plan), problem.is_hurried
+    )
+
+
+def _offloaded(plan: Plan) -> frozenset[str]:
+    nodes = tree.descendants(plan.schedule.get_root()) if plan.schedule else ()
+    domains = (node.get_universe_domain() for node in nodes if isinstance(tree.mark_of(node), Offload | Grid))
+    names = (sets.name_of(part) for domain in domains for part in sets.sets_in(domain))
+    return frozenset([*names, *(statement.name for statement in plan.recomputed)])

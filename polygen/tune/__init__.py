@@ -1,0 +1,1 @@
+"""`polygen tune`. It needs the `tune` extra, so nothing else imports it."""

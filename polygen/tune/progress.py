@@ -1,0 +1,25 @@
+"""The progress bar."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from polygen.tune.study import Trial
+
+
+@contextmanager
+def shown(started: float, budget: float) -> Iterator[Callable[[Sequence[Trial]], None]]:
+    """It is redrawn after each trial only: a thread to do that would disturb the timings, and polygen forks."""
+    columns = BarColumn(), TextColumn("{task.completed:.0f}/{task.total:.0f} s"), TextColumn("{task.description}")
+    with Progress(*columns, console=Console(stderr=True), auto_refresh=False) as progress:
+        task = progress.add_task("measuring the default", total=budget, completed=int(time.monotonic() - started))
+
+        def tell(trials: Sequence[Trial]) -> None:
+            best = min([1.0, *(trial.ratio for trial in trials if trial.ratio)])
+            description = f"{len(trials)} trials; the best seems {1 / best:.2f} times as fast as the default"
+            progress.update(task, completed=time.monotonic() - started, description=description, refresh=True)
+
+        yield tell

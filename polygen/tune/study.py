@@ -1,0 +1,104 @@
+"""A search's trials, in Optuna's storage. docs/tune.md describes what is kept there."""
+
+import fcntl
+import hashlib
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.trial import TrialState
+from sqlalchemy.exc import SQLAlchemyError
+
+from polygen.common.diagnostics import PolygenError
+from polygen.library.rig import Setup
+from polygen.library.space import Space
+from polygen.schedule.config import Value
+from polygen.scop.c.source import encode
+
+STUDY_VERSION = 1
+_KEY = "polygen"
+_PATIENCE = 60  # seconds to wait for another worker's lock
+
+
+class Trial(NamedTuple):
+    config: dict[str, Value]
+    status: str  # a `Result`'s, or "not_allowed"
+    ratio: float | None  # of its time to the default's, on the machine that ran it
+    digest: str
+
+
+class Study:
+    def __init__(self, study: optuna.Study) -> None:
+        self._study, self.name = study, study.study_name
+        self.choices: dict[str, list[Value]] = study.user_attrs[_KEY]["choices"]
+        self._distributions: dict[str, BaseDistribution] = {
+            key: CategoricalDistribution(values) for key, values in self.choices.items()
+        }
+
+    def trials(self) -> list[Trial]:
+        """Those that any worker has finished."""
+        finished = self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
+        notes = ((own, own.user_attrs) for own in finished)
+        return [Trial(own.params, note.get("status", "ok"), own.value, note.get("digest", "")) for own, note in notes]
+
+    def seed(self, seed: int) -> None:
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=4)
+
+    def ask(self, wanted: Mapping[str, Value] | None) -> optuna.Trial:
+        """The sampler chooses unless a config is `wanted`. Another worker may take that, and leave its own."""
+        if wanted is not None:
+            self._study.enqueue_trial(
+                {key: value for key, value in wanted.items() if value in self.choices.get(key, ())}
+            )
+        return self._study.ask(self._distributions)
+
+    def tell(self, asked: optuna.Trial, trial: Trial | None) -> None:
+        """None for one that was cut short."""
+        if trial is None:
+            self._study.tell(asked, state=TrialState.FAIL, skip_if_finished=True)
+            return
+        asked.set_user_attr("status", trial.status)
+        asked.set_user_attr("digest", trial.digest)
+        self._study.tell(asked, trial.ratio, TrialState.PRUNED if trial.ratio is None else TrialState.COMPLETE)
+
+
+def opened(storage: str | Path, name: str | None, space: Space, setup: Setup) -> Study:
+    """The first worker's choices stand for all, whose caches and so whose own choices may differ."""
+    analysis = space._analysis
+    options = replace(analysis.options, include_dirs=(), config=dict(sorted(analysis.options.config.items())))
+    flags = [word for word in setup.compiler_arguments if word.startswith("-")]  # paths differ between machines
+    task = [analysis.source.text, *(f"{key}={value}" for key, value in vars(options).items() if value), *flags]
+    digest = hashlib.sha256(encode("\0".join([*task, *setup.arguments, str(setup.sizes)]))).hexdigest()[:12]
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with _storage(storage) as own:
+        study = optuna.create_study(storage=own, study_name=name or f"{space.target}-{digest}", load_if_exists=True)
+        if _KEY not in study.user_attrs and not study.trials:
+            study.set_user_attr(_KEY, {"version": STUDY_VERSION, "task": digest, "choices": space.choices})
+    known = study.user_attrs.get(_KEY, {})
+    if known.get("version", STUDY_VERSION) > STUDY_VERSION:
+        raise PolygenError(f"the study {study.study_name} is from a later polygen", code="study", help="upgrade")
+    if known.get("task") != digest:
+        message = f"the study {study.study_name} is of another program, or other flags"
+        raise PolygenError(message, code="study", help="choose another name, or leave out --study")
+    return Study(study)
+
+
+@contextmanager
+def _storage(place: str | Path) -> Iterator[optuna.storages.BaseStorage]:
+    try:
+        if isinstance(place, str):
+            yield optuna.storages.get_storage(place)
+            return
+        with place.open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)  # workers that start together would each create the tables
+            connect = partial(sqlite3.connect, place.absolute(), timeout=_PATIENCE)  # any name, with no URL to quote
+            yield optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect})
+    except (OSError, ImportError, RuntimeError, SQLAlchemyError, optuna.exceptions.OptunaError) as error:
+        where = place if isinstance(place, Path) else "the storage"  # a URL may hold a password
+        raise PolygenError(f"cannot open {where}: {str(error).splitlines()[0]}", code="study") from None
