@@ -85,7 +85,7 @@ class Dependence:
     source_span: Span | None
     sink_span: Span | None
     array: str
-    # In iterations of their loops, from the outside in. Where it varies: "+", "0+", "-", "0-", or "*" for any.
+    # In iterations of their loops, from the outside in. Where it varies: "-1..1", "+", "0+", "-", "0-" or "*".
     distance: tuple[int | str, ...]
 
     def __str__(self) -> str:

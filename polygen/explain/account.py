@@ -11,7 +11,7 @@ from polygen.common import sets
 from polygen.common.context import OverBudget, exclusive
 from polygen.common.isolation import within
 from polygen.explain import reasons
-from polygen.explain.formulas import Formulas
+from polygen.explain.formulas import Formula, Formulas, spelled
 from polygen.explain.notation import Notation
 from polygen.explain.picture import Picture, picture_of
 from polygen.library.analysis import Analysis, Planned
@@ -153,9 +153,9 @@ def _costs(planned: Planned, notation: Notation, target: str) -> Iterator[Table]
         names = [
             name for part in sets.sets_in(node.get_universe_domain()) if (name := sets.name_of(part)) in scop.by_name
         ]
-        rows = list(dict.fromkeys((notation.buffer(buffer), str(size)) for buffer, size in buffers))
+        rows = list(dict.fromkeys((notation.buffer(buffer), spelled(size)) for buffer, size in buffers))
         title = owner + (f" for {', '.join(names)}" if mark else "") + notation.when(node)
-        yield Table(title, ("buffer", "bytes"), [*rows, ("at once", str(peak))])
+        yield Table(title, ("buffer", "bytes"), [*rows, ("at once", spelled(peak))])
 
     whole = {array: formulas.touched(array) for array in scop.arrays if array.rank and not array.is_temporary}
     is_copied = bool(tree.marks_in(schedule, OnDevice))
@@ -170,9 +170,9 @@ def _costs(planned: Planned, notation: Notation, target: str) -> Iterator[Table]
             yield _traffic(title + notation.when(tiling.leaf), moved)
 
 
-def _traffic(title: str, moved: dict[str, object]) -> Table:
-    rows = [(label, "depends on the data" if size is None else str(size)) for label, size in moved.items()]
-    total = [("total", str(sum(moved.values())))] if len(rows) > 1 and None not in moved.values() else []  # type: ignore[arg-type]
+def _traffic(title: str, moved: dict[str, Formula]) -> Table:
+    rows = [(label, "depends on the data" if size is None else spelled(size)) for label, size in moved.items()]
+    total = [("total", spelled(sum(moved.values())))] if len(rows) > 1 and None not in moved.values() else []
     return Table(title, ("array", "bytes"), [*rows, *total])
 
 

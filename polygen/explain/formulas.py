@@ -73,11 +73,12 @@ class Formulas:
                 continue
             found[array] = each = self._moved(users, loops, array)
             if each is not None:
-                tiles = self._box(sets.united(tree.placement(loops, own).range() for own in users))
+                deepest = max(users, key=lambda statement: statement.depth)
+                tiles = self._instances(deepest, []) / self._instances(deepest, loops)
                 sharing = (
                     cut.cores for cut in tiling.cuts if cut.cores > 1 and self._is_shared(users, array, cut.loop)
                 )
-                found[array] = sympy.expand(each * tiles / sympy.prod(sharing))
+                found[array] = sympy.expand(sympy.cancel(each * tiles / sympy.prod(sharing)))
         return found
 
     @staticmethod
@@ -114,12 +115,11 @@ class Formulas:
     def _elements(self, elements: isl.Map) -> Formula:
         return sympy.prod(self._side(elements, dimension) for dimension in range(elements.dim(sets.OUT)))
 
-    def _box(self, points: isl.Set) -> Formula:
-        """Each side is taken with the earlier coordinates fixed, so that a tile's loop and its points multiply out."""
-        relations = (
-            isl.Map.from_range(points).move_dims(sets.IN, 0, sets.OUT, 0, k) for k in range(points.dim(sets.SET))
-        )
-        return sympy.prod(self._side(relation, 0) for relation in relations)
+    def _instances(self, statement: Statement, loops: Sequence[Loop]) -> Formula:
+        """In one iteration of some loops. Each side is taken with the earlier counters fixed, which undoes a skew."""
+        points = tree.placement(loops, statement).reverse()
+        sides = (points.move_dims(sets.IN, len(loops), sets.OUT, 0, level) for level in range(statement.depth))
+        return sympy.sympify(sympy.prod(self._side(side, 0) for side in sides))
 
     def _side(self, elements: isl.Map, dimension: int) -> Formula:
         """A fixed array's length bounds every side, but is no use as a formula."""
@@ -146,6 +146,13 @@ class Formulas:
             name = aff.get_dim_name(sets.PARAM, position) or ""
             symbol = self._symbols.get(name, sympy.Symbol(name, positive=True))
             yield sympy.Rational(str(aff.get_coefficient_val(sets.PARAM, position))) * symbol
+
+
+def spelled(formula: Formula) -> str:
+    """Long fractions as decimals."""
+    formula = sympy.sympify(formula)
+    long = [own for own in formula.atoms(sympy.Rational) if abs(own.p) > 99 and own.q > 1]
+    return str(formula.xreplace({own: sympy.Float(own, 3) for own in long}))
 
 
 def _operand(label: str) -> str:

@@ -145,7 +145,8 @@ class Notation:
 
 def _label(added: Statement | Action) -> str:
     if isinstance(added, Statement):
-        return f"copy({', '.join(array.label for array in added.reads) or '0'} -> {', '.join(own.label for own in added.writes)})"
+        sources, targets = (", ".join(array.label for array in own) for own in (added.reads, added.writes))
+        return f"copy({sources or 0} -> {targets})"
     nodes = (node for operand in added.operands.values() for node in walk(operand))
     arrays = dict.fromkeys(node.array.label for node in nodes if isinstance(node, Access))
     return added.kind + (f"({', '.join(arrays)})" if arrays else "")

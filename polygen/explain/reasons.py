@@ -182,7 +182,7 @@ def _why_untiled(planned: Planned, carried: Sequence[Carried]) -> str:
     if planned.problem.config.tiling == 0:
         return "the config says so"
     for own in carried:
-        if any(step in ("-", "0-", "*") or (isinstance(step, int) and step < 0) for step in own.dependence.distance):
+        if any(str(step).startswith(("-", "0-", "*")) for step in own.dependence.distance):
             return f"{own.dependence} runs backward along an inner loop"
     return "the cost model found nothing for tiles to gain"
 

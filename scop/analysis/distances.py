@@ -21,6 +21,8 @@ def described(pairs: isl.Map, array: Array, scop: Scop) -> Dependence:
 def _summary(least: isl.Val, most: isl.Val) -> int | str:
     if least.is_int() and least.eq(most):
         return int(least.to_python())
+    if least.is_int() and most.is_int():
+        return f"{least}..{most}"
     if least.is_nonneg():
         return "0+" if least.is_zero() else "+"
     return "0-" if most.is_zero() else "-" if most.is_neg() else "*"

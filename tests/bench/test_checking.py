@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from study.checking import compare
+from study.checking import compare, is_ill_conditioned
 
 INF, NAN = float("inf"), float("nan")
 
@@ -27,3 +27,8 @@ INF, NAN = float("inf"), float("nan")
 )
 def test_what_counts_as_the_same_result(kind, found, expected, agrees):
     assert (not compare({"A": np.array(found, kind)}, {"A": np.array(expected, kind)}).fault) == agrees
+
+
+@pytest.mark.parametrize(("error", "is_ill"), [(1e-12, False), (5e-9, True), (1e-3, True)])
+def test_a_baseline_near_the_limit_makes_a_kernel_ill_conditioned(error, is_ill):
+    assert is_ill_conditioned({"y": np.array([1 + error])}, {"y": np.array([1.0])}) == is_ill

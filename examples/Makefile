@@ -1,0 +1,21 @@
+# Builds gemm.c through polygen. `make tune` searches for a config, which later builds then use.
+POLYGEN ?= polygen
+CFLAGS ?= -O3 -march=native
+# polygen needs the same -I and -D flags as the compiler.
+CPPFLAGS ?= -DREAL=double
+POLYGENFLAGS ?= --assume 'n >= 16'
+CONFIG = $(wildcard gemm_tuned.json)
+
+gemm: gemm.opt.c
+	$(CC) $(CPPFLAGS) $(CFLAGS) -fopenmp $< -o $@ -lm
+
+gemm.opt.c: gemm.c $(CONFIG)
+	$(POLYGEN) $< -o $@ $(CPPFLAGS) $(POLYGENFLAGS) $(addprefix --config ,$(CONFIG))
+
+check:
+	$(POLYGEN) verify gemm.c $(CPPFLAGS) $(POLYGENFLAGS) $(addprefix --config ,$(CONFIG))
+
+tune:
+	$(POLYGEN) tune gemm.c $(CPPFLAGS) $(POLYGENFLAGS) --args "1000 1000 1000"
+
+.PHONY: check tune

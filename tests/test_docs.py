@@ -1,0 +1,70 @@
+"""The examples in the docs and in examples/ run as they stand."""
+
+import doctest
+import json
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from polygen.cli import main
+from tests.support import ROOT, run
+
+
+@pytest.fixture(autouse=True)
+def _among_the_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules["tests.support"].ENVIRONMENT, "PYTHONPATH", str(ROOT))
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_library_does_what_its_page_shows():
+    examples = doctest.DocTestParser().get_doctest("\n".join(blocks("library.md", "pycon")), {}, "library.md", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples, clear_globs=False)
+    assert (failed, attempted > 15) == (0, True)
+
+    (pool,) = blocks("library.md", "python")
+    exec(f"import concurrent.futures\nconfigs = [space.default]\n{pool}", examples.globs)
+    assert examples.globs["variants"][0].config == examples.globs["space"].default
+
+
+@pytest.mark.parametrize("page", ["usage.md", "explain.md", "tune.md"])
+def test_the_commands_on_a_page_work(page):
+    commands = [
+        shlex.split(line)[1:] for block in blocks(page, "sh") for line in block.splitlines() if "gemm.c" in line
+    ]
+    assert commands
+    for words in commands:
+        assert main(words) == 0
+    assert page != "tune.md" or Path("fast.c").read_text() == Path("again.c").read_text()
+
+
+def test_the_config_on_its_page_is_taken():
+    Path("c.json").write_text(blocks("configs.md", "json")[0])
+    function = re.search(r"static void gemm.*?\n}\n", Path("gemm.c").read_text(), re.DOTALL)[0].replace(
+        "REAL", "double"
+    )
+    Path("two.c").write_text(function + function.replace("gemm", "again"))
+    assert main(["two.c", "-o", "out.c", "--config", "c.json"]) == 0
+    assert "96 * i_tile" in Path("out.c").read_text()
+
+
+@pytest.mark.parametrize(
+    "words", [["tune_with_optuna.py", "gemm.c", 3, 90, 80, 70], ["tune_with_kernel_tuner.py", 100, 2]]
+)
+def test_another_tuner_drives_the_library(words):
+    best = json.loads(run([sys.executable, *words]).splitlines()[-1])
+    assert best["r0_tile_i"] > 0
+
+
+def test_the_makefile_builds_the_example():
+    run(["make", f"POLYGEN={shlex.quote(sys.executable)} -m polygen"])
+    assert "omp parallel" in Path("gemm.opt.c").read_text()
+    assert run(["./gemm", 3, 4, 5]).startswith("3 x 4 x 5")
