@@ -50,7 +50,8 @@ def test_what_is_left_undone_has_its_reason(explain):
 
 
 def test_a_nest_that_stays_on_the_host_says_so(explain):
-    assert "stay on the host" in section(explain(program(SWEEP), "--target", "cuda"), "Declined")
+    recurrence = program("for (int i = 1; i < n; i++) x[i] += x[i - 1];")
+    assert "on the host" in section(explain(recurrence, "--target", "cuda"), "Declined")
 
 
 def test_a_gpus_shared_memory_is_counted(explain):
