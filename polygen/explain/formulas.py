@@ -104,7 +104,10 @@ class Formulas:
         for part in parts:
             size = self._elements(part)
             for position, (other, other_size) in enumerate(clusters):
-                both = self._elements(joined := sets.hull(other.union(part)))
+                joined = sets.hull(other.union(part))
+                if not joined.range().is_bounded():
+                    continue
+                both = self._elements(joined)
                 if _at_large_sizes(both) <= _at_large_sizes(size + other_size):
                     clusters[position] = joined, both
                     break

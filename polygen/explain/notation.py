@@ -145,8 +145,9 @@ class Notation:
 
 def _label(added: Statement | Action) -> str:
     if isinstance(added, Statement):
-        sources, targets = (", ".join(array.label for array in own) for own in (added.reads, added.writes))
-        return f"copy({sources or 0} -> {targets})"
+        sources = dict.fromkeys(own.access.array.label for own in added.effects if own.is_exposed)
+        targets = dict.fromkeys(own.access.array.label for own in added.effects if own.is_write)
+        return f"copy({', '.join(sources) or 0} -> {', '.join(targets)})"
     nodes = (node for operand in added.operands.values() for node in walk(operand))
     arrays = dict.fromkeys(node.array.label for node in nodes if isinstance(node, Access))
     return added.kind + (f"({', '.join(arrays)})" if arrays else "")
