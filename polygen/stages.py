@@ -31,6 +31,10 @@ from polygen.scop.model.scop import Scop
 from polygen.targets import Target
 
 _log = logging.getLogger(__name__)
+# Times a nest's own limit. The code without skews and splits can be ten times slower, so a factorization whose loops
+# take isl 5 s must not lose them on a machine that is merely busy.
+_THOROUGH = 2.5
+_HURRIED = "skewing and index-set splitting were left out, because a first attempt with them took too long"
 
 
 @dataclass(frozen=True)
@@ -91,10 +95,13 @@ def optimized(nest: Analysed, target: Target, options: Options, config: Config) 
         problem = nest.problem(options, config, is_hurried=is_hurried)
         return generated(problem, nest.plan(problem, target), target)
 
-    if target.can_hurry or any(map(could_be_deeper, nest.bands)):
-        with suppress(OverBudget):
-            return within(nest.seconds, lambda: attempt(is_hurried=False))
-    return attempt(is_hurried=True)
+    if not target.can_hurry and not any(map(could_be_deeper, nest.bands)):
+        return attempt(is_hurried=True)
+    with suppress(OverBudget):
+        return within(_THOROUGH * nest.seconds, lambda: attempt(is_hurried=False))
+    result = attempt(is_hurried=True)
+    result.facts["remarks"].append(_HURRIED)
+    return result
 
 
 def generated(problem: Problem, plan: Plan, target: Target) -> Generated:

@@ -129,9 +129,7 @@ def _marked(node: Node, scop: Scop, notation: Notation) -> Iterator[tuple[str, s
 
 def declined(planned: Planned, carried: Sequence[Carried], target: str) -> list[str]:
     problem, schedule = planned.problem, planned.plan.schedule
-    told = list(planned.plan.remarks)
-    if planned.nest.result.is_hurried and target in ("openmp", "cuda"):
-        told.append("skewing and index-set splitting were left out, because a first attempt with them took too long")
+    told = list(planned.nest.result.facts["remarks"])
     nodes = [node for node in tree.descendants(schedule.get_root()) if tree.mark_of(node)] if schedule else []
     for statement in (own for own in problem.scop.statements if own not in planned.plan.recomputed):
         marks = [tree.mark_of(node) for node in nodes if statement in _below(node, problem.scop)]

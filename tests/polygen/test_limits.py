@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from polygen import PolygenError, pipeline
+from polygen import PolygenError, stages
 from polygen.common.context import OverBudget
 from polygen.common.isolation import within
 from polygen.files import MAX_INPUT_BYTES
@@ -92,12 +92,21 @@ def test_a_nest_that_runs_out_of_time_is_left_alone(translate, monkeypatch):
             time.process_time()
 
     monkeypatch.setattr(extract, "SECONDS", (0.2,))
-    monkeypatch.setattr(pipeline, "analyse", never_ends)
+    monkeypatch.setattr(stages, "analyse", never_ends)
     text = program("for (int i = 0; i < n; i++) x[i] = 0;")
 
     translated = translate(text)
     assert translated.code == text
     assert [warning.code for warning in translated.warnings] == ["budget"]
+
+
+def test_a_second_simpler_attempt_is_reported(translate, monkeypatch):
+    monkeypatch.setattr(stages, "_THOROUGH", 1e-4)
+    sweep = "for (int t = 0; t < p; t++) for (int i = 1; i < n; i++) x[i] = (x[i - 1] + x[i] + x[i + 1]) / 3;"
+    translated = translate(program(sweep))
+
+    assert any("took too long" in remark for remark in translated.nest["remarks"])
+    translated.check(SIZES)
 
 
 def test_the_time_limit_interrupts_native_code():
