@@ -93,7 +93,7 @@ class CpuSizes:
         columns = columns or min(self._for_cores(384), max(fitting, min(256, 2 * fitting)))
         return Blocking(rows, vectors, lanes, steps, max(1, columns // width) * width)
 
-    def row_tile(self, found: Contraction, blocking: Blocking, extents: tuple[int, int] | None = None) -> int:
+    def row_tile(self, blocking: Blocking, extents: tuple[int, int] | None = None, loop: Counter | None = None) -> int:
         """Each side of a tile repays packing the other's panel.
 
         If the `extents` of rows and lanes are known, the tiles are equal, and enough for two to each core.
@@ -103,7 +103,7 @@ class CpuSizes:
             wanted = math.ceil(2 * self.cpu.cores / math.ceil(extents[1] / blocking.columns))
             count = max(math.ceil(extents[0] / rows), min(wanted, extents[0] // _FEWEST_ROWS))
             rows = max(_FEWEST_ROWS, math.ceil(extents[0] / count)) + blocking.rows - 1
-        rows = self.config.tile_of(found.counters[0]) or self.config.tile or rows
+        rows = self.config.tile_of(loop) or self.config.tile or rows
         return max(1, rows // blocking.rows) * blocking.rows
 
     def block_sides(self, found: Contraction | None, axis: Counter | None) -> list[int]:

@@ -150,7 +150,8 @@ def test_an_interrupted_survey_resumes(tmp_path, stop):
     command = [sys.executable, ROOT / "bench/polybench/survey.py", "--out", "out", "--size", "mini", "--runs", "1"]
     command += ["--threads", "1", "--kernels", "atax,gemm", "--tools", "waiting", "--tools-file", "tools.toml"]
     here = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, **here) as process:
+    # A shell's background jobs inherit an ignored SIGINT.
+    with subprocess.Popen(["env", "--default-signal=INT", *command], stderr=subprocess.PIPE, **here) as process:
         while not waiting.exists():
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.05)

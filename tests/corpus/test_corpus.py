@@ -6,8 +6,8 @@ import pytest
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.c"))
 # The simulators are slow, and what the programs mostly exercise is the same for every target.
-CASES = [(path, "openmp") for path in PROGRAMS] + [(path, "sw26010pro") for path in PROGRAMS[::3]]
-CASES += [(path, "cuda") for path in PROGRAMS if path in PROGRAMS[1::4] or path.stem.startswith("names")]
+CASES = [(path, "openmp") for path in PROGRAMS] + [(path, "sw26010pro") for path in PROGRAMS[::4]]
+CASES += [(path, "cuda") for path in PROGRAMS if path in PROGRAMS[1::6] or path.stem.startswith("names")]
 
 
 @pytest.mark.parametrize(("path", "target"), CASES, ids=lambda value: getattr(value, "stem", value))

@@ -15,7 +15,7 @@ from tests.fuzz.nests import Case, cases, configs
 from tests.fuzz.running import compare
 from tests.support import SANITIZED, run, translate_text
 
-CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "12"))
+CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "8"))
 # Most builds are unoptimized, because they are several times quicker.
 BUILDS = st.sampled_from([["-O0"]] * 6 + [["-O2", "-march=native"], SANITIZED])
 

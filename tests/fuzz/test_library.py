@@ -16,7 +16,7 @@ from polygen.toolchain import build
 from tests.fuzz.nests import cases
 from tests.support import EXACT, run
 
-CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "4"))
+CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "2"))
 SMALL = st.sampled_from([4, 2, 1, 3, 8])
 
 

@@ -95,7 +95,7 @@ def test_the_page_never_replaces_the_input(explain, tmp_path):
 def test_copies_outside_all_loops_are_named(explain):
     table = """for (int i = n - 1; i >= 0; i--) for (int j = 0; j < m; j++) {
       double t = A[i][j];
-      for (int k = i + 1; k < j; k++) t = fmin(t, A[i][k] + A[k + 1][j]);
+      for (int k = i + 1; k < j; k++) t = t < A[i][k] + A[k + 1][j] ? t : A[i][k] + A[k + 1][j];
       A[i][j] = t / 2 + 1;
     }"""
     assert "copy(A -> " in explain(program(table), "--target", "sw26010pro", "--always-transform")

@@ -47,7 +47,7 @@ def test_a_skewed_interchange_is_accepted_and_a_plain_one_is_not():
     scop, dependences = model(SKEWED)
 
     validate(schedule(scop, "S0[i, j] -> [(i + j)]", "S0[i, j] -> [(i)]"), scop, dependences)
-    with pytest.raises(IllegalTransform, match=r"on 'A' from in.c:4:\d+ to in.c:4:\d+ is reversed"):
+    with pytest.raises(IllegalTransform, match=r"on 'A' from S0 \(line 4\) .* at distance \(1, -1\) is reversed"):
         validate(schedule(scop, "S0[i, j] -> [(j)]", "S0[i, j] -> [(i)]"), scop, dependences)
 
 

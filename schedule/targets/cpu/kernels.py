@@ -53,7 +53,8 @@ class Kernels:
             return [by_loop.get(id(loop), 0) for loop in band.loops]
         blocking, (row, lane, step) = self._sizes.blocking(kernel), kernel.positions
         sizes = [1] * step
-        sizes[row], sizes[lane] = self._sizes.row_tile(kernel, blocking, self._extents(kernel)), blocking.columns
+        sizes[row] = self._sizes.row_tile(blocking, self._extents(kernel), kernel.counters[0])
+        sizes[lane] = blocking.columns
         for counter, position in zip(kernel.counters, (row, lane), strict=False):
             self._setting.problem.journal.chose_tile(counter, sizes[position])
         return sizes

@@ -71,7 +71,7 @@ def test_a_bare_kernel_gets_a_driver():
 def test_sunway_time_is_modelled_and_follows_the_config(gemm):
     space = gemm.space("sw26010pro")
     tuned, small = (
-        polygen.measure(space.generate(config), arguments=[160, 160, 160]) for config in ({}, {"r_tile_p": 1})
+        polygen.measure(space.generate(config), arguments=[160, 160, 160]) for config in ({}, {"r_tile_p": 4})
     )
 
     assert (tuned.ok, tuned.is_modelled) == (True, True)

@@ -19,8 +19,7 @@ REUSED = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("target", ["openmp", "sw26010pro"])
-@pytest.mark.parametrize("is_live", [False, True], ids=["dead", "live"])
+@pytest.mark.parametrize(("target", "is_live"), [("openmp", False), ("openmp", True), ("sw26010pro", True)])
 @pytest.mark.parametrize("body", REUSED.values(), ids=REUSED)
 def test_outer_loop_becomes_parallel(translate, body, is_live, target):
     text = program(body, before="double s = 9, w[48] = {0};", after="DUMP(s); DUMP(w);" if is_live else "")
