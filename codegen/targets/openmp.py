@@ -43,7 +43,7 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
         plan = replace(plan, least_work=plan.least_work + printer.heap.thread_bytes // _BYTES_PER_INSTANCE)
     threads, thread = (scope.names.fixed(name) for name in ("threads", "polygen_thread"))
     setup = render("openmp/threads", threads=threads, thread=thread) if printer.needs_thread_number else []
-    block = nest_block(scope, loops, printer.heap, plan, setup, Text(threads))
+    block = nest_block(scope, loops, printer.heap, plan, setup, Text(threads) if setup else syntax.TRUE)
     return [*block[:-1], f"  #undef {thread}", block[-1]] if setup else block
 
 

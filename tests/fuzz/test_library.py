@@ -43,7 +43,9 @@ def assert_equal(variant, case, driver, target):
 @pytest.mark.parametrize("target", ["openmp", "cuda", "sw26010pro"])
 def test_random_choices_compute_the_same(target, driver):
     def check(case, data):
-        space = polygen.loads(case.source, polygen.Options(target=target, always_transform=True)).space()
+        # Without that flag the original loops would mostly run, but the new ones must still compile.
+        options = polygen.Options(target=target, always_transform=data.draw(st.sampled_from([True, True, False])))
+        space = polygen.loads(case.source, options).space()
         assume(space.choices)
         account = of_file(space._analysis)
         assert "Schedule tree 1" in as_text(account)

@@ -132,3 +132,14 @@ def test_a_product_of_known_size_has_equal_tiles_for_all_the_cores(rows, tiles):
     assert math.ceil(rows / tile) == tiles
     assert tile % 4 == 0
     assert tiles == 1 or tiles * tile - rows < 4 * tiles
+
+
+def test_a_shared_buffer_needs_no_thread_count(translate):
+    body = """for (int i = 0; i < n; i++) {
+      for (int j = 0; j < m; j++) { x[j] = 0; for (int k = 0; k < m; k++) x[j] += A[i][k] * B[k][j]; }
+      for (int j = 0; j < m; j++) A[i][j] = x[j];
+    }"""
+    translated = translate(program(body), always_transform=False, config={"register_tiles": 0, "fuse": 0})
+
+    assert "calloc" in translated.code
+    translated.check([(47, 45, 0)])
