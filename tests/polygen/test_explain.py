@@ -92,10 +92,11 @@ def test_the_page_never_replaces_the_input(explain, tmp_path):
     assert (tmp_path / "in.c").read_text() == GEMM
 
 
-def test_copies_outside_all_loops_are_named(explain):
+def test_the_copies_of_a_scalar_that_outlives_the_nest_are_named(explain):
     table = """for (int i = n - 1; i >= 0; i--) for (int j = 0; j < m; j++) {
-      double t = A[i][j];
+      t = A[i][j];
       for (int k = i + 1; k < j; k++) t = t < A[i][k] + A[k + 1][j] ? t : A[i][k] + A[k + 1][j];
       A[i][j] = t / 2 + 1;
     }"""
-    assert "copy(A -> " in explain(program(table), "--target", "sw26010pro", "--always-transform")
+    text = program(table, before="double t = 0;", after="DUMP(t);")
+    assert "copy(t -> t)" in explain(text, "--target", "sw26010pro", "--always-transform")
