@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
+from polygen.codegen.line_numbers import locate
 from polygen.codegen.rendering import braced, indented
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.scop.model.expr import Access, Call, Condition, Expr, Index, Invariant, Literal, Local, Op, is_op, walk
-from polygen.scop.model.types import INT, LONG
+from polygen.scop.model.types import INT, LONG, Scalar
 
 
 class ExpressionPrinter:
@@ -30,7 +31,7 @@ class ExpressionPrinter:
 
     def _statements(self, body: Expr) -> list[list[str]]:
         if not isinstance(body, Op) or not is_op(body, "block", "if"):
-            return [[f"{self.text(body)};"]]
+            return [[locate(f"{self.text(body)};", body.line if isinstance(body, Op) else 0)]]
         if body.op == "block":
             return [lines for part in body.operands for lines in self._statements(part)]
         test = self.text(body.operands[0])
@@ -82,6 +83,8 @@ class ExpressionPrinter:
         if expr.op == "cast":
             return syntax.cast(expr.type.name, self.text(first))
         operands = [self.text(operand) for operand in expr.operands]
+        if expr.op == "differs":
+            return syntax.binary("!=", *(self._bits(operand, first.type) for operand in operands))
         if expr.op == "?:":
             return syntax.choice(*operands)
         if expr.op.startswith("p"):
@@ -92,6 +95,14 @@ class ExpressionPrinter:
         for operand in operands[1:]:
             result = syntax.binary(expr.op, result, operand)
         return result
+
+    def _bits(self, value: Text, scalar: Scalar) -> Text:
+        """A number as an integer. Compared as they are, a NaN would differ from itself, and -0.0 not from 0.0."""
+        if scalar.is_integer:
+            return syntax.cast(scalar.name, value)
+        number, bits = self._scope.names.fixed("number"), self._scope.names.fixed("bits")
+        integer = INT if scalar.size == INT.size else LONG
+        return Text(f"(union {{ {scalar.name} {number}; {integer.name} {bits}; }}){{{value}}}.{bits}")
 
 
 def if_statement(test: Text, then: Sequence[str], otherwise: Sequence[str] = ()) -> list[str]:

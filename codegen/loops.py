@@ -91,5 +91,8 @@ def _prepared(node: Node, statements: Mapping[str, Statement], runs_as: Parallel
 def _with_tiles_grouped(schedule: isl.Schedule) -> isl.Schedule:
     for number in range(len(tree.marks_in(schedule, Tile))):
         node = next(node for node in tree.descendants(schedule.get_root()) if isinstance(tree.mark_of(node), Tile))
-        schedule = node.delete().group(sets.identifier(f"tile{number}")).get_schedule()
+        # isl cannot group below an extension node, as where a buffer surrounds the tiles. Scanning is slower then.
+        can_group = all(kind_of(ancestor) != Kind.extension for ancestor in tree.ancestors(node))
+        node = node.delete()
+        schedule = (node.group(sets.identifier(f"tile{number}")) if can_group else node).get_schedule()
     return schedule

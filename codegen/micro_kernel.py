@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from polygen.codegen import syntax
 from polygen.codegen.expressions import ExpressionPrinter
+from polygen.codegen.line_numbers import locate
 from polygen.codegen.names import Names
 from polygen.codegen.rendering import call_macro, render
 from polygen.codegen.syntax import Text
@@ -45,7 +46,8 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
 
     def scalar(value: Expr, row: int, lane: int) -> str:
         printer.locals = {name: Text(element(stream, row, lane)) for name, stream in streams.items()}
-        return printer.text(value if value.type == tile.element else Op(tile.element, "cast", (value,))).code
+        cast = value if value.type == tile.element else Op(tile.element, "cast", (value,))
+        return printer.text(cast).at(syntax.UNARY)
 
     def lanes_of(name: str, value: Expr, vector: int) -> dict[str, object]:
         first = vector * tile.lanes
@@ -64,7 +66,7 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
         printer.locals = {name: Text(variable("row", tile.row_values, name, row)) for name in tile.row_values}
         printer.locals |= {name: Text(variable("lanes", tile.lane_values, name, vector)) for name in tile.lane_values}
         printer.locals[ACCUMULATOR] = Text(total(row, vector))
-        return printer.text(rewrite(tile.update, blended)).code
+        return f"{printer.text(rewrite(tile.update, blended))};"
 
     def blended(node: Expr) -> Expr:
         if not isinstance(node, Op) or not node.op.startswith("select"):
@@ -101,7 +103,7 @@ def micro_kernel(tile: RegisterTile, vectors: Vectors, printer: ExpressionPrinte
                     (variable("row", tile.row_values, n, r), scalar(value, r, 0))
                     for n, value in tile.row_values.items()
                 ],
-                "updates": [update(r, v) for v in columns],
+                "updates": locate(" ".join(update(r, v) for v in columns), tile.line),
             }
             for r in rows
         ],

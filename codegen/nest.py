@@ -9,12 +9,16 @@ from polygen.codegen.affine import Site
 from polygen.codegen.checks import EntryTests
 from polygen.codegen.expressions import ExpressionPrinter, headed
 from polygen.codegen.heap import Heap
-from polygen.codegen.rendering import call_macro, indented, render, wrapped
+from polygen.codegen.line_numbers import number_lines
+from polygen.codegen.rendering import braced, call_macro, indented, render, wrapped
 from polygen.codegen.scope import Scope
+from polygen.codegen.shielding import shield
 from polygen.codegen.syntax import Text
 from polygen.common import sets
+from polygen.schedule.grid_marks import Grid
+from polygen.schedule.marks import Offload
 from polygen.schedule.problem import Plan
-from polygen.scop.c.lexer import lex_plain
+from polygen.schedule.tree import marks_in
 from polygen.scop.c.source import Edit, Source
 from polygen.scop.model.scop import Scop
 
@@ -32,14 +36,14 @@ def nest_block(
     loops: list[str],
     heap: Heap,
     plan: Plan,
-    setup: list[str],
+    conditions: list[Text],
     threads: Text,
     *,
     is_c99: bool = False,
     done: str = "",
     entering: Callable[[Text], list[str]] = lambda test: [],
 ) -> list[str]:
-    """`setup` declares what `threads`, the most threads that will use the heap, needs.
+    """`conditions` are further tests. `threads` says how many to use, and goes into a variable of that name.
 
     If the loops may fail, leaving the user's data as it was, they set the variable `done` when they do not.
     `entering` gives statements that run whatever the outcome of the tests, from that outcome.
@@ -48,10 +52,18 @@ def nest_block(
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
     tests, test = EntryTests(scope, plan).print()
-    allocation, test, release = heap.allocate(test, threads)
+    test = syntax.all_of([test, _environment_test(scope, plan), *conditions])
     if test != syntax.TRUE and not test.code.isidentifier():
-        tests.append(f"const int {scope.names.fixed('go')} = {test};")
-        test = Text(scope.names.fixed("go"))
+        go = scope.names.fixed("go")
+        tests.append(f"{go} = {test};" if tests else f"const int {go} = {test};")
+        test = Text(go)
+    if threads != syntax.TRUE:
+        count = threads if test == syntax.TRUE else syntax.choice(test, threads, syntax.TRUE)
+        threads = Text(scope.names.fixed("threads"))
+        tests.append(f"const long {threads} __attribute__((__unused__)) = {count};")
+    allocation, test, release = heap.allocate(test, threads)
+    loops, epilogue = _with_private(scop, loops), _with_private(scop, epilogue)
+    save, restore = _keeping_errno(scope)
     if done:
         allocation += [f"int {done} = 0;", *(loops if test == syntax.TRUE else headed(f"if ({test})", loops))]
         loops, test = [], Text(done)
@@ -60,10 +72,10 @@ def nest_block(
     if scop.checks.same_text:
         scope.helper("quote")
     same, assertions = scope.names.fixed("polygen_same"), []
-    if conditions := scop.checks.assertions:
+    if scop.checks.assertions:
         complaint = "a type or a constant is not what polygen saw"
         assertions = call_macro(
-            "shared/assertions", "require", conditions=conditions, complaint=complaint, is_c99=is_c99
+            "shared/assertions", "require", conditions=scop.checks.assertions, complaint=complaint, is_c99=is_c99
         )
     lines = render(
         "shared/nest",
@@ -72,10 +84,8 @@ def nest_block(
         helpers=scope.helpers,
         same=same,
         checks=scop.checks,
-        entry=_shielded(
-            scop,
-            [*assertions, *parameters, *tests, *setup, *allocation],
-        ),
+        entry=_shielded(scop, [*assertions, *save, *parameters, *tests, *allocation]),
+        ending=_shielded(scop, restore),
         test=None if test == syntax.TRUE else test,
         body=_shielded(scop, [*loops, *release, *epilogue]),
         original=ORIGINAL,
@@ -83,14 +93,32 @@ def nest_block(
     return [part for line in lines for part in wrapped(line)]
 
 
+def _environment_test(scope: Scope, plan: Plan) -> Text:
+    """With traps on, the original loops run, and stop where they would. A device has only the default modes."""
+    if plan.schedule is None or not scope.scop.has_floating_point:
+        return syntax.TRUE
+    if any(marks_in(plan.schedule, kind) for kind in (Offload, Grid)):
+        return scope.support("has_default_fenv")
+    return syntax.prefix("!", scope.support("traps"))
+
+
+def _with_private(scop: Scop, lines: list[str]) -> list[str]:
+    """Lines that work on copies of the user's `private` variables, in a build in which those directives count."""
+    copies = [f"__typeof__({name}) {name} __attribute__((__unused__));" for name in scop.private]
+    return braced("", ["#ifdef _OPENMP", *copies, "#endif", *lines]) if copies and lines else lines
+
+
+def _keeping_errno(scope: Scope) -> tuple[list[str], list[str]]:
+    """Statements for the start and the end of the block. Allocating, or starting a device, may change `errno`."""
+    observers = scope.scop.surroundings.observers
+    if not observers.reads_errno or observers.errno_setter:
+        return [], []
+    saved, errno = scope.names.fixed("saved_errno"), syntax.prefix("*", scope.support("errno"))
+    return [f"const int {saved} = {errno};"], [f"{errno} = {saved};"]
+
+
 def _shielded(scop: Scop, lines: list[str]) -> list[str]:
-    """Suspend the macros that would expand in these lines: they hold expanded text, and words of OpenMP's."""
-    known = scop.surroundings
-    code = {word for line in lines if not line.lstrip().startswith(("#", "/*")) for word in lex_plain(line)}
-    in_pragmas = {word for line in lines if line.lstrip().startswith("#pragma") for word in lex_plain(line)}
-    names = [w for w in sorted(code | in_pragmas) if known.is_macro(w) and not (w in code and known.is_size_macro(w))]
-    before = [line for name in names for line in (f'#pragma push_macro("{name}")', f"#undef {name}")]
-    return [*before, *filter(None, lines), *(f'#pragma pop_macro("{name}")' for name in names)]
+    return shield(lines, scop.surroundings.is_macro, scop.surroundings.is_size_macro)
 
 
 def spliced(source: Source, offsets: range, block: list[str]) -> Replacement:
@@ -100,7 +128,7 @@ def spliced(source: Source, offsets: range, block: list[str]) -> Replacement:
     original = source.text[offsets.start : offsets.stop]
     if "\\" not in original:  # a spliced line may be in the middle of a token
         original = re.sub(r"\n(?=[^\r\n])", "\n    ", original)
-    text = "\n".join([block[0], *indented(block[1:], margin)])
+    text = "\n".join(number_lines(source, offsets, [block[0], *indented(block[1:], margin)], ORIGINAL))
     before, has_fallback, after = source.with_own_line_ends(text).partition(ORIGINAL)
     original = source.with_own_line_ends(original) if has_fallback else ""
     fallback = range(len(before), len(before) + len(original)) if has_fallback else None

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from polygen.codegen.line_numbers import locate, split_location
+
 _ENVIRONMENT = Environment(
     loader=PackageLoader("polygen.templates", ""), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
@@ -43,6 +45,7 @@ def wrapped(line: str) -> list[str]:
     """Break a long statement before the operators or after the commas that are in the fewest brackets."""
     if len(line) <= _WIDTH or line.lstrip().startswith(("#", "/*")):
         return [line]
+    line, location = split_location(line)
     indent = line[: len(line) - len(line.lstrip())]
     lines: list[str] = []
     while len(line) > _WIDTH:
@@ -54,4 +57,4 @@ def wrapped(line: str) -> list[str]:
         cut = min(fitting, key=lambda gap: (sum(map(line[:gap].count, "([")) - sum(map(line[:gap].count, ")]")), -gap))
         lines.append(line[:cut])
         line = f"{indent}    {line[cut + 1 :]}"
-    return [*lines, line]
+    return [locate(part, location) for part in (*lines, line)]

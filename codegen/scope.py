@@ -27,6 +27,10 @@ class Scope:
     def helper(self, what: str) -> str:
         return self.helpers.setdefault(what, self.names.fixed(f"polygen_{what}"))
 
+    def support(self, function: str, *arguments: Text) -> Text:
+        """A call of a function of the output's prologue."""
+        return syntax.call(self.scop.surroundings.prefix + function, arguments)
+
     def variable(self, name: str) -> Text:
         if name in self.loops:
             return self.loops[name]

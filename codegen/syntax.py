@@ -1,5 +1,6 @@
 """C expressions as text that knows how tightly it binds, so that only needed parentheses are printed."""
 
+import os
 from collections.abc import Iterable
 from functools import reduce
 from typing import NamedTuple
@@ -31,6 +32,12 @@ TRUE, FALSE = Text("1"), Text("0")
 
 def integer(value: int) -> Text:
     return Text(str(value), UNARY if value < 0 else POSTFIX)
+
+
+def string(text: str) -> str:
+    """A literal, for any file name."""
+    plain = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ./_-"
+    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
 def binary(op: str, left: Text, right: Text) -> Text:

@@ -183,6 +183,7 @@ class RegisterTile:
     whole: isl.Set | None  # the tiles that are updated in place, not in the accumulator's buffer
     row_starts: tuple[Expr, ...]  # the first element of each row of such a tile
     calls: UserKernel | None = None  # in place of polygen's own code
+    line: int = 0  # of the statement, in the user's file
 
 
 @dataclass(frozen=True, eq=False)

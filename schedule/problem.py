@@ -25,6 +25,11 @@ class Problem:
     is_hurried: bool = False  # a first attempt took too long, so steps that multiply the code are left out
     journal: Journal = field(default_factory=Journal)
 
+    @property
+    def keeps_flags(self) -> bool:
+        """Whether the nest has to raise exactly the floating-point flags that the original does."""
+        return self.scop.surroundings.observers.reads_flags and self.scop.has_floating_point and not self.fast_math
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -1,4 +1,4 @@
-"""C with OpenMP. Everything stays inside the nest's block, so the rest of the file is untouched."""
+"""C with OpenMP. Everything stays inside the nest's block, which calls only the output's prologue."""
 
 import re
 from dataclasses import replace
@@ -15,14 +15,13 @@ from polygen.codegen.micro_kernel import Vectors
 from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.printer import Printer, iterator_of, operands_of
-from polygen.codegen.rendering import braced, call_macro, render
+from polygen.codegen.rendering import braced, call_macro
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
-from polygen.codegen.volumes import work
+from polygen.codegen.targets.thread_team import ThreadTeam
 from polygen.common.sets import kind_of
 from polygen.schedule.marks import Action, Buffer, Exclusive, Parallel, Pipelined, Reduction, RegisterTile, Simd, Team
 from polygen.schedule.problem import Plan, Problem
-from polygen.schedule.tree import marks_in
 
 _SHORT_LOOP = 16  # lines
 _FEW_VECTORS = 4
@@ -32,27 +31,19 @@ _BYTES_PER_INSTANCE = 2  # that can be cleared in the time which a micro-kernel 
 def generate(problem: Problem, plan: Plan) -> list[str]:
     assert plan.schedule is not None
     scope = Scope(problem.scop, Names(problem.scop))
-    uses_threads = plan.least_threaded_work and marks_in(plan.schedule, Parallel)
-    is_large = Text(scope.names.fixed("is_large")) if uses_threads else syntax.TRUE
-    printer = _OpenMpPrinter(scope, Heap(scope, is_frugal=not problem.always_transform), is_large)
-    loops = printer.print(plan.schedule)
-    if uses_threads and any(is_large.code in line for line in loops):
-        enough = syntax.binary(">=", work(scope), syntax.integer(plan.least_threaded_work))
-        loops = [f"const int {is_large} = {enough};", *loops]
+    team = ThreadTeam(scope)
+    printer = _OpenMpPrinter(scope, Heap(scope, is_frugal=not problem.always_transform), team)
+    loops = team.around(printer.print(plan.schedule))
+    conditions = [] if problem.always_transform else team.keeps_threads_busy(plan.schedule)
     if plan.least_work:  # clearing the panels takes time too
         plan = replace(plan, least_work=plan.least_work + printer.heap.thread_bytes // _BYTES_PER_INSTANCE)
-    threads, thread = (scope.names.fixed(name) for name in ("threads", "polygen_thread"))
-    setup = render("openmp/threads", threads=threads, thread=thread) if printer.needs_thread_number else []
-    block = nest_block(scope, loops, printer.heap, plan, setup, Text(threads) if setup else syntax.TRUE)
-    return [*block[:-1], f"  #undef {thread}", block[-1]] if setup else block
+    return nest_block(scope, loops, printer.heap, plan, conditions, team.size(plan.least_threaded_work))
 
 
 class _OpenMpPrinter(Printer):
-    def __init__(self, scope: Scope, heap: Heap, is_large: Text) -> None:
-        """`is_large` says whether the nest is worth threads at all."""
+    def __init__(self, scope: Scope, heap: Heap, team: ThreadTeam) -> None:
         super().__init__(scope)
-        self.heap, self._is_large = heap, is_large
-        self.needs_thread_number = False
+        self.heap, self._team = heap, team
         self._in_threads = False
         self._is_alone = False  # in the copy of a parallel loop that has no region, and so no thread number of its own
         self._awaits_work = False  # in a team, outside its loops
@@ -62,11 +53,9 @@ class _OpenMpPrinter(Printer):
         if buffer.is_spread:
             self.scope.spread[buffer.array] = names = _variables_of(buffer, self.scope)
             return [f"{buffer.array.element.name} {', '.join(f'{name} = 0' for name in names.values())};"]
-        thread = Text(f"{self.scope.names.fixed('polygen_thread')}()") if self._in_threads else None
+        thread = self.scope.support("thread") if self._in_threads else None
         around = [own for storage in self.storages for own in storage.buffers]
-        lines = self.heap.declare(buffer, syntax.FALSE if self._is_alone else thread, around)
-        self.needs_thread_number |= thread is not None and any(thread.code in line for line in lines)
-        return lines
+        return self.heap.declare(buffer, syntax.FALSE if self._is_alone else thread, around)
 
     def vectors(self, tile: RegisterTile) -> Vectors:
         return Vectors("openmp/vectors", self.scope.names.fixed("vector_"))
@@ -85,14 +74,14 @@ class _OpenMpPrinter(Printer):
             self._tasks, self._in_threads = (iterator_of(waves), iterator_of(tiles)), True
             lines = self.node(child)
             self._tasks, self._in_threads = None, False
-            turns, clause = self.scope.names.fixed("turns"), _only_if(self._is_large)
-            return braced("", [*call_macro("openmp/tasks", "team", turns=turns, clause=clause), *braced("", lines)])
+            turns = call_macro("openmp/tasks", "turns", name=self.scope.names.fixed("turns"))
+            return braced("", [*turns, *self._team.region(["#pragma omp single", *braced("", lines)])])
         if not isinstance(mark, Team):
             return self.node(child)
         self._in_threads = self._awaits_work = True
         lines = self.node(child)
         self._in_threads = self._awaits_work = False
-        return [f"#pragma omp parallel{_only_if(self._is_large)}", *braced("", lines)]
+        return self._team.region(lines)
 
     def _shared_out(self, mark: Parallel, child: isl.AstNode) -> list[str]:
         """isl may have dropped or split the loop, and then one thread has to do it all."""
@@ -118,18 +107,18 @@ class _OpenMpPrinter(Printer):
         clauses = f" collapse({len(nest)})" * (len(nest) > 1) + f" {_schedule(how)}"
         clauses += self._clauses(how.reductions)
         self._in_threads = True
-        lines = self.plain_loop(node)
+        lines = [f"#pragma omp for{clauses} nowait", *self.plain_loop(node)]
         self._in_threads = False
         has_enough = syntax.binary(">=", syntax.product(map(self.trips, nest)), syntax.integer(how.least_trips))
         is_counted = how.least_trips > (0 if self.scope.loops else 2)  # one idle region at the top does no harm
-        worth = syntax.all_of([self._is_large, has_enough if is_counted else syntax.TRUE])
-        if not self.scope.loops or how.least_trips <= 2 or len(lines) > _SHORT_LOOP:
-            return [f"#pragma omp parallel for{clauses}{_only_if(worth)}", *lines]
+        worth = has_enough if is_counted else syntax.TRUE
+        if not self.scope.loops or how.least_trips <= 2 or len(lines) - 1 > _SHORT_LOOP:
+            return self._team.region(lines, worth)
         # A region of one thread still costs as much as a short loop does.
         self._in_threads = self._is_alone = True
         alone = self.plain_loop(node)
         self._in_threads = self._is_alone = False
-        return if_statement(worth, [f"#pragma omp parallel for{clauses}", *lines], alone)
+        return if_statement(syntax.all_of([self._team.has_several, worth]), self._team.region(lines), alone)
 
     def _in_lanes(self, node: isl.AstNode, how: Simd) -> list[str]:
         """With a constant count, a loop of a few vectors loses its tests and its remainder, which are most of it."""
@@ -157,10 +146,6 @@ def _variables_of(buffer: Buffer, scope: Scope) -> dict[tuple[str, ...], str]:
         place: scope.names.of((buffer.array, number), f"{buffer.array.label}_{number}")
         for number, place in enumerate(places)
     }
-
-
-def _only_if(test: Text) -> str:
-    return "" if test == syntax.TRUE else f" if({test})"
 
 
 def _schedule(mark: Parallel) -> str:

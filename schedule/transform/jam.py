@@ -21,8 +21,8 @@ from polygen.schedule.bands import Band
 from polygen.schedule.marks import Reduction, Simd
 from polygen.schedule.problem import Problem
 from polygen.schedule.transform.points import Around
-from polygen.schedule.transform.promotion import box_of, is_accumulator, keep_in_variables, span_of, stores_of, volume
-from polygen.schedule.transform.reduction import privatize_reductions, reductions_within
+from polygen.schedule.transform.promotion import box_of, is_accumulator, span_of, stores_of, volume
+from polygen.schedule.transform.reduction import keep_on_host, privatize_reductions, reductions_within
 from polygen.schedule.transform.split import Piece, around_middle
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries, components, forward, left_by, tied
@@ -62,13 +62,13 @@ def jam(leaf: Node, band: Band, around: Around, problem: Problem, lanes: int | N
     node = privatize_reductions(leaf, statements, reductions)
     for array in per_row:
         if array not in [reduction.array for reduction in reductions]:
-            node = keep_in_variables(node, statements, array, array.element)
+            node = keep_on_host(node, statements, array, array.element)
     if lanes and (is_parallel or reductions):
         node = tree.insert_mark(node, Simd(lanes, reductions)).child(0)
     node = tree.insert_band(node, [lane]).child(0)
     for array in _accumulators([*above, lane], [], statements, problem):
         if array not in per_row:
-            node = keep_in_variables(node, statements, array, array.element)
+            node = keep_on_host(node, statements, array, array.element)
     node = tree.unrolled(tree.insert_band(node, [row])).child(0)
     order = components(statements, left_by(band.loops, around.dependences))
     return tree.up_to(tree.in_sequence(node, order, lambda cycle: cycle, lambda at, _: at), leaf)

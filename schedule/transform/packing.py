@@ -15,6 +15,7 @@ from polygen.schedule import tree
 from polygen.schedule.contraction import ACCUMULATOR, Contraction
 from polygen.schedule.marks import Buffer, Simd, Storage, Stream
 from polygen.schedule.strides import locality_of, unit
+from polygen.schedule.transform.promotion import may_skip_stores, store_if_changed
 from polygen.schedule.transform.register_tile import computing_type, has_vector_target, register_tile
 from polygen.schedule.tree import Node
 from polygen.scop.model.expr import Access, Array, Expr, Local, assign, element, pulled_back, walk
@@ -79,7 +80,8 @@ def pack_and_block(leaf: Node, found: Contraction, blocking: Blocking) -> Node:
         node = pack(node, name, value, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
     node = tile_loop(node, lane, width)
     placement = tree.placement(tree.loops_above(node), statement)
-    whole = _whole_tiles(found, placement, (blocking.rows, width)) if has_vector_target(found) else None
+    in_place = has_vector_target(found) and not may_skip_stores([statement], found.target.array)
+    whole = _whole_tiles(found, placement, (blocking.rows, width)) if in_place else None
     node = pack(node, ACCUMULATOR, found.target, [rows, columns], (0, 1), skip=whole)
 
     def operands(first: list[isl.PwAff]) -> tuple[list[Stream], dict[str, Expr]]:
@@ -161,12 +163,14 @@ def _pack(
         *(statement.loops[axes[k].level] + "_tile" * (axes[k].group > 1) for k in order),
     )
     cases = [points] if store else _whole_and_ragged(points, axes[order[-1]].size)
+    bodies: dict[str, Expr] = {"pack": assign(slot, source)}
+    if store:
+        assert isinstance(source, Access)
+        is_conditional = may_skip_stores([statement], source.array)
+        bodies["unpack"] = store_if_changed(source, slot, source) if is_conditional else assign(source, slot)
     copies = [
-        [
-            Statement(case.set_tuple_name(f"{stem}{k}_{array.name}"), assign(*sides), names)
-            for k, case in enumerate(cases)
-        ]
-        for stem, sides in [("pack", (slot, source)), ("unpack", (source, slot))][: 1 + store]
+        [Statement(case.set_tuple_name(f"{stem}{k}_{array.name}"), body, names) for k, case in enumerate(cases)]
+        for stem, body in bodies.items()
     ]
     buffer = Buffer(array, tuple(axis.size for axis in axes), is_zeroed=True)
     node = tree.insert_mark(node, Storage((buffer,), tuple(copy for part in copies for copy in part))).child(0)

@@ -7,6 +7,7 @@ fixed size with an origin that moves with those loops.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -17,15 +18,16 @@ from polygen.schedule import tree
 from polygen.schedule.marks import Buffer, Storage, access_name
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.reductions import other_reads, stored_in
-from polygen.scop.model.expr import Access, Array, Expr, Literal, Op, assign, element, key
+from polygen.scop.model.expr import Access, Array, Expr, Literal, Op, assign, block, children, element, key
 from polygen.scop.model.scop import Scop, Statement
-from polygen.scop.model.types import INT, Scalar
+from polygen.scop.model.types import INT, LONG, Scalar
 
 _COPIES: dict[str, Callable[[Access, Access], Expr]] = {
     "load": lambda kept, original: assign(kept, original),
     "store": lambda kept, original: assign(original, kept),
     "clear": lambda kept, original: assign(kept, Literal(INT, "0")),
     "add": lambda kept, original: Op(original.type, "+=", (original, kept)),
+    "add_nonzero": lambda kept, original: Op(INT, "if", (kept, Op(original.type, "+=", (original, kept)))),
 }
 
 
@@ -55,6 +57,22 @@ def is_safe_to_copy(statements: Iterable[Statement], everywhere: Iterable[Statem
         return True
     doubtful = elements(statements, certain=False)
     return doubtful.is_empty() or doubtful.is_subset(elements(everywhere, certain=True))
+
+
+def may_skip_stores(statements: Iterable[Statement], array: Array) -> bool:
+    """Whether data decides if some statements store to the user's array.
+
+    Then a copy must not be stored back unless it has changed: the memory may be read-only, or another thread's.
+    """
+    return not array.is_temporary and any(
+        array not in s.certain_writes or not s.writes[array].is_subset(s.certain_writes[array])
+        for s in statements
+        if array in s.writes
+    )
+
+
+def store_if_changed(target: Access, value: Access, before: Access) -> Expr:
+    return Op(INT, "if", (Op(INT, "differs", (value, before)), assign(target, value)))
 
 
 def span_of(elements: isl.Map, dimension: int) -> Span | None:
@@ -108,6 +126,8 @@ def is_accumulator(
     users = [statement for statement in statements if array in statement.arrays]
     if not any(array in user.writes for user in users):
         return False
+    if array.element.size > LONG.size and may_skip_stores(users, array):  # its bits are not compared
+        return False
     own = stores_of([*above, *rows], users, array)
     if own.is_empty() or not own.is_single_valued():
         return False
@@ -124,13 +144,16 @@ def is_accumulator(
     return is_safe_to_copy(users, scop.statements, array)
 
 
-def keep_in_variables(node: Node, statements: Sequence[Statement], array: Array, scalar: Scalar) -> Node:
+def keep_in_variables(
+    node: Node, statements: Sequence[Statement], array: Array, scalar: Scalar, *, only_changes: bool = False
+) -> Node:
     """Hold the few elements of an accumulator that a subtree writes in variables.
 
         mark Storage             (the variables)
           load; subtree; store
 
     Returns the subtree. If there are several elements, the loops that tell them apart have to be unrolled.
+    To store `only_changes`, a second set of variables holds what was loaded.
     """
     loops = tree.loops_above(node)
     elements = stores_of(loops, statements, array)
@@ -146,11 +169,25 @@ def keep_in_variables(node: Node, statements: Sequence[Statement], array: Array,
         sizes, origin = tuple(span.size for span in box), tuple(span.origin for span in box)
         buffer = Buffer(local, sizes, array, (), origin, tuple(loops), serves=serves, is_spread=True)
     load, store = copy_of("load", buffer, elements), copy_of("store", buffer, elements)
-    node = tree.insert_mark(node, Storage((buffer,), (load, store))).child(0)
+    buffers = [buffer]
+    if only_changes:
+        loaded = new_buffer(node, array, "loaded", buffer.array.rank, scalar)
+        buffers.append(Buffer(loaded, buffer.sizes, is_spread=buffer.is_spread))
+        (kept, _), (original, to_store) = _sides(load), _sides(store)
+        load = replace(load, body=block(load.body, assign(replace(kept, array=loaded), kept)))
+        store = replace(store, body=store_if_changed(original, to_store, replace(to_store, array=loaded)))
+    node = tree.insert_mark(node, Storage(tuple(buffers), (load, store))).child(0)
     for copy in (load, store):
         scan = partial(tree.scan, statement=copy, first=len(loops), unroll=True)
         node = tree.graft(node, tree.extension_to(copy, len(loops)), scan, after=copy is store)
     return node
+
+
+def _sides(copy: Statement) -> tuple[Access, Access]:
+    target, source = children(copy.body)
+    assert isinstance(target, Access)
+    assert isinstance(source, Access)
+    return target, source
 
 
 def copy_of(kind: str, buffer: Buffer, elements: isl.Map) -> Statement:

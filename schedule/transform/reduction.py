@@ -6,14 +6,14 @@ from dataclasses import replace
 from polygen.schedule import tree
 from polygen.schedule.marks import Exclusive, Reduction, Storage
 from polygen.schedule.problem import Problem
-from polygen.schedule.transform.promotion import copy_of, is_accumulator, keep_in_variables, stores_of
+from polygen.schedule.transform.promotion import copy_of, is_accumulator, keep_in_variables, may_skip_stores, stores_of
 from polygen.schedule.transform.temporaries import buffer_for
 from polygen.schedule.tree import Loop, Node
 from polygen.scop.analysis.dependences import carries, inside, left_by
 from polygen.scop.analysis.reductions import other_reads, update_operator
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
-from polygen.scop.model.types import INT, Scalar, promoted, unsigned_of
+from polygen.scop.model.types import Scalar, promoted, unsigned_of
 
 
 def carried_by(loop: Loop, outer: Sequence[Loop], statements: Sequence[Statement], problem: Problem) -> list[Array]:
@@ -66,15 +66,22 @@ def reductions_within(
 def privatize_reductions(node: Node, statements: Sequence[Statement], reductions: Sequence[Reduction]) -> Node:
     """Move each element into a variable, which is what a `reduction` clause takes. Returns the subtree."""
     for reduction in reductions:
-        node = keep_in_variables(node, statements, reduction.array, _partial_type(reduction))
+        node = keep_on_host(node, statements, reduction.array, _partial_type(reduction))
     return node
+
+
+def keep_on_host(node: Node, statements: Sequence[Statement], array: Array, scalar: Scalar) -> Node:
+    """`keep_in_variables` for the user's own memory, where a store that the data skips has to stay skipped."""
+    return keep_in_variables(node, statements, array, scalar, only_changes=may_skip_stores(statements, array))
 
 
 def _partial_type(reduction: Reduction) -> Scalar:
     """A partial sum may overflow where the whole does not."""
     scalar = reduction.array.element
-    wraps = scalar.kind == "signed" and scalar.rank >= INT.rank and reduction.operator in ("+", "*")
-    return unsigned_of(scalar) if wraps else scalar
+    if not scalar.is_integer or reduction.operator not in ("+", "*"):
+        return scalar
+    # C multiplies narrow unsigned numbers as `int`, which can overflow too.
+    return unsigned_of(promoted(scalar) if reduction.operator == "*" else scalar)
 
 
 def device_partial_type(reduction: Reduction) -> Scalar:
@@ -98,7 +105,8 @@ def sum_per_thread(node: Node, statements: Sequence[Statement], array: Array) ->
         len(buffer.sizes),
     )
     buffer = replace(buffer, array=local)
-    clear, add = (copy_of(kind, buffer, stores_of(loops, users, array)) for kind in ("clear", "add"))
+    kinds = "clear", "add_nonzero" if may_skip_stores(users, array) else "add"
+    clear, add = (copy_of(kind, buffer, stores_of(loops, users, array)) for kind in kinds)
 
     def one_at_a_time(leaf: Node) -> Node:
         return tree.insert_mark(tree.scan(leaf, add, len(loops)), Exclusive())

@@ -68,7 +68,7 @@ def register_tile(
         active, steps, computing_type(found), rows, vectors, lanes, accumulator,
         tuple(stream for stream in streams if stream is not accumulator),
         {name: values[name] for name in found.row_values}, {name: values[name] for name in found.lane_values},
-        found.update, whole, tuple(row_starts), calls,
+        found.update, whole, tuple(row_starts), calls, span.line if (span := found.statement.span) else 0,
     )  # fmt: skip
     points = tree.insert_band(leaf, [source_loop([found.statement], level) for level in (step, row, lane)])
     return tree.insert_mark(points, mark)

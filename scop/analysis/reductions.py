@@ -41,10 +41,11 @@ def update_operator(statement: Statement, array: Array, *, fast_math: bool) -> s
     """The same, but the values that are folded in may come from other elements of the array.
 
     Floating-point sums round differently in another order, and min and max meet NaNs and signed
-    zeros differently, so those need `fast_math`.
+    zeros differently, so those need `fast_math` or the user's own `reduction` clause.
     """
     targets, scalar = stored_in(statement, array), array.element
-    if scalar.kind == "bool" or not (scalar.is_integer or fast_math) or len(targets) != 1:
+    is_free = scalar.is_integer or fast_math
+    if scalar.kind == "bool" or not (is_free or statement.marking.reductions) or len(targets) != 1:
         return None
     uses = [node for node in walk(statement.body) if isinstance(node, Access) and key(node) in targets]
     updates = list(_updates(statement.body, key(uses[0])))
@@ -52,6 +53,8 @@ def update_operator(statement: Statement, array: Array, *, fast_math: bool) -> s
     if len(operators) != 1 or sum(update.uses for update in updates) != len(uses):
         return None
     (operator,) = operators
+    if not is_free and not statement.marking.allows(array, operator):
+        return None
     types = [value.type for update in updates for value in update.values]
     if scalar.is_integer and not all(
         t.is_integer and (operator not in ("min", "max") or scalar.holds(t)) for t in types

@@ -118,7 +118,7 @@ def _write_back(
     parts = [guarded(where.gist(domain).reset_tuple_id(), assign(access, redirect(access))) for access, where in stores]
     body = block(*parts) if len(parts) > 1 else parts[0].operands[1]
     position = (*writer.position[:-1], writer.position[-1] + number)
-    return replace(writer, domain=domain.set_tuple_name(f"{writer.name}_last{number}"), body=body, position=position)
+    return Statement(domain.set_tuple_name(f"{writer.name}_last{number}"), body, writer.loops, position, writer.span)
 
 
 def webs_in(scop: Scop, arrays: Iterable[Array]) -> list[Web]:

@@ -54,6 +54,17 @@ class Source:
     def line_of(self, offset: int) -> int:
         return max(1, bisect_right(self._line_starts, offset))
 
+    def presumed_line(self, offset: int) -> int:
+        """What `__LINE__` is at an offset, after the file's own `#line` directives."""
+        end, number = next((pair for pair in reversed(self._renumberings) if pair[0] <= offset), (None, 0))
+        return self.line_of(offset) + (0 if end is None else number - self.line_of(end) - 1)
+
+    @cached_property
+    def _renumberings(self) -> list[tuple[int, int]]:
+        """Where each `#line 7` or `# 7` ends, and its number."""
+        numbers = ((token.end, token.words[token.directive == "line" :][:1]) for token in self.tokens if token.words)
+        return [(end, int(words[0])) for end, words in numbers if words and words[0].isdecimal()]
+
     def start_of(self, line: int) -> int:
         return self._line_starts[max(0, line - 1)] if line <= len(self._line_starts) else len(self.text)
 

@@ -1,4 +1,4 @@
-"""The functions of C's library that depend only on their arguments. `errno` is not counted as a result."""
+"""The functions of C's library that depend only on their arguments. Some of them also set `errno`."""
 
 from polygen.scop.model.types import DOUBLE, FLOAT, INT, LONG, LONG_DOUBLE, Scalar
 
@@ -15,6 +15,8 @@ _SUFFIXES = {"": DOUBLE, "f": FLOAT, "l": LONG_DOUBLE}
 
 FUNCTIONS = frozenset({name + suffix for name in _REAL + _OTHER for suffix in _SUFFIXES} | {"abs", "labs", "llabs"})
 
+_NEVER_FAIL = "fabs ceil floor nearbyint rint round trunc copysign fmax fmin fma creal cimag conj cproj cbrt".split()
+_NEVER_FAIL += "atan tanh asinh erf".split()
 _PREDICATES = (
     "isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
     "popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
@@ -32,6 +34,12 @@ def header_of(name: str) -> str | None:
         return "stdlib.h"
     is_complex = name.startswith("c") and not name.startswith(("cos", "cbrt", "ceil", "copysign"))
     return "complex.h" if is_complex else None if name.startswith("exp10") else "math.h"
+
+
+def sets_errno(name: str) -> bool:
+    """Whether one of `FUNCTIONS`, or a builtin, may do so."""
+    stems = {name.removeprefix("__builtin_").removesuffix(suffix) for suffix in _SUFFIXES}
+    return stems.isdisjoint(_NEVER_FAIL) and not stems.isdisjoint(_REAL + _OTHER)
 
 
 def builtin_type(name: str) -> Scalar | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import islpy as isl
 from pycparser import c_ast
@@ -104,6 +104,8 @@ class Statements:
         self._position[-1] += 1
 
     def _emit(self, node: Node, body: Expr) -> None:
+        if isinstance(body, Op):
+            body = replace(body, line=self._syntax.unit.tokens.span(node.coord.line).line)
         if self._branch is not None:
             self._branch.append(body)
             return

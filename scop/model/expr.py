@@ -55,10 +55,11 @@ class Condition(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Op(Expr):
-    """A C operator as C spells it, or "cast", "?:", "if" (two or three operands) or "block"."""
+    """A C operator as C spells it, or "cast", "?:", "if" (two or three operands), "block" or "differs" (in any bit)."""
 
     op: str
     operands: tuple[Expr, ...]
+    line: int = 0  # in the user's file, if this is a statement of it
 
 
 @dataclass(frozen=True, eq=False)

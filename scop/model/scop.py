@@ -11,7 +11,20 @@ from polygen.common import sets
 from polygen.common.diagnostics import Span
 from polygen.scop.model.checks import Checks, Extent, Parameter
 from polygen.scop.model.effects import Effect, effects_of, merged_relation
-from polygen.scop.model.expr import Array, Expr
+from polygen.scop.model.expr import Array, Call, Expr, Invariant, walk
+
+
+@dataclass(frozen=True)
+class Marking:
+    """What the user's own OpenMP directives around a statement say."""
+
+    is_threaded: bool = False  # it is in an `omp parallel for`
+    is_uneven: bool = False  # whose iterations are handed out as threads become free
+    reductions: frozenset[tuple[str, str]] = frozenset()  # variables that may be reduced in any order, and how
+
+    def allows(self, array: Array, operator: str) -> bool:
+        """Whether a `reduction` clause names an array, or the variable that it is a temporary for."""
+        return (array.base.text if isinstance(array.base, Invariant) else array.label, operator) in self.reductions
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +40,7 @@ class Statement:
     loops: tuple[str, ...] = ()  # the user's name for each loop
     position: tuple[int, ...] = ()
     span: Span | None = None
+    marking: Marking = Marking()
 
     @property
     def name(self) -> str:
@@ -74,6 +88,16 @@ class Statement:
 
 
 @dataclass(frozen=True)
+class Observers:
+    """How the rest of the file could tell new loops from the original ones, other than by their data."""
+
+    reads_flags: bool = False  # of floating-point exceptions
+    reads_errno: bool = False
+    errno_setter: str = ""  # a math function that the nest calls, directly or not, and that may set it
+    stack_bytes: str = ""  # a C expression for the most that the nest's calls take, unless that is little
+
+
+@dataclass(frozen=True)
 class Surroundings:
     """What identifiers mean where the generated code goes."""
 
@@ -81,6 +105,8 @@ class Surroundings:
     is_macro: Callable[[str], bool]
     is_size_macro: Callable[[str], bool]  # a macro that the model refers to by name
     knows_its_rank: bool = False  # the file asks MPI for it
+    prefix: str = "polygen_"  # of the names in the output's prologue
+    observers: Observers = Observers()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +122,8 @@ class Scop:
     span: Span
     # For arrays that are read indirectly, where all those reads can be replayed ahead: the element that each gets to.
     reaches: Mapping[Array, tuple[Extent, ...]] = field(default_factory=dict)
+    private: tuple[str, ...] = ()  # variables that the user's OpenMP directives leave as they were
+    num_threads: str = ""  # the user's clause, if there is one
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]
@@ -117,6 +145,16 @@ class Scop:
     @cached_property
     def arrays(self) -> list[Array]:
         return arrays_of(self.statements)
+
+    @property
+    def threaded_statements(self) -> list[Statement]:
+        return [statement for statement in self.statements if statement.marking.is_threaded]
+
+    @cached_property
+    def has_floating_point(self) -> bool:
+        """A call may have some inside."""
+        nodes = (node for statement in self.statements for node in walk(statement.body))
+        return any(isinstance(node, Call) or not node.type.is_integer for node in nodes)
 
     @cached_property
     def original_schedule(self) -> isl.Schedule:

@@ -32,7 +32,7 @@ class Kernels:
 
     def find(self, band: Band, around: Around) -> tuple[Band, Kernel | None]:
         """The band with its summed loops in the order that its kernel needs, and that kernel."""
-        if not self._setting.uses_registers:
+        if not self._setting.uses_registers or self._setting.problem.keeps_flags:  # computing on padding raises some
             return band, None
         flat, free = band.flattened(), band.parallel_loops(around.dependences)
         parallel = next(position for position in range(len(band.loops) + 1) if position not in free)

@@ -68,6 +68,7 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     # In a small nest, the compiler's own vectors do as well as the same loops in tiles.
     entry, each = LEAST_WORK if setting.has_reordered else LEAST_THREADED_WORK, weight(problem.scop.statements)
     least, threaded = (0 if problem.always_transform else work // each for work in (entry, LEAST_THREADED_WORK))
+    threaded = 0 if problem.scop.threaded_statements else threaded
     return Plan(schedule, least, remarks, least_threaded_work=threaded, dependences=setting.problem.dependences)
 
 
@@ -127,8 +128,10 @@ class _Strategy:
         return _threads(leaf, group.loops[:1], self._parallel_mark(group, around, [1]), parts)
 
     def _parallel_mark(self, group: Group, around: Around, sizes: Sequence[int]) -> Parallel:
-        trips = 0 if self._setting.problem.always_transform else least_trips(group.statements, len(around.loops), sizes)
-        return Parallel(_is_box(group.statements), (), trips)
+        markings = [statement.marking for statement in group.statements]
+        is_wanted = self._setting.problem.always_transform or any(marking.is_threaded for marking in markings)
+        trips = 0 if is_wanted else least_trips(group.statements, len(around.loops), sizes)
+        return Parallel(_is_box(group.statements) and not any(marking.is_uneven for marking in markings), (), trips)
 
     def _carried(self, leaf: Node, band: Band, around: Around) -> Node:
         """A band without a parallel loop."""

@@ -1,0 +1,60 @@
+"""`#line` directives, so that `__LINE__`, compilers' messages and profilers point into the user's file.
+
+Printers `locate` each statement with a comment. A statement then gets its own line of the source, and the code
+around it, which stands for no one line, gets lines of the nest.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from polygen.codegen.syntax import string
+from polygen.scop.c.source import Source
+from polygen.scop.lowered import Lowered
+
+_LOCATION = re.compile(r" /\* line (\d+) \*/$")
+_CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)")
+_HAS_NO_CODE = re.compile(r"\s*(#(?!pragma omp)|/\*|[{}]?$|\} else \{$)")
+
+
+def locate(code: str, line: int) -> str:
+    """A line of code that stands for a line of the user's file, unless that is 0."""
+    return f"{code} /* line {line} */" if line else code
+
+
+def split_location(code: str) -> tuple[str, int]:
+    """The inverse of `locate`."""
+    found = _LOCATION.search(code)
+    return (code[: found.start()], int(found[1])) if found else (code, 0)
+
+
+def first_line_of(source: Source) -> str:
+    return "" if isinstance(source, Lowered) else f"#line 1 {string(source.path)}\n"
+
+
+def number_lines(source: Source, offsets: range, block: Sequence[str], original: str) -> Iterator[str]:
+    """A block that replaces the text at `offsets`. One of its lines may be `original`, which stands for that text."""
+    if isinstance(source, Lowered):  # its lines are not the user's
+        yield from (split_location(line)[0] for line in block)
+        return
+    first, last = source.presumed_line(offsets.start), source.presumed_line(offsets.stop)
+    shift = first - source.line_of(offsets.start)
+    current: int | None = first  # None where it depends on the branch that is taken
+    depth = 0  # of parentheses, which may hold a macro's arguments and so no directive
+    for position, line in enumerate(block):
+        code, located = split_location(line)
+        has_code = not _HAS_NO_CODE.match(code)
+        if position == len(block) - 1:
+            wanted = last
+        elif located:
+            wanted = located + shift
+        elif original in code or (has_code and (current is None or current > last)):
+            wanted = first
+        else:
+            wanted = current or 0
+        if position and not depth and wanted and wanted != current:
+            yield f"#line {wanted}"
+            current = wanted
+        yield code
+        current = None if current is None or original in code or _CONDITIONAL.match(code) else current + 1
+        if has_code:
+            depth = 0 if code.endswith((";", "{", "}")) else max(0, depth + code.count("(") - code.count(")"))

@@ -1,0 +1,157 @@
+"""The user's own `omp parallel for` and `omp simd` in a nest: what their clauses mean for the loops that replace it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
+from polygen.scop.c.structure import Function, Outline
+from polygen.scop.c.unit import Unit
+from polygen.scop.lower.usage import Usage
+from polygen.scop.model.scop import Marking
+
+# These say how to run the loop, or repeat what running it in sequence gives.
+_HARMLESS = frozenset("shared default schedule lastprivate linear if order simdlen safelen aligned nontemporal".split())
+_UNEVEN = frozenset({"dynamic", "guided", "runtime"})
+_ADVICE = "remove the clause, or leave this loop outside the region"
+
+
+class _Clause(NamedTuple):
+    name: str
+    words: list[str]  # between its parentheses
+
+    @property
+    def variables(self) -> list[str]:
+        """The names in its list, without array sections."""
+        items = " ".join(self.words[self.words.index(":") + 1 :] if self.name == "reduction" else self.words)
+        return [item.strip() for item in re.sub(r"\[[^]]*\]", "", items).split(",")]
+
+
+@dataclass(frozen=True)
+class _Directive:
+    loop: Outline
+    is_parallel: bool
+    is_simd: bool
+    clauses: list[_Clause]
+
+    def named(self, *names: str) -> list[_Clause]:
+        return [clause for clause in self.clauses if clause.name in names]
+
+    def variables(self, *clauses: str) -> list[str]:
+        return [name for clause in self.named(*clauses) for name in clause.variables]
+
+
+class Directives:
+    """Raises `Unsupported` for a clause whose meaning the new loops could not keep."""
+
+    def __init__(self, unit: Unit, function: Function, positions: range, usage: Usage) -> None:
+        self._unit, self._function, self._positions, self._usage = unit, function, positions, usage
+        self._all = list(self._read())
+        for directive in self._all:
+            self._check(directive)
+        self.private = self._private_results()
+        self.num_threads = self._num_threads()
+
+    def marking_at(self, position: int) -> Marking:
+        """For the statement at a token."""
+        around = [directive for directive in self._all if position in directive.loop.tokens]
+        return Marking(
+            is_threaded=any(directive.is_parallel for directive in around),
+            is_uneven=any(_UNEVEN.intersection(clause.words) for d in around for clause in d.named("schedule")),
+            reductions=frozenset(
+                (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))
+                for directive in around
+                for clause in directive.named("reduction")
+                for name in clause.variables
+            ),
+        )
+
+    def _read(self) -> Iterator[_Directive]:
+        for position in self._positions:
+            for pragma in self._unit.tokens.pragmas.get(position, ()):
+                words = lex_plain(pragma.text)[2:]
+                is_parallel = words[:3] == ["omp", "parallel", "for"]
+                if is_parallel or words[:2] == ["omp", "simd"]:
+                    rest = words[3 if is_parallel else 1 :]
+                    is_simd = rest[:1] == ["simd"]
+                    loop = self._function.body.path_to(position)[-1]
+                    yield _Directive(loop, is_parallel, is_simd, list(_clauses(rest[is_simd:])))
+
+    def _refuse(self, directive: _Directive, message: str, advice: str = _ADVICE) -> Unsupported:
+        return Unsupported(message, self._unit.tokens.span(directive.loop.tokens.start), "pragma", advice)
+
+    def _variable(self, directive: _Directive, name: str) -> Declaration | None:
+        return self._function.scope.lookup(name, directive.loop.tokens.start)
+
+    def _check(self, directive: _Directive) -> None:
+        for clause in directive.clauses:
+            is_known = clause.name in _HARMLESS | {"private", "firstprivate", "reduction", "collapse", "num_threads"}
+            is_plain = clause.name != "default" or clause.words in (["shared"], ["none"])
+            if not is_known or not is_plain or (clause.name == "reduction" and ":" not in clause.words):
+                raise self._refuse(directive, f"the OpenMP clause '{clause.name}' of this loop is not modelled")
+            if clause.name in ("if", "schedule") and {"++", "--", "="}.intersection(clause.words):
+                raise self._refuse(directive, f"the OpenMP clause '{clause.name}' of this loop has a side effect")
+        for name in directive.variables("firstprivate"):
+            if self._variable(directive, name) in self._usage.written_roots:
+                raise self._refuse(directive, f"each thread changes its own 'firstprivate' copy of '{name}'")
+
+    def _private_results(self) -> tuple[str, ...]:
+        """The private variables that later code can see. The new loops must leave them as they were."""
+        loops: dict[Declaration, list[_Directive]] = {}
+        for directive in self._all:
+            counters = [] if directive.is_simd else self._counters(directive)
+            for name in {*directive.variables("private"), *counters} - {*directive.variables("lastprivate", "linear")}:
+                variable = self._variable(directive, name)
+                if variable and variable in self._usage.written_roots and not self._usage.is_local(variable):
+                    loops.setdefault(variable, []).append(directive)
+                elif variable and variable in self._usage.written_roots:
+                    self._check_apart(variable, [d for d in self._all if name in d.variables("private")] or [directive])
+        for variable, directives in loops.items():
+            self._check_apart(variable, directives)
+        return tuple(sorted(variable.name for variable in loops if self._usage.is_live_out(variable)))
+
+    def _counters(self, directive: _Directive) -> list[str]:
+        """Those of the loops that threads share, which are private without a clause."""
+        tokens, depth = self._unit.tokens, "".join(w for clause in directive.named("collapse") for w in clause.words)
+        if depth and not depth.isdigit():
+            raise self._refuse(directive, f"the depth in 'collapse({depth})' is not a plain number", "write it as one")
+        loops = [statement for statement in directive.loop.walk() if statement.kind == "for"][: int(depth or 1)]
+        return [tokens[loop.tokens.start + 2] for loop in loops if tokens[loop.tokens.start + 3] == "="]
+
+    def _check_apart(self, variable: Declaration, directives: list[_Directive]) -> None:
+        """The model has one variable where the source has the shared one and its copies, so they must not meet."""
+        mentions, is_seen_later = self._unit.mentions(self._function), self._usage.is_live_out(variable)
+        for position in mentions.positions[variable.name]:
+            is_outside = position in self._positions and not any(position in d.loop.tokens for d in directives)
+            if is_outside and position != variable.position and self._unit.declaration_at(position) is variable:
+                loop = mentions.resetting_loop.get((variable.name, position))
+                if is_seen_later or loop is None or any(d.loop.tokens.start in loop for d in directives):
+                    message = f"'{variable.name}' is private to this loop, and also used by the loops around it"
+                    raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
+
+    def _num_threads(self) -> str:
+        """The number or variable that all parallel loops give as `num_threads`, if they do."""
+        parallel = [directive for directive in self._all if directive.is_parallel]
+        given = {" ".join(word for clause in d.named("num_threads") for word in clause.words) for d in parallel}
+        if given <= {""}:
+            return ""
+        first = next(directive for directive in parallel if directive.named("num_threads"))
+        text, *others = given
+        variable = self._variable(first, text) if is_name(text) else None
+        is_fixed = variable and variable not in self._usage.written_roots and text not in self._unit.macros
+        if others or not (text.isdigit() or is_fixed or self._unit.is_hidden(text)):
+            message = "'num_threads' is not one number or variable for all these loops"
+            raise self._refuse(first, message, "set a variable to it before the loops")
+        return text
+
+
+def _clauses(words: list[str]) -> Iterator[_Clause]:
+    partners, position = match_brackets(words), 0
+    while position < len(words):
+        end = partners.get(position + 1, position) if words[position] != "," else position
+        if words[position] != ",":
+            yield _Clause(words[position], words[position + 2 : end])
+        position = end + 1

@@ -1,0 +1,1 @@
+extern int *polygen_errno(void) __asm__("__errno_location");

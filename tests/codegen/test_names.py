@@ -1,0 +1,90 @@
+"""No name of the user's changes what the generated OpenMP code means."""
+
+import re
+
+import pytest
+
+from polygen.scop.c.declarations import KEYWORDS
+from polygen.scop.c.lexer import is_name, lex_plain
+from tests.support import SMALL_TILES, program, run, translate_text
+
+# Between them, these print every template of the target and every part of the prologue.
+NESTS = {
+    "product": "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) for (int k = 0; k < p; k++) C[i][j] += A[i][k] * B[k][j] * (FACTOR);",
+    "tasks": "for (int i = 1; i < n; i++) for (int j = 1; j < m; j++) A[i][j] = (A[i - 1][j] + A[i][j - 1]) / 4 + (FACTOR);",
+    "transposes": "for (int i = 0; i < n; i++) for (int j = 1; j < m; j++) B[i][j] = B[i][j - 1] / 2 + A[i][j] * (FACTOR);",
+    "totals": "for (int i = 0; i < n; i++) if (x[i] > 1) p += deep_(i) + (FACTOR);",
+    "rows": "for (int j = 0; j < m; j++) for (int i = 0; i < n; i++) if (table_[j][i] * (FACTOR) > table_[47][i]) table_[47][i] = table_[j][i];",
+}
+DECLARATIONS = "static double *table_[48]; static int deep_(int i) { int t[i + 1]; t[i] = i; return t[i]; }"
+BEFORE = "for (int i = 0; i < 48; i++) table_[i] = C[i];"
+SIZES = [(1, 1, 1), (40, 23, 37)]
+
+
+def source_of(body, declarations=""):
+    return program(body, declarations=f"{DECLARATIONS}\n{declarations}", before=BEFORE, after="DUMP(p);")
+
+
+@pytest.fixture(scope="module")
+def printed(tmp_path_factory):
+    """The identifiers of the translations, also those in strings, that their inputs do not have."""
+    source = source_of("\n#pragma endscop\n#pragma scop\n".join(NESTS.values()).replace("FACTOR", "2"))
+    code = translate_text(tmp_path_factory.mktemp("names"), source, config=SMALL_TILES | {"tile": 16}).code
+    code = re.sub(r'/\*.*?\*/|#line.*|"a \w+ .*"', "", code)
+    words = {word.removeprefix("__builtin_") for word in re.findall(r"\b[A-Za-z_]\w*", code)}
+    names = words - set(lex_plain(source)) - KEYWORDS - {"defined"}
+    names = sorted(name for name in names if is_name(name) and not re.match("_[_A-Z]", name))
+    assert {"collapse", "depend", "omp_get_thread_num", "calloc", "polygen_min", "square", "threads"} <= set(names)
+    return names
+
+
+def defined_as(kind, names):
+    """Declarations, and an expression that uses them all and is 1."""
+    declaration, use = {
+        "constant macro": ("#define {} 1", "{}"),
+        "other macro": ("#define {} (one_ + 0)", "{}"),
+        "function macro": ("#define {}(...) 1", "{}()"),
+        "function": ("__attribute__((noinline, used)) static int {}(void) {{ return 1; }}", "{}()"),
+        "variable": ("__attribute__((used)) static int {} = 1;", "{}"),
+        "type": ("typedef char {};", "(int)sizeof({})"),
+    }[kind]
+    return "static int one_ = 1;\n" + "\n".join(map(declaration.format, names)), " * ".join(map(use.format, names))
+
+
+@pytest.mark.parametrize("kind", ["constant macro", "other macro", "function macro", "function", "variable", "type"])
+@pytest.mark.parametrize("is_used", [True, False])
+def test_every_printed_identifier_may_be_the_users(translate, printed, kind, is_used):
+    declarations, factor = defined_as(kind, printed)
+    body = "\n#pragma endscop\n#pragma scop\n".join(NESTS.values()).replace("FACTOR", factor if is_used else "2")
+    translated = translate(source_of(body, declarations), config=SMALL_TILES | {"tile": 16})
+    assert [region["parallel"] for region in translated.regions] == [True] * len(NESTS)
+    translated.check(SIZES)
+
+
+def test_macros_from_the_command_line_do_not_reach_the_prologue(translate, printed):
+    defines = [f"{name}=3" for name in printed]
+    translated = translate(source_of(NESTS["totals"].replace("FACTOR", "2")), defines=defines)
+    assert translated.region["parallel"]
+    translated.check(SIZES)
+
+
+STUBS = "int omp_get_thread_num(void) { return 0; } int omp_get_num_threads(void) { return 1; }"
+
+
+@pytest.mark.parametrize("stubs", [STUBS, STUBS.partition(" int ")[0], "int omp_get_max_threads(void) { return 1; }"])
+def test_serial_stubs_in_another_file_do_not_make_threads_collide(translate, tmp_path, stubs):
+    (other := tmp_path / "stubs.c").write_text(stubs)
+    body = NESTS["product"].replace("FACTOR", "2") + "\nfor (int i = 0; i < n; i++) x[i] += y[i];"
+    translated = translate(program(body), config=SMALL_TILES)
+    assert translated.region["register_tiled"]
+    translated.check([(47, 46, 45)] * 3, [other])
+
+
+def test_static_stubs_leave_the_new_loops_their_threads(translate):
+    stubs = STUBS.replace("int omp", "__attribute__((used)) static int omp")
+    count = 'int threads_ = 0; void *folder_ = opendir("/proc/self/task"); while (readdir(folder_)) threads_++;'
+    declarations = f"{stubs} void *opendir(const char *), *readdir(void *);"
+    body = NESTS["product"].replace("FACTOR", "2")
+    translated = translate(program(body, declarations=declarations, after=f'{count} printf("%d\\n", threads_ - 2);'))
+    threads, *values = run([translated.build(), 40, 23, 37]).split()
+    assert (threads, values) == ("3", run([translated.reference(), 40, 23, 37]).split()[1:])

@@ -1,0 +1,104 @@
+"""The user's own `omp parallel for` keeps its meaning and its threads."""
+
+import re
+
+import pytest
+
+from tests.support import program, run
+
+ROWS = "for (i = 0; i < n; i++)"
+SCALE = f"{ROWS} for (j = 0; j < m; j++) {{ t = A[j][i] * 2; B[j][i] = t + 1; }}"
+VARIABLES = "int i = -1, j = -2; double t = 7, s = 1, row[48] = {3};"
+RESULTS = "DUMP(i); DUMP(j); DUMP(t); DUMP(row);"
+
+
+def marked(clauses, loop, **parts):
+    return program(f"#pragma omp parallel for {clauses}\n{loop}", **{"before": VARIABLES, "after": RESULTS} | parts)
+
+
+@pytest.mark.parametrize(
+    ("clauses", "loop"),
+    [
+        ("private(j, t)", SCALE),
+        ("private(j) lastprivate(t, i) schedule(dynamic, 2) if (n > 3)", SCALE),
+        ("collapse(2), private(t) shared(A, B, n, m) default(none) num_threads(2)", SCALE),
+        ("private(j, row) firstprivate(t)", f"{ROWS} {{ for (j = 0; j < m; j++) row[j] = A[i][j] * t; for (j = 0; j < m; j++) B[i][j] = row[m - 1 - j]; }}"),
+        ("private(j, t)", f"{SCALE}\n#pragma omp parallel for private(t)\n{ROWS} {{ t = x[i]; y[i] = t * t; }}"),
+        ("private(j, t)", f"{SCALE}\n{ROWS} y[i] += t;"),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("flag", ["-fopenmp", "-fno-openmp"])
+def test_private_variables_end_as_in_the_original_built_alike(translate, clauses, loop, flag):
+    translated = translate(marked(clauses, loop))
+    assert not translated.warnings
+    assert all(nest["parallel"] for nest in translated.region["nests"])
+    translated.check([(1, 1, 1), (40, 23, 0)], [flag])
+
+
+@pytest.mark.parametrize(
+    ("clauses", "loop", "cause"),
+    [
+        ("firstprivate(t)", f"{ROWS} {{ t += 1; x[i] = t; }}", "firstprivate"),
+        ("proc_bind(close)", f"{ROWS} x[i] = 1;", "proc_bind"),
+        ("num_threads(n / 8 + 1)", f"{ROWS} x[i] = 1;", "num_threads"),
+        ("if (p++)", f"{ROWS} x[i] = 1;", "side effect"),
+    ],
+)
+def test_a_clause_that_cannot_be_kept_leaves_the_loop_alone(translate, clauses, loop, cause):
+    translated = translate(source := marked(clauses, loop))
+    assert cause in translated.region["reason"]
+    assert translated.code == source
+
+
+def test_a_variable_that_is_both_shared_and_private_keeps_its_two_values(translate):
+    body = f"for (int r = 0; r < 2; r++) {{ t = r;\n#pragma omp parallel for private(j, t)\n{SCALE}\nx[r] = t; }}"
+    translated = translate(program(body, before=VARIABLES, after=RESULTS))
+    assert translated.region["parallel"]
+    translated.check([(40, 23, 0)], ["-fopenmp"])
+
+
+@pytest.mark.parametrize(
+    ("clause", "update"),
+    [("+ : s", "s += A[i][j];"), ("-:s", "s -= A[i][j];"), ("max: s", "if (A[i][j] > s) s = A[i][j];")],
+)
+def test_a_reduction_clause_allows_that_sum_in_any_order(translate, clause, update):
+    loop = f"{ROWS} for (j = 0; j < m; j++) {{ B[i][j] *= 2; {update} }}"
+    translated = translate(marked(f"private(j) reduction({clause})", loop, after='printf("%.9g\\n", s);'))
+    assert translated.nest["reductions"] == ["s"]
+    assert translated.nest["parallel"]
+    translated.check([(0, 0, 0), (40, 23, 0)])
+
+
+def test_it_allows_no_other_sum(translate):
+    loops = f"{ROWS} s += x[i];\n{ROWS} {{ t += y[i]; s += x[i] * y[i]; }}"
+    translated = translate(marked("reduction(+ : s)", loops))
+    assert "t" not in {name for nest in translated.region["nests"] for name in nest["reductions"]}
+    assert len(re.findall(r"omp for.*reduction\(\+:s", translated.code)) == 1
+    translated.check([(47, 0, 0)], ["-fopenmp"])
+
+
+@pytest.mark.parametrize(
+    ("clauses", "loop"),
+    [
+        ("reduction(|| : p)", f"{ROWS} {{ x[i] *= 2; p = p || y[i] > 1; }}"),
+        ("private(j)", f"{ROWS} {{ y[i] = 1; for (j = 0; j < m; j++) A[i][j] += 1; x[i] = x[idx[i] + 24] * 0; }}"),
+    ],
+)
+def test_a_loop_that_polygen_cannot_thread_keeps_its_directive(translate, clauses, loop):
+    translated = translate(source := marked(clauses, loop))
+    assert "keep their own threads" in translated.nest["remarks"][0]
+    assert translated.code == source
+
+
+@pytest.mark.parametrize(("n", "threads", "runs_new_loops"), [(40, 3, False), (40, 1, True), (40_000, 3, True)])
+def test_with_too_few_tiles_for_all_threads_the_users_loop_runs(translate, n, threads, runs_new_loops):
+    declarations = "static double wide[40000][8]; double sin(double);"
+    loop = "for (i = 0; i < n; i++) for (j = 0; j < m; j++) wide[i][j % 8] = sin(sin(wide[i][j % 8] + j));"
+    translated = translate(
+        marked("private(j)", loop, declarations=declarations), always_transform=False, config={"tile": 64}
+    )
+    translated.output.write_text(
+        translated.code.replace("polygen_open_team();", 'polygen_open_team(); printf("new ");')
+    )
+    printed = run([translated.build(), n, 4_000_000 // n // 10, 0], OMP_NUM_THREADS=str(threads))
+    assert printed.startswith("new") == runs_new_loops
