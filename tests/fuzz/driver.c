@@ -1,7 +1,13 @@
-/* Calls `original` and `translated` on equal data, at awkward sizes and with and without overlap, and compares. */
+/* Calls `original` and `translated` on equal data, at awkward sizes and with and without overlap, and compares.
+   It also checks that `translated` does not store to an array that `original` only reads. */
+#define _DEFAULT_SOURCE
+#include <setjmp.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Subscripts of generated loops stay within HALF of the middle of every array. */
 enum { HALF = 96, SIDE = 2 * HALF };
@@ -25,16 +31,57 @@ static const struct { int n, m, ld, distance, distinct_rows; } calls[] = {
     {7, 9, 3, 0, 5},           {8, 5, 0, 1, 1},            {5, 8, -9, -2, SIDE},     {6, 6, 6, 7, 9},
 };
 
-static void call(kernel *function, size_t number, T *const *start)
+static void reset(T *const *start)
 {
-  static T *table[SIDE];
   for (int a = 0; a < ARRAYS; a++)
     memcpy(arrays[a].data, start[a], arrays[a].count * sizeof(T));
+}
+
+static void call(kernel *function, size_t number)
+{
+  static T *table[SIDE];
   for (int row = 0; row < SIDE; row++)
     table[row] = rows[row * 5 % SIDE % calls[number].distinct_rows] + HALF;
   T *const p = lines + SIDE;
   function(calls[number].n, calls[number].m, calls[number].ld, p, p + calls[number].distance,
            flat + HALF * SIDE + 2 * SIDE, table + HALF, out);
+}
+
+/* Changes the whole pages of an array, and returns whether it has any. */
+static int protect(int a, int access)
+{
+  const size_t page = sysconf(_SC_PAGESIZE), first = ((size_t)arrays[a].data + page - 1) / page * page;
+  const size_t end = (size_t)(arrays[a].data + arrays[a].count) / page * page;
+  return first < end && mprotect((void *)first, end - first, access) == 0;
+}
+
+static sigjmp_buf stored;
+
+static void on_original_store(int signal) { siglongjmp(stored, signal); }
+
+static void on_translated_store(int signal)
+{
+  puts("the translation stores to an array that the original only reads");
+  fflush(stdout);
+  _exit(signal);
+}
+
+static void call_on_read_only(int a, size_t number, T *const *start)
+{
+  reset(start);
+  if (!protect(a, PROT_READ))
+    return;
+  if (!sigsetjmp(stored, 1)) {
+    signal(SIGSEGV, on_original_store);
+    call(original, number);
+    protect(a, PROT_READ | PROT_WRITE);
+    reset(start);
+    protect(a, PROT_READ);
+    signal(SIGSEGV, on_translated_store);
+    call(translated, number);
+  }
+  signal(SIGSEGV, SIG_DFL);
+  protect(a, PROT_READ | PROT_WRITE);
 }
 
 int main(void)
@@ -53,10 +100,12 @@ int main(void)
     idx[at] = at * 37 % 23 - 4;
 
   for (size_t number = 0; number < sizeof calls / sizeof *calls; number++) {
-    call(original, number, start);
+    reset(start);
+    call(original, number);
     for (int a = 0; a < ARRAYS; a++)
       memcpy(expected[a], arrays[a].data, arrays[a].count * sizeof(T));
-    call(translated, number, start);
+    reset(start);
+    call(translated, number);
     for (int a = 0; a < ARRAYS; a++)
       for (size_t at = 0; at < arrays[a].count; at++) {
         const T want = expected[a][at], got = arrays[a].data[at];
@@ -66,6 +115,8 @@ int main(void)
         }
       }
   }
+  for (int a = 0; a < ARRAYS; a++)
+    call_on_read_only(a, 5, start);
   puts("equal");
   return 0;
 }

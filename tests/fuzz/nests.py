@@ -4,24 +4,36 @@ Programs are free of undefined behaviour by construction: counters stay within -
 subscripts stay within the margin that driver.c leaves around the middle of each array.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 from hypothesis import strategies as st
 
+from polygen.scop.c.declarations import KEYWORDS
+from polygen.scop.c.lexer import with_tokens_changed
+
 ELEMENT_TYPES = ["double", "float", "unsigned", "unsigned long", "unsigned char"]
 _NAMES = "ijk"
+_VARIABLES = "n i m j s p k t f q r w ld u g out T MIN MAX".split()
 
 
 @dataclass(frozen=True)
 class Case:
     element: str
     body: str
+    names: tuple[str, ...] = ()  # for the `_VARIABLES` in turn, and then for macros that nothing uses
 
     def __repr__(self):
-        return f"Case({self.element!r}, '''\n{self.body}''')"
+        return f"Case({self.element!r}, '''\n{self.body}''', {self.names})"
 
     @property
     def source(self):
+        renamed = dict(zip(_VARIABLES, self.names, strict=False))
+        macros = "".join(f"#define {name} 7\n" for name in self.names[len(_VARIABLES) :])
+        return macros + with_tokens_changed(self._plain_source, lambda word: renamed.get(word, word))
+
+    @property
+    def _plain_source(self):
         signature = "(int n, int m, int ld, T *p, T *q, T *f, T **r, T *out)"
         start = "int i = -1, j = -2, k = -3; T s = out[0], t = out[1], u = out[2], w[192] = {0}, g[36][36] = {{0}};"
         end = "out[0] = s; out[1] = t; out[3] = i + 9; out[4] = j + 9; out[5] = w[96];"  # u and k are dead
@@ -217,6 +229,23 @@ class _Writer:
         headers = [f"for ({rows})", *[f"for ({columns})"] * (column == "j")]
         return [*headers, "{", *lines, "}"]
 
+    def conditional(self):
+        """Updates of an element that ignores some loops, under a condition on data that may never hold."""
+        name, source, other = self._draw(st.permutations(["A", "B", "C", self.pick("f", "r")]))[:3]
+        row, column = self.pick(("0", "j"), ("i", "0"), ("0", "0"), ("i", "j"))
+        target, has_steps = self.place(name, row, column), (row, column) == ("i", "j") or self.rarely(4)
+        value = self.place(source, "i", "j")
+        value = f"{self.place(source, 'i', 'k')} + {self.place(other, 'k', 'j')}" if has_steps else value
+        never = f"{value} - 9" if self.element[0] in "df" else f"({value}) * 0"
+        value = self.pick(never, value)
+        update = self.pick(
+            f"if ({value} > {target}) {target} = {value};",
+            f"if ({value} > {target}) {target} += {self.place(other, 'i', 'j')};",
+            f"if ({value} > 0) {target} += 1;",
+        )
+        loops = ["for (i = 0; i < n; i++)", "for (j = 0; j < m; j++)", *["for (k = 0; k < n; k++)"] * has_steps]
+        return [*self._draw(st.permutations(loops)), f"  {update}"]
+
     def pivot(self):
         """Every element depends on one row and one column."""
         name, at = self.pick("A", "f", "r"), self.pick("k", "k", "k + 1", "2")
@@ -298,9 +327,16 @@ class _Writer:
 def cases(draw):
     writer = _Writer(draw)
     shapes = [writer.contraction, writer.triangular] * 2 + [writer.pivot, writer.streams, writer.sweeps, writer.sweeps]
-    shape = writer.pick(*[writer.statements] * 8, *shapes, writer.scratch_row, writer.chain)
+    shape = writer.pick(*[writer.statements] * 8, *shapes, writer.scratch_row, writer.chain, *[writer.conditional] * 3)
     lines = shape()
     return Case(writer.element, "\n".join(lines))
+
+
+def with_names_from(case, generated):
+    """The same program, with names for its variables and for some macros that its translation has in `generated`."""
+    words = set(re.findall(r"\b[A-Za-z]\w*", re.sub(r"(?s)/\*.*?\*/|#line[^\n]*", "", generated)))
+    names = sorted(words - set(re.findall(r"\w+", case.source)) - KEYWORDS - {"defined"})
+    return st.permutations(names).map(lambda order: replace(case, names=tuple(order[:100])))
 
 
 # The nests are small, so only narrow vectors let them span several register tiles.

@@ -15,6 +15,8 @@ FOUND = {
     "dataflow that isl cannot finish": "for (i = m; i >= 0; i--) { p[i] = p[i + 1]; for (int j = i; j >= 1; j -= 2) { T v = p[0]; for (int k = 5; k >= 0; k -= 2) { p[k] = s + C[j + 97][i + 96]; if (k > 2) p[k] += p[k]; if (p[j - 1] > C[k + 97][2 * j + 96]) p[k + j] = C[j + 95][k + 96]; else u += C[j + 95][i + 95]; } } }",
     "an array in a branch that is never taken": "for (i = 1; i < n; i++) y[i + 96] += i != i + 1 ? s : q[i - 1];",
     "skewed tiles of a domain in pieces": "for (unsigned char i = n; i-- > 0;) if (i == 0 || i == m - 1) for (long j = -2; j <= m; j++) { if (j > 0 && y[j + 94] > y[j + 95]) x[j + 96] = u; else t = y[j + 96] > t ? y[j + 96] : t; } else x[i + 94] -= s + y[i / 2 + 96];",
+    "a product stored on both sides of the diagonal": "for (i = 0; i < n; i++) for (j = 0; j < m; j++) { T v = A[i + 96][j + 96]; for (k = 0; k < n; k++) v += B[i + 96][k + 96] * C[k + 96][j + 96]; A[i + 96][j + 96] = v; A[j + 96][i + 96] = v; }",
+    "a falling stride between truncated halves": "for (long a = n / 2; a > (m - n) / 2; a -= 3) for (long b = -2; b != 2; b++) if ((a + b) % 2 != -1) p[a] += q[2 * a + b];",
 }  # fmt: skip
 
 

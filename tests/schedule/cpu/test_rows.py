@@ -19,9 +19,9 @@ STREAMS = {
 def test_loops_over_one_matrix_read_it_once(translate, body):
     translated = translate(program(body, **INTEGERS))
 
-    assert translated.code.count("#pragma omp for") == 1
+    assert translated.body.count("#pragma omp critical") == 1
     assert "u" in translated.nest["reductions"]
-    assert "N[4 * i_tile + 3]" in translated.code or "N[4 * j_tile + 3]" in translated.code
+    assert "N[4 * i_tile + 3]" in translated.body or "N[4 * j_tile + 3]" in translated.body
     translated.check(SIZES)
 
 
@@ -29,14 +29,14 @@ def test_without_fast_math_threads_do_not_share_a_sum(translate):
     translated = translate(program(f"{I} {J} {{ y[j] += B[0][i] * A[i][j]; x[i] += A[i][j] * B[1][j]; }}"))
 
     assert translated.nest["reductions"] == []
-    assert "x_partial_7" in translated.code  # eight sums hide each other's latency
+    assert "x_partial_7" in translated.body  # eight sums hide each other's latency
     translated.check(SIZES)
 
 
 def test_a_sum_that_the_rows_read_is_not_shared(translate):
     translated = translate(program(f"{I} {J} u[j] += N[i][j]; {I} {J} v[i] += N[i][j] * u[j];", **INTEGERS))
 
-    assert "#pragma omp for" not in translated.code
+    assert "#pragma omp critical" not in translated.body
     translated.check(SIZES)
 
 
@@ -52,7 +52,7 @@ def test_sweeps_interleave_skewed_rows(translate, body):
     translated = translate(program(body, **INTEGERS), config={"tile": 8, "tile_inner": 16, "register_rows": 4})
 
     assert translated.nest["parallel"]
-    assert re.search(r"for \(long j_skewed[^{}]*\{(?:[^{}]*\{)?(?:[^;]*;){4}", translated.code)
+    assert re.search(r"for \(long j_skewed[^{}]*\{(?:[^{}]*\{)?(?:[^;]*;){4}", translated.body)
     translated.check(SIZES)
 
 
@@ -79,7 +79,7 @@ def test_a_strip_stores_its_work_space_only_in_the_last_step(translate):
     translated = translate(program(RECURRENCES["work space that the next step overwrites"]), config={"tile": 8})
 
     assert re.search(r"t \+ 1 == p_\) \{[^}]* to = \(char \*\)&C\[", new_loops(translated))
-    assert not re.search(r"(= |const char \*\)&)C\[[^i]", translated.code)
+    assert not re.search(r"(= |const char \*\)&)C\[[^i]", translated.body)
 
 
 @pytest.mark.parametrize("kind", ["float", "double", "unsigned"])
@@ -93,7 +93,7 @@ def test_strips_are_transposed_in_squares_whatever_their_size(translate, kind):
     )
     translated = translate(text, vector_bits=256, config={"tile": 16})
 
-    assert translated.code.count("Transpose in squares") == 2  # one in, one out
+    assert translated.body.count("Transpose in squares") == 2  # one in, one out
     translated.check([*SIZES, (8, 9, 0), (9, 8, 0), (25, 48, 0)])
 
 
@@ -101,8 +101,8 @@ def test_a_strip_of_columns_fetches_its_rows_ahead_and_has_a_constant_loop_when_
     body = f"{I} {FORWARD} B[i][j] = A[j][i] + B[i][j - 1] / 2;"
     translated = translate(program(body), vector_bits=256, config={"tile": 8})
 
-    assert "(unsigned long)&A[j + 8][8 * i_tile]" in translated.code
-    assert "for (long i = 8 * i_tile; i <= 8 * i_tile + 7; i++)" in translated.code
+    assert "(unsigned long)&A[j + 8][8 * i_tile]" in translated.body
+    assert "for (long i = 8 * i_tile; i <= 8 * i_tile + 7; i++)" in translated.body
     translated.check(SIZES)
 
 
@@ -113,7 +113,7 @@ def test_members_of_structs_are_copied_out_for_a_loop_that_keeps_returning_to_th
         program(body, declarations=declarations, before="FILL(cells, double);", after="DUMP(cells);")
     )
 
-    assert "= cells[at].rate;" in translated.code
+    assert "= cells[at].rate;" in translated.body
     translated.check(SIZES)
 
 
@@ -125,7 +125,7 @@ def test_columns_that_a_tile_revisits_get_a_dense_copy(translate):
     }}"""
     translated = translate(program(body), config={"tile": 8})
 
-    assert re.search(r"A_\[at\]\[at2 - 8 \* \w+\] = A\[at\]\[at2\]", translated.code)
+    assert re.search(r"A_\[at\]\[at2 - 8 \* \w+\] = A\[at\]\[at2\]", translated.body)
     translated.check(SIZES)
 
 
@@ -138,7 +138,7 @@ BORDERS = {
 @pytest.mark.parametrize("body", BORDERS.values(), ids=BORDERS)
 def test_borders_are_peeled_off_a_vector_loop(translate, body):
     translated = translate(program(body), config=NARROW)
-    loops = re.findall(r"omp simd.*\n.*for .*\n((?:.*\n)*?.*B\[i\]\[j\] = .*)", translated.code)
+    loops = re.findall(r"omp simd.*\n.*for .*\n((?:.*\n)*?.*B\[i\]\[j\] = .*)", translated.body)
 
     assert loops
     assert not [loop for loop in loops if re.search(r"if \(|\?|polygen_m", loop)]
@@ -157,7 +157,7 @@ def test_accumulators_with_one_name_stay_apart(translate):
         program(body, declarations="static struct { double v[48]; } P, Q;", after="DUMP(P); DUMP(Q);")
     )
 
-    assert "v_partial_3" in translated.code
+    assert "v_partial_3" in translated.body
     translated.check(SIZES)
 
 
@@ -166,5 +166,5 @@ def test_a_shared_sum_can_run_inside_the_callers_critical_section(translate):
     text = text.replace("#pragma scop", "#pragma omp critical\n{\n#pragma scop").replace("endscop", "endscop\n}")
     translated = translate(text)
 
-    assert "#pragma omp for" in translated.code
+    assert "#pragma omp for" in translated.body
     translated.check()

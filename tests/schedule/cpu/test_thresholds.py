@@ -51,21 +51,21 @@ def test_small_sizes_run_the_original_loops_and_only_large_ones_get_threads(tran
     translated = translate(program(STENCIL, size=200), always_transform=False)
 
     assert observed(translated, (30, 30, 20)) == []
-    assert observed(translated, (200, 200, 40)) == ["team"]
+    assert observed(translated, (200, 200, 40)) == ["team", "team"]  # the first looks for stubs
 
 
 def test_a_nest_that_gains_on_one_thread_starts_no_others_while_it_is_small(translate):
     translated = translate(program(f"{J} {I} A[i][j] += B[i][j];", size=900), always_transform=False)
 
     assert observed(translated, (300, 300, 0)) == ["alone"]
-    assert observed(translated, (900, 900, 0)) == ["team"]
+    assert observed(translated, (900, 900, 0)) == ["team", "team"]
 
 
 def test_a_failed_allocation_runs_the_original_loops(translate):
     translated = translate(program(PRODUCT))
 
-    assert "team" in observed(translated, (40, 23, 37))
-    assert "team" not in observed(translated, (40, 23, 37), NO_MEMORY="1")
+    assert observed(translated, (40, 23, 37)).count("team") == 2
+    assert observed(translated, (40, 23, 37), NO_MEMORY="1").count("team") == 1
 
 
 def test_a_temporary_that_would_outgrow_the_arrays_is_not_allocated(translate):

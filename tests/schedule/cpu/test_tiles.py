@@ -61,8 +61,8 @@ def test_look_alikes_do_not(translate, body):
 def test_the_vector_width_shapes_the_code(translate, bits):
     translated = translate(program(f"{I} {J} C[i][j] = 0; {CONTRACTIONS['ijk']}"), vector_bits=bits)
 
-    assert f"simdlen({bits // 64})" in translated.code
-    assert f"__vector_size__({bits // 8})" in translated.code
+    assert f"simdlen({bits // 64})" in translated.body
+    assert f"__vector_size__({bits // 8})" in translated.body
     translated.check()
 
 
@@ -77,8 +77,8 @@ WAVEFRONTS = {
 def test_bands_without_a_parallel_loop_run_as_wavefronts_of_tiles(translate, body, config):
     translated = translate(program(body), config=config)
 
-    assert re.search(r"omp single[^#]*for \(long wave = [^#]*#pragma omp task depend", translated.code)
-    assert translated.code.count("#pragma omp parallel") == 1
+    assert re.search(r"omp single[^#]*for \(long wave = [^#]*#pragma omp task depend", translated.body)
+    assert translated.body.count("#pragma omp parallel") == 1
     assert translated.nest["vectorized"]
     translated.check()
 
@@ -86,7 +86,7 @@ def test_bands_without_a_parallel_loop_run_as_wavefronts_of_tiles(translate, bod
 def test_the_loop_along_memory_goes_innermost(translate):
     translated = translate(program(f"{J} {I} A[i][j] += B[i][j];"))
 
-    assert re.search(r"#pragma omp simd.*\n\s*for \(long j =", translated.code)
+    assert re.search(r"#pragma omp simd.*\n\s*for \(long j =", translated.body)
     translated.check()
 
 
@@ -94,7 +94,7 @@ def test_the_loop_along_memory_goes_innermost(translate):
 def test_a_producer_and_its_consumer_share_their_tiles(translate, fuse, regions):
     translated = translate(program(f"{I} {J} A[i][j] *= 2; {J} {I} B[i][j] += A[i][j];"), config={"fuse": fuse})
 
-    assert translated.code.count("#pragma omp parallel") == regions
+    assert translated.body.count("#pragma omp parallel") == regions
     translated.check()
 
 
@@ -103,7 +103,7 @@ def test_waves_keep_their_barriers_where_a_dependence_skips_tiles(translate):
     body = f"{loops} A[i][j] = (A[i - 9][j - 8] + A[i - 1][j] + A[i][j - 1]) / 3;"
     translated = translate(program(body), config={"tile": 2, "tile_inner": 2})
 
-    assert re.search(r"for \(long wave = [^#]*#pragma omp parallel for", translated.code)
+    assert re.search(r"for \(long wave = [^#]*#pragma omp parallel", translated.body)
     translated.check(SIZES)
 
 
@@ -129,7 +129,7 @@ def test_a_convolution_steps_along_its_channels(translate):
     translated = translate(program(body, **INTEGERS), config=NARROW)
 
     assert translated.nest["register_tiled"]
-    assert "c_tile" in translated.code
+    assert "c_tile" in translated.body
     translated.check()
 
 
@@ -138,7 +138,7 @@ def test_a_scratch_row_that_outlives_the_nest_does_not_stop_a_micro_kernel(trans
     translated = translate(program(body), config=NARROW)
 
     assert translated.nest["register_tiled"]
-    assert translated.code.count("#pragma omp parallel") == 1
+    assert translated.body.count("#pragma omp parallel") == 1
     translated.check()
 
 

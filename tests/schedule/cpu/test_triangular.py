@@ -31,7 +31,7 @@ def test_a_factorization_with_the_default_sizes(translate):
     text = program(IN_ORDER["right-looking lu"], before=DOMINANT.replace("48", "420"), size=420)
     translated = translate(text)
 
-    assert translated.code.count("#pragma omp parallel") == 1
+    assert translated.body.count("#pragma omp parallel") == 1
     translated.check([(419, 0, 0)])
 
 
@@ -112,7 +112,7 @@ def test_splitting_at_a_pivot_frees_the_rest(translate, body):
 
     assert translated.nest["parallel"]
     assert translated.nest["vectorized"]
-    assert "wave" not in translated.code
+    assert "wave" not in translated.body
     translated.check(SIZES)
 
 

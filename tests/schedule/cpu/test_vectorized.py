@@ -35,15 +35,17 @@ def test_marked_loops_are_vectorized(translate, body, compiler):
     head = "void f(int n, int m, int p, int s0, double A[][s0], double B[][s0], double C[][s0], double *x, double *y)"
     text = f"#include <math.h>\n{head} {{\n#pragma scop\n{body}\n#pragma endscop\n}}\n"
     translated = translate(text, fast_math=True, vector_bits=256)
+    code = re.sub(r"(?m)^#line .*\n", "", translated.code)  # so that the report is about the output's own lines
+    translated.output.write_text(code)
     flags, success = REPORTS[compiler]
     command = [compiler, "-O3", "-ffast-math", "-fopenmp", *WIDE, *flags, "-c", translated.output, "-o", "/dev/null"]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     reported = {int(line) for line in re.findall(rf"out\.c:(\d+):\d+: .*{success}", report)}
-    loops = list(marked_loops(translated.code))
+    loops = list(marked_loops(code))
 
     assert loops
     # A compiler may unroll a loop of a few vectors first, and then reports no loop.
-    assert [code for lines, code in loops if not reported & set(lines) and not is_short(code)] == []
+    assert [loop for lines, loop in loops if not reported & set(lines) and not is_short(loop)] == []
 
 
 def marked_loops(code):
