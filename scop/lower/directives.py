@@ -36,6 +36,7 @@ class _Directive:
     is_parallel: bool
     is_simd: bool
     clauses: list[_Clause]
+    is_active: bool  # or an #if leaves it out, which other -D options may change
 
     def named(self, *names: str) -> list[_Clause]:
         return [clause for clause in self.clauses if clause.name in names]
@@ -64,6 +65,7 @@ class Directives:
             reductions=frozenset(
                 (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))
                 for directive in around
+                if directive.is_active
                 for clause in directive.named("reduction")
                 for name in clause.variables
             ),
@@ -77,8 +79,9 @@ class Directives:
                 if is_parallel or words[:2] == ["omp", "simd"]:
                     rest = words[3 if is_parallel else 1 :]
                     is_simd = rest[:1] == ["simd"]
+                    is_active = pragma.text in pragma.segment.tokens
                     loop = self._function.body.path_to(position)[-1]
-                    yield _Directive(loop, is_parallel, is_simd, list(_clauses(rest[is_simd:])))
+                    yield _Directive(loop, is_parallel, is_simd, list(_clauses(rest[is_simd:])), is_active)
 
     def _refuse(self, directive: _Directive, message: str, advice: str = _ADVICE) -> Unsupported:
         return Unsupported(message, self._unit.tokens.span(directive.loop.tokens.start), "pragma", advice)
@@ -111,6 +114,9 @@ class Directives:
                     self._check_apart(variable, [d for d in self._all if name in d.variables("private")] or [directive])
         for variable, directives in loops.items():
             self._check_apart(variable, directives)
+            if self._usage.is_live_out(variable) and not all(directive.is_active for directive in directives):
+                message = f"an #if decides whether '{variable.name}', which later code uses, is private to this loop"
+                raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
         return tuple(sorted(variable.name for variable in loops if self._usage.is_live_out(variable)))
 
     def _counters(self, directive: _Directive) -> list[str]:
@@ -134,7 +140,7 @@ class Directives:
 
     def _num_threads(self) -> str:
         """The number or variable that all parallel loops give as `num_threads`, if they do."""
-        parallel = [directive for directive in self._all if directive.is_parallel]
+        parallel = [directive for directive in self._all if directive.is_parallel and directive.is_active]
         given = {" ".join(word for clause in d.named("num_threads") for word in clause.words) for d in parallel}
         if given <= {""}:
             return ""

@@ -102,3 +102,12 @@ def test_with_too_few_tiles_for_all_threads_the_users_loop_runs(translate, n, th
     )
     printed = run([translated.build(), n, 4_000_000 // n // 10, 0], OMP_NUM_THREADS=str(threads))
     assert printed.startswith("new") == runs_new_loops
+
+
+def test_a_directive_that_an_if_leaves_out_allows_nothing(translate):
+    def unless_asked(clause, loop):
+        body = f"#ifdef USE_OMP\n#pragma omp parallel for {clause}\n#endif\n{loop}"
+        return translate(program(body, before=VARIABLES, after="DUMP(s);"))
+
+    assert unless_asked("reduction(+ : s)", f"{ROWS} s += x[i];").nest["reductions"] == []
+    assert "an #if decides" in unless_asked("private(s)", f"{ROWS} {{ s = x[i]; y[i] = s; }}").region["reason"]
