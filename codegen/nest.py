@@ -113,8 +113,8 @@ def _keeping_errno(scope: Scope) -> tuple[list[str], list[str]]:
     observers = scope.scop.surroundings.observers
     if not observers.reads_errno or observers.errno_setter:
         return [], []
-    saved, errno = scope.names.fixed("saved_errno"), syntax.prefix("*", scope.support("errno"))
-    return [f"const int {saved} = {errno};"], [f"{errno} = {saved};"]
+    saved = Text(scope.names.fixed("saved_errno"))
+    return [f"const int {saved} = {scope.support('get_errno')};"], [f"{scope.support('set_errno', saved)};"]
 
 
 def _shielded(scop: Scop, lines: list[str]) -> list[str]:

@@ -14,7 +14,8 @@ from polygen.scop.c.unit import Unit
 # Each part: the names by which generated code uses it, and the earlier parts that it needs.
 _PARTS = {
     "fenv": (("traps", "has_default_fenv"), ()),
-    "errno": (("errno",), ()),
+    "errno": ((), ()),
+    "kept_errno": (("get_errno",), ("errno",)),
     "team": (("open_team",), ("fenv", "errno")),
     "threads": (("threads",), ()),
     "stack": (("threads_with_stack",), ("threads",)),

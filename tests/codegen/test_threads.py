@@ -1,6 +1,7 @@
 """Threads, vectors and devices cannot be observed: through the floating-point environment, errno, fork or the stack."""
 
 import resource
+import shutil
 import subprocess
 
 import pytest
@@ -183,3 +184,13 @@ SPY = """real_(double);
 int printf(const char *, ...);
 static int polygen_threads_with_stack(double bytes) { int count = real_(bytes); printf("%d\\n", count); return count; }
 static int real_(double bytes) {"""
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_starting_threads_and_allocating_leave_errno_alone(translate, monkeypatch, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    monkeypatch.setenv("CC", compiler)
+    translated = translate(HEADERS + program(QUOTIENTS, after='printf("%d\\n", errno);'))
+    assert translated.region["register_tiled"]
+    translated.check(SIZES, ["-fno-sanitize=all"])
