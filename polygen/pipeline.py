@@ -11,6 +11,7 @@ from polygen.blocks import for_regions, translated_blocks
 from polygen.codegen.mpi.handles import rewritten
 from polygen.codegen.mpi.runtime import runtime_for
 from polygen.codegen.nest import Replacement, spliced
+from polygen.codegen.prologue import prologue
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic
 from polygen.files import read_source, write_all
@@ -154,7 +155,9 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     new_code = [*(line for nest in nests for line in nest.result.lines or ()), *(edit.text for edit in edits)]
     runtime = runtime_for(new_code, unit, options.grid)
     start, end = unit.source.start_of(1), len(unit.source.text)
-    edits += [Edit(start, start, runtime.opening), Edit(end, end, runtime.ending + target.ending(kernels))]
+    opening = "".join(edit.text for edit in edits if edit.end == start) + runtime.opening
+    edits = [Edit(start, start, prologue(unit, new_code, opening)), *(edit for edit in edits if edit.end != start)]
+    edits.append(Edit(end, end, runtime.ending + target.ending(kernels)))
     companions = target.companions(kernels) | dict(extras.companions)
     return Compilation(unit, target, searched, nests, edits, companions, report, diagnostics)
 

@@ -4,7 +4,7 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +20,7 @@ from polygen.schedule.bands import Band, as_written, could_be_deeper, reschedule
 from polygen.schedule.config import Config, Counter
 from polygen.schedule.grid_marks import Grid
 from polygen.schedule.marks import Offload
+from polygen.schedule.obligations import honour
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.transform.recompute import bypassing
 from polygen.schedule.validate import validate
@@ -28,7 +29,7 @@ from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.analysis.prepare import simplified, with_expansions
 from polygen.scop.extract import Candidate
 from polygen.scop.model.scop import Scop
-from polygen.targets import Target
+from polygen.targets import OpenMp, Target
 
 _log = logging.getLogger(__name__)
 # Times a nest's own limit. The code without skews and splits can be ten times slower, so a factorization whose loops
@@ -59,7 +60,10 @@ class Analysed:
 
     def plan(self, problem: Problem, target: Target) -> Plan:
         may_skew = not problem.is_hurried and problem.config.tile_time != 0
-        return target.plan(problem, self.bands, self.deepen if may_skew else lambda band: band)
+        deepen: Callable[[Band], Band] = self.deepen if may_skew else lambda band: band
+        return honour(
+            problem, lambda: target.plan(problem, self.bands, deepen), is_remote=not isinstance(target, OpenMp)
+        )
 
 
 @dataclass(frozen=True)

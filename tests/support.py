@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,6 +86,10 @@ class Translated:
         return self.translation.source.decode(errors="replace")
 
     @property
+    def body(self):
+        return without_prologue(self.code)
+
+    @property
     def warnings(self):
         return [diagnostic for diagnostic in self.translation.diagnostics if diagnostic.severity == "warning"]
 
@@ -116,6 +121,11 @@ class Translated:
             assert expected.strip()
             assert run([translated, *size], POLYGEN_SIM_STATS=str(totals)) == expected, size
         return json.loads(totals.read_text()) if totals.exists() else None
+
+
+def without_prologue(code):
+    """An output from where the user's file starts, and without `#line` directives."""
+    return re.sub(r"(?m)^#line \d+\n", "", re.split(r'(?m)^#line 1 ".*\n', code, maxsplit=1)[-1])
 
 
 def translate_text(folder, text, name="in.c", **options):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from pycparser import c_ast, c_parser
@@ -73,6 +74,14 @@ class Unit:
     @cached_property
     def _own_words(self) -> set[str]:
         return {word for token in self.source.tokens for word in token.words or (token.text,)}
+
+    @cached_property
+    def free_prefix(self) -> str:
+        """The start of generated names at file scope, with which no name of the user's starts."""
+        names = {*self._own_words, *self.tokens.texts, *(name for name, _ in self.macros.changes)}
+        taken = {name.partition("_")[0] for name in names if name.startswith("polygen")}
+        stems = (f"polygen{number if number > 1 else ''}" for number in count(1))
+        return next(f"{stem}_" for stem in stems if stem not in taken)
 
     def is_hidden(self, name: str) -> bool:
         return name in self._hidden

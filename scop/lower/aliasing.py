@@ -25,7 +25,7 @@ _MAX_UNORDERED_STRIDES = 4  # the unit stride included
 class Aliasing:
     def __init__(self, state: State, values: Values, arrays: Arrays, checks: Checks) -> None:
         self._state, self._values, self._arrays, self._checks = state, values, arrays, checks
-        self._footprint = cache(arrays.footprint)
+        self._footprint = cache(lambda storage: _simple_enough(arrays.footprint(storage), storage.array))
         self._parts = cache(self._find_parts)
         self.tests_steering = False  # whether a failed test may mean that a store changes a bound or a subscript
 
@@ -175,6 +175,13 @@ class Aliasing:
         name = reference.place.root.name
         message = f"cannot tell in advance which part of '{name}' is read, so it may overlap an array that is written"
         raise self._state.syntax.refuse(reference.node, message, "may-overlap", f"declare '{name}' restrict")
+
+
+def _simple_enough(footprint: isl.Set | None, array: Array) -> isl.Set | None:
+    """Strides and remainders in many cases have exact bounds that isl cannot print. Tests are safe with wider ones."""
+    if footprint is None or array.pointer_rank or footprint.n_basic_set() <= 2 or not footprint.involves_locals():
+        return footprint
+    return footprint.remove_divs().coalesce()
 
 
 def _nested(spreads: list[tuple[Stride, isl.PwAff]], when: isl.Set, *, is_written: bool) -> tuple[AtMost, ...]:

@@ -17,8 +17,10 @@ from polygen.scop.c.unit import Unit
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
 from polygen.scop.lower.arrays import Arrays
+from polygen.scop.lower.directives import Directives
 from polygen.scop.lower.guards import guard_callee, guard_nest, guard_typedef, guard_types
 from polygen.scop.lower.last_values import last_value
+from polygen.scop.lower.observers import observers_of
 from polygen.scop.lower.parameters import LARGEST
 from polygen.scop.lower.polynomial import counters_in, in_loops, points_in_loops
 from polygen.scop.lower.portable.functions import Functions
@@ -61,15 +63,17 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     nodes = unit.parse_statements(positions)
     usage, purity, choices = Usage(syntax, function, nodes, positions, offsets), Purity(syntax), Choices()
     functions = Functions(syntax, purity, positions.start)
+    directives = Directives(unit, function, positions, usage)
     surroundings = Surroundings(
         is_taken=lambda name: name in words or name in unit.macros,
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
         is_size_macro=unit.is_hidden,
         knows_its_rank=unit.names_any("MPI_Comm_rank", "polygen_rank"),
+        prefix=unit.free_prefix,
     )
     while True:
         with suppress(StartOver):
-            nest = _Nest(State(syntax, purity, functions, usage, choices, epoch), nodes)
+            nest = _Nest(State(syntax, purity, functions, usage, choices, epoch), nodes, directives)
             parameters = tuple(
                 replace(p, value=nest.arrays.resolve(p.value, None)) for p in nest.state.parameters.all.values()
             )
@@ -82,6 +86,8 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 surroundings,
                 span,
                 nest.reaches,
+                directives.private,
+                directives.num_threads,
             )
             nest.keep_what_is_read_again(scop)
             break
@@ -92,14 +98,14 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     for callee in purity.known.values():
         if callee.definition and unit.is_in_file(callee.definition):
             guard_callee(unit, callee.definition, epoch, nest.checks)
-    return scop
+    return replace(scop, surroundings=replace(surroundings, observers=observers_of(syntax, purity)))
 
 
 class _Nest:
     """One attempt at lowering, with the choices made so far."""
 
-    def __init__(self, state: State, nodes: list[Node]) -> None:
-        self.state = state
+    def __init__(self, state: State, nodes: list[Node], directives: Directives) -> None:
+        self.state, self._directives = state, directives
         self._values = Values(state)
         walker = Statements(state, self._values)
         walker.sequence(nodes)
@@ -170,9 +176,8 @@ class _Nest:
         depths = list(range(len(found.loops)))
         domain = points_in_loops(found.where, depths).set_tuple_name(f"S{index}")
         body = self.arrays.resolve(found.value, depths)
-        return Statement(
-            domain, body, found.loops, found.position, self.state.syntax.unit.tokens.span(found.node.coord.line)
-        )
+        span, marking = self.state.syntax.unit.tokens.span(at := found.node.coord.line), self._directives.marking_at(at)
+        return Statement(domain, body, found.loops, found.position, span, marking)
 
     def _named(self, statements: list[Statement]) -> tuple[Statement, ...]:
         """Rename loops whose counter would hide something that a statement uses."""

@@ -42,7 +42,7 @@ def test_a_skew_of_tiles_makes_a_wavefront(checked):
     def steps(loops):
         return loops.skew("i", "t").tile(t=4, i=8).skew("t_tile", "i_tile").parallelize("i_tile")
 
-    assert "#pragma omp parallel for" in checked(STENCIL, steps)
+    assert "#pragma omp for" in checked(STENCIL, steps)
 
 
 def test_a_shift_lets_loops_fuse_and_both_names_stay(checked):
