@@ -10,11 +10,10 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
-from itertools import combinations
 from pathlib import Path
 
 from polygen.common.diagnostics import Diagnostic, PolygenError, printable
-from polygen.files import is_same_file, read_bytes
+from polygen.files import read_bytes, why_not_writable
 from polygen.options import Options
 from polygen.schedule.config import ALLOWED, LARGEST_TILE, TILE, Value
 from polygen.schedule.machine import VECTOR_BITS
@@ -82,8 +81,8 @@ def options_from(parsed: argparse.Namespace) -> Options:
     return Options(config=_with_choices(_read_config(parsed.config) if parsed.config else {}, parsed), **flags)
 
 
-def inputs_of(parsed: argparse.Namespace) -> list[Path]:
-    return [parsed.input, *([parsed.config] if parsed.config else [])]
+def inputs_of(parsed: argparse.Namespace, included: Iterable[Path] = ()) -> list[Path]:
+    return [parsed.input, *([parsed.config] if parsed.config else []), *sorted(included)]
 
 
 def tell(diagnostics: Iterable[Diagnostic]) -> None:
@@ -147,10 +146,12 @@ def split_compiler_arguments(words: list[str]) -> tuple[list[str], list[str]]:
     return words[:cut], words[cut + 1 :]
 
 
-def refuse_overwriting(parser: argparse.ArgumentParser, inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    for a, b in [*((source, output) for source in inputs for output in outputs), *combinations(outputs, 2)]:
-        if is_same_file(a, b) and not a.is_char_device():
-            parser.error(printable(f"writing {b} would overwrite {a}"))
+def refuse_overwriting(
+    parser: argparse.ArgumentParser, inputs: Iterable[Path], outputs: Sequence[Path], companions: Iterable[Path] = ()
+) -> None:
+    """The `companions` are the outputs whose names the user did not choose."""
+    if why := why_not_writable(inputs, outputs, companions):
+        parser.error(printable(why))
 
 
 def amount(text: str) -> float:
