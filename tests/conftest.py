@@ -1,4 +1,5 @@
 import math
+import sys
 from collections import defaultdict
 from functools import partial
 from zlib import crc32
@@ -7,7 +8,12 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+# isort: off
+from tests.tools import skip_commands_without_their_tools  # noqa: E402  (first, since it extends the PATH)
 from tests.support import translate_text  # noqa: E402
+# isort: on
+
+sys.addaudithook(skip_commands_without_their_tools)
 
 # Most tests build and run a program, and all of them together take longer than CI has.
 ONE_ROW_IN, MOST_ROWS = 4, 7
