@@ -59,7 +59,13 @@ class Declaration:
 
     @property
     def has_size(self) -> bool:
-        return not isinstance(self.type, ArrayOf) or bool(self.type.length or self.initializer)
+        """Whether `sizeof` gives all that it holds. It does not count a flexible array member."""
+        if isinstance(self.type, ArrayOf):
+            return bool(self.type.length or self.initializer)
+        last: CType = self.type
+        while isinstance(last, Struct) and last.members:
+            last = next(reversed(last.members.values()))
+        return not isinstance(last, ArrayOf) or bool(last.length)
 
     @cached_property
     def type(self) -> CType:

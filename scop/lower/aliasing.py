@@ -16,7 +16,7 @@ from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
 from polygen.scop.lower.values import Values
 from polygen.scop.model.checks import AnyOf, AtMost, Checks, Extent, RowFits, Scan, StridedSum
-from polygen.scop.model.expr import Access, Array, Invariant, Stride, affine_parts, element, number
+from polygen.scop.model.expr import DEREFERENCE, Access, Array, Invariant, Stride, affine_parts, element, number
 from polygen.scop.model.types import Scalar
 
 _MAX_UNORDERED_STRIDES = 4  # the unit stride included
@@ -88,7 +88,9 @@ class Aliasing:
             orders = permutations(spreads[:-1]) if is_open else [tuple(spreads[:-1])]
             options = [_nested([*order, spreads[-1]], when, is_written=storage.is_written) for order in orders]
             self._checks.conditions += [AnyOf(tuple(options))] if is_open else options[0]
-            if has_rows and index and not subscripts[storage.fixed_subscripts + index].through_pointer:
+            between = array.steps[brackets[index - 1][0] : position]
+            is_behind_pointer = subscripts[storage.subscripts[index]].through_pointer or DEREFERENCE in between
+            if has_rows and index and not is_behind_pointer:
                 origin = Access(array.element, array, (number(0),) * array.rank)
                 self._checks.conditions.append(RowFits(when, origin, position, StridedSum((*spreads, one))))
             first += len(strides)

@@ -11,7 +11,18 @@ from polygen.scop.lower.polynomial import Polynomial, counters_in, in_loops, poi
 from polygen.scop.lower.references import Reference
 from polygen.scop.lower.state import State
 from polygen.scop.lower.syntax import Subscript
-from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Invariant, Literal, Stride, rewrite
+from polygen.scop.model.expr import (
+    DEREFERENCE,
+    Access,
+    Array,
+    Condition,
+    Expr,
+    Index,
+    Invariant,
+    Literal,
+    Stride,
+    rewrite,
+)
 from polygen.scop.model.types import INT, LONG
 
 
@@ -21,7 +32,7 @@ class Storage:
 
     array: Array
     references: list[Reference]
-    fixed_subscripts: int  # the leading ones, which only lead to `array.base`
+    subscripts: list[int]  # those of a reference that are the array's brackets. Others only lead to where it starts.
     indices: dict[int, list[list[isl.PwAff] | None]] = field(default_factory=dict)  # by reference, then subscript
 
     @property
@@ -65,30 +76,51 @@ class Arrays:
             row_subscripts = len(pointer.indices)
         indices: dict[int, list[list[isl.PwAff] | None]] = {reference.serial: [] for reference in group}
         layout: list[str | tuple[Stride, ...]] = []
-        widths: list[int] = []
-        for step in steps:
-            if isinstance(step, Subscript):
-                layout.append(self._dimensions(group, fixed + len(widths), indices))
-                widths.append(len(layout[-1]))
-            else:
+        widths: list[int] = []  # of the brackets that choose a row pointer
+        subscripts: list[int] = []
+        number = fixed
+        for position, step in enumerate(steps):
+            if isinstance(step, str):
                 layout.append(step)
+                continue
+            if self._only_leads_on(group, number, steps[position:]):
+                layout.append(DEREFERENCE)
+            else:
+                layout.append(self._dimensions(group, number, indices))
+                widths += [len(layout[-1])] * (number < row_subscripts)
+                subscripts.append(number)
+            number += 1
         label = next((step for step in reversed(place.steps) if isinstance(step, str)), place.root.name)
         is_kept = place.signature in state.choices.kept
         is_seen = sample.follows_pointer or state.usage.is_live_out(place.root)
         is_live_out = is_kept or (is_seen and not state.usage.is_scratch(place.root))
         name = f"A{len(self.all)}"
         is_sized = not sample.follows_pointer and place.root.has_size
-        array = Array(
-            name, label, sample.type, base, tuple(layout), sum(widths[:row_subscripts]), is_live_out, is_sized=is_sized
-        )
+        array = Array(name, label, sample.type, base, tuple(layout), sum(widths), is_live_out, is_sized=is_sized)
         if state.usage.is_local(place.root):
             if sample.follows_pointer:
                 advice = "initialize the pointer where it is declared, and do not change it"
                 raise state.syntax.refuse(sample.node, f"cannot tell what '{label}' points to", "pointer", advice)
             depth = state.declared_depth[place.root]
-            subscripts = tuple(step for step in layout if not isinstance(step, str))
-            array = replace(array, base=None, steps=subscripts, private_depth=depth)
-        return Storage(array, group, fixed, indices)
+            brackets = tuple(step for step in layout if not isinstance(step, str))
+            array = replace(array, base=None, steps=brackets, private_depth=depth)
+        return Storage(array, group, subscripts, indices)
+
+    def _only_leads_on(self, group: list[Reference], subscript: int, steps: tuple[Subscript | str, ...]) -> bool:
+        """Whether the first step is the `*` of `(*p)[i]` or the `->` of `p->data[i]`, before an array of open length.
+
+        That is no dimension: what `p` points to has no size, or one that the array exceeds.
+        """
+        first, *rest = (step for step in steps if isinstance(step, Subscript))
+        if not rest or not rest[0].is_open:
+            return False
+        indices = (reference.indices[subscript] for reference in group)
+        if first.through_pointer and all(isinstance(own, Polynomial) and own.constant == 0 for own in indices):
+            return True
+        if rest[0].lacks_length:
+            message = f"'{group[0].place.root.name}' is taken as an array of structs that have no fixed size"
+            raise self._state.syntax.refuse(group[0].node, message, "pointer", "keep a pointer to each struct")
+        return False
 
     def _dimensions(
         self, group: list[Reference], subscript: int, indices: dict[int, list[list[isl.PwAff] | None]]
@@ -125,7 +157,7 @@ class Arrays:
         array = storage.array
         indices: list[Expr] = []
         brackets = [step for step in array.steps if not isinstance(step, str)]
-        originals = reference.indices[storage.fixed_subscripts :]
+        originals = [reference.indices[number] for number in storage.subscripts]
         for strides, values, original in zip(brackets, storage.indices[reference.serial], originals, strict=True):
             if values is not None:
                 indices += [Index(LONG, value) for value in values]

@@ -27,6 +27,8 @@ class Subscript:
     terms: tuple[tuple[int, Node], ...]
     through_pointer: bool
     is_restrict: bool = False
+    is_open: bool = False  # into an array whose type does not tell how far it goes: of length 0, 1 or none
+    lacks_length: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,16 @@ class Place:
     def signature(self) -> tuple[object, ...]:
         """Equal for places that differ only in their indices."""
         return (self.root, *(step if isinstance(step, str) else None for step in self.steps))
+
+    def samples(self) -> list[str]:
+        """C for the variable, and for what each step then leads to if all indices are 0."""
+        texts = [self.root.name]
+        for step, following in zip(self.steps, [*self.steps[1:], ""], strict=False):
+            if isinstance(step, str):
+                texts.append(f"{texts[-1]}.{step}")
+            else:  # C has no `p[0]` for a pointer to an array of unstated length
+                texts.append(f"(*{texts[-1]})" if getattr(following, "lacks_length", False) else f"{texts[-1]}[0]")
+        return texts
 
     def then(self, step: Subscript | str, type: CType) -> "Place":
         return Place(self.root, (*self.steps, step), type)
@@ -82,7 +94,6 @@ class Syntax:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.pointer_values: dict[Declaration, Node] = {}  # pointers that only rename part of an array
-        self.type_names: dict[str, Scalar] = {}  # the typedefs that casts have used
         self._types: dict[Node, CType] = {}
 
     def span(self, node: Node) -> Span:
@@ -187,10 +198,7 @@ class Syntax:
         if names[0] in BASIC_WORDS:
             return basic_type(names)
         typedef = self.unit.scope_at(position).lookup(names[0], position)
-        found = typedef.type if typedef else Opaque(f"of type {names[0]}")
-        if isinstance(found, Scalar):
-            self.type_names[names[0]] = found
-        return found
+        return typedef.type if typedef else Opaque(f"of type {names[0]}")
 
     def _result_type(self, call: Node) -> CType:
         if not isinstance(call.name, c_ast.ID):
@@ -234,12 +242,18 @@ class Syntax:
                 if holder.root in self.pointer_values and not holder.steps:
                     return self.pointee(self.pointer_values[holder.root])
                 if isinstance(holder.type, ArrayOf):
-                    return holder.then(Subscript((), False), holder.type.element)
+                    is_open, lacks_length = self._is_open(holder.type), not holder.type.length
+                    return holder.then(Subscript((), False, False, is_open, lacks_length), holder.type.element)
                 if isinstance(holder.type, Pointer):
                     return holder.then(Subscript((), True, holder.type.restrict), holder.type.target)
                 if isinstance(holder.type, Opaque):
                     self.scalar_type(node)
         raise self._not_an_array(node)
+
+    def _is_open(self, array: ArrayOf) -> bool:
+        macro = self.unit.hidden_macro(array.length.start) if len(array.length) == 1 else None
+        words = macro.expansion if macro else self.unit.tokens.texts[array.length.start : array.length.stop]
+        return "".join(words).strip("()").rstrip("uUlL") in ("", "0", "1")
 
     def _offset(self, pointer: Node, sign: int, index: Node) -> Place:
         if sign > 0 and isinstance(self.type_of(pointer), Scalar):
