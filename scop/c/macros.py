@@ -20,8 +20,12 @@ class Macro:
     is_system: bool
 
     @cached_property
+    def words(self) -> tuple[str, ...]:
+        return tuple(lex_plain(self.body))
+
+    @cached_property
     def mentions(self) -> set[str]:
-        return set(lex_plain(self.body)) - set(self.parameters or ())
+        return set(self.words) - set(self.parameters or ())
 
     @property
     def definition(self) -> str:
@@ -29,17 +33,10 @@ class Macro:
         return f"#define {self.name}{parameters} {self.body}"
 
     @property
-    def use_and_meaning(self) -> tuple[str, str] | None:
-        """Two texts that expand alike for as long as the macro keeps this definition."""
-        body = re.sub(r"\s*##\s*", "", self.body)
-        again = r"\b" if self.parameters is None else r"\s*\("
-        expands_again = re.search(rf"\b{re.escape(self.name)}{again}", body)
-        if "#" in body or "_Pragma" in body or expands_again or body.count("(") != body.count(")"):
-            return None  # these cannot be restated outside a #define
-        if self.parameters is None:
-            return self.name, body
-        names = [name.removesuffix("...") or "rest" for name in self.parameters]
-        return f"{self.name}({', '.join(names)})", body.replace("__VA_ARGS__", "rest")
+    def use(self) -> str:
+        """Its name, with those of its parameters as arguments."""
+        names = [name.removesuffix("...") or "rest" for name in self.parameters or ()]
+        return self.name if self.parameters is None else f"{self.name}({', '.join(names)})"
 
 
 class MacroTable:

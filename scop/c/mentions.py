@@ -1,28 +1,40 @@
 """Where a function mentions each name, which bounds what can happen to a variable outside a nest."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
+from polygen.scop.c.listing import Listing
 from polygen.scop.c.macros import MacroTable
+from polygen.scop.c.phrases import is_balanced, is_pasted_from
 from polygen.scop.c.structure import Function
 from polygen.scop.c.tokens import Tokens
 
 
 class Mentions:
-    """Text that an #if or a macro such as `assert` dropped counts too: other -D options may bring it back."""
+    """What other -D options may bring in counts too: skipped text, dropped arguments, and macros' other definitions."""
 
-    def __init__(self, tokens: Tokens, macros: MacroTable, function: Function) -> None:
+    def __init__(self, tokens: Tokens, macros: MacroTable, listing: Listing, function: Function) -> None:
         self.positions: dict[str, list[int]] = defaultdict(list)
         self.address_taken: set[str] = set()
         self.assigned: set[str] = set()
+        self.may_open_loop = False  # around code that is in none now
+        self._listing = listing
         for position in function.tokens:
             self.positions[tokens[position]].append(position)
         self._scan(tokens.texts[function.tokens.start : function.tokens.stop])
-        for segment in tokens.segments_of(function.tokens):
-            saved = tokens.source.tokens_between(segment.start, segment.end)
-            self._scan([token.text for token in saved])
-            words = macros.reachable(word for token in saved if token.words is None for word in [token.text])
-            for word in words.difference(segment.tokens):
-                self.positions[word].append(tokens.first_of(segment))
+        segments = tokens.segments_of(function.tokens)
+        whole = listing.between(segments[0].start, segments[-1].end)
+        for segment in segments:
+            indices = listing.between(segment.start, segment.end)
+            saved, first = listing.code(indices), tokens.first_of(segment)
+            self._scan(saved)
+            dropped = macros.reachable(saved).difference(segment.tokens)
+            for word in dropped.union(*map(self._in_other_builds, indices)):
+                # Text that made no token lies between two positions.
+                self.positions[word] += [first] if segment.code_indices else [first - 1, first]
+        for branch in listing.skipped:
+            if branch.start in whole:
+                self._note_loops(listing.code(branch.text))
         self.can_jump = bool({"goto", "setjmp", "_setjmp", "__sigsetjmp"} & self.positions.keys())
         statements = list(function.body.walk())
         self.has_nested_function = any(s.kind == "declaration" and tokens[s.tokens[-1]] == "}" for s in statements)
@@ -30,10 +42,33 @@ class Mentions:
         self.resetting_loop: dict[tuple[str, int], range] = {}
         for loop in (statement.tokens for statement in statements if statement.kind == "for" and not self.can_jump):
             name, start = tokens[loop.start + 2], range(loop.start + 3, tokens.find((";",), loop[2:]))
-            if tokens[start.start] == "=" and name not in tokens.texts[start.start : start.stop]:
+            ends = (listing.index_of(tokens.segment_of(position).end) - 1 for position in (loop.start, loop[-1]))
+            is_whole = len({listing.branch_at[index] for index in ends}) == 1  # no #if can take its header alone
+            if is_whole and tokens[start.start] == "=" and name not in tokens.texts[start.start : start.stop]:
                 self.resetting_loop |= {(name, position): loop for position in loop if tokens[position] == name}
 
-    def _scan(self, texts: list[str]) -> None:
+    def _in_other_builds(self, index: int) -> set[str]:
+        """The words that a saved token may expand to, unless it does the same in every build."""
+        listing = self._listing
+        token, is_read = listing.tokens[index], listing.is_read[index]
+        if token.words is not None or (is_read and token.text not in listing.definitions):
+            return set()
+        words = listing.reachable([token.text])
+        if is_read and all(len(listing.definitions.get(word, ())) <= 1 for word in words):
+            return set()
+        arguments = listing.reachable(listing.arguments(index) or ()) if token.text in listing.definitions else set()
+        for _, body in listing.bodies(token.text):
+            self._scan(body)
+            self._note_loops(body)
+        self.address_taken |= arguments if "&" in words else set()
+        self.assigned |= arguments if "=" in words else set()
+        words |= arguments
+        return words | {name for name in self.positions if "##" in words and is_pasted_from(name, words)}
+
+    def _note_loops(self, words: Sequence[str]) -> None:
+        self.may_open_loop |= not {"for", "while", "do"}.isdisjoint(words) and not is_balanced(words)
+
+    def _scan(self, texts: Sequence[str]) -> None:
         """Over-approximates: `a & b` takes the address of `b`, as far as this can tell."""
         words = [text for text in texts if text not in ("(", ")")]
         for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):

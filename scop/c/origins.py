@@ -17,6 +17,7 @@ class Inclusion:
     parent: "Inclusion | None"  # None if the file itself includes it
     is_system: bool
     epochs: list[tuple[int, int]]  # a line, and the epoch of the macros after it
+    cut: int | None = None  # the file's last one before it. None if it is read before the file, as by -include.
     included_at: int = 0  # the last line of the parent's #include
 
     def epoch_at(self, line: int) -> int:
@@ -29,6 +30,11 @@ class Inclusion:
             return Source(str(self.path), decode(self.path.read_bytes())) if self.path.is_file() else None
         except OSError:
             return None
+
+    @cached_property
+    def has_line_directives(self) -> bool:
+        tokens = self.source.tokens if self.source else []
+        return any(token.directive == "line" or token.directive.isdigit() for token in tokens)
 
 
 class Origin(NamedTuple):
@@ -48,11 +54,11 @@ class Includes:
     current: Inclusion | None = None
     line: int = 0
 
-    def mark(self, line: int, name: str, flags: str, epoch: int) -> None:
+    def mark(self, line: int, name: str, flags: str, epoch: int, cut: int | None) -> None:
         self.line = line
         if "1" in flags:
             is_system = "3" in flags or name.startswith("<")
-            self.current = Inclusion(self.folder / name, self.current, is_system, [(0, epoch)])
+            self.current = Inclusion(self.folder / name, self.current, is_system, [(0, epoch)], cut)
             self.all.append(self.current)
         elif "2" in flags and self.current:
             self.current.included_at = line - 1

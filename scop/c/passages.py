@@ -1,84 +1,60 @@
 """The saved text, in the file or in the user's headers, that some preprocessed tokens were made from."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from bisect import bisect_right
 
-from polygen.scop.c.lexer import Token
-from polygen.scop.c.origins import Inclusion, Origin
-from polygen.scop.c.preprocess import Segment
-from polygen.scop.c.source import Source
-from polygen.scop.c.tokens import Tokens, is_code
+from polygen.scop.c.listing import Listing
+from polygen.scop.c.origins import Origin
+from polygen.scop.c.tokens import Tokens
 
 
-class Untraceable(Exception):
-    """The argument is the path of a header whose lines cannot be matched with its tokens."""
+class Unguardable(Exception):
+    """No test can tell whether another build has the same text. The argument completes the sentence "it ..."."""
 
 
-@dataclass(frozen=True)
-class Passage:
-    header: Inclusion | None  # None for the file itself
-    source: Source
-    tokens: list[Token]
+def passage(tokens: Tokens, listing: Listing, positions: range) -> range:
+    """As indices of the listing: whole segments of the file, or lines of a header with all of a macro's arguments."""
+    start, stop = _around(tokens, listing, positions.start).start, _around(tokens, listing, positions[-1]).stop
+    code = listing.code(index for index in range(start, stop) if listing.is_read[index])
+    depth = code.count("(") - code.count(")")
+    while stop < len(listing.tokens) and listing.header_at(stop):
+        text = listing.tokens[stop].text if listing.is_read[stop] else ""
+        if depth <= 0 and text != "(":
+            break
+        depth, stop = depth + (text == "(") - (text == ")"), stop + 1
+    return range(start, stop)
 
 
-def passages(tokens: Tokens, positions: range) -> Iterator[Passage]:
-    """With the #include lines that lead there, but without anything of the system's headers."""
-    own: list[Segment] = []
-    lines: dict[Inclusion, list[int]] = {}
-    for segment in tokens.segments_of(positions):
-        origins = _origins(tokens, segment, positions)
-        own += [segment] if any(origin.header is None for origin in origins) else []
-        theirs = [(header, line) for _, header, line in origins if header and not header.is_system]
-        for header, line in theirs:
-            lines.setdefault(header, []).append(line)
-        if theirs:
-            yield Passage(None, tokens.source, tokens.source.tokens_between(segment.start, segment.end))
-    if own:
-        yield _passage(None, tokens.source, own[0].start, own[-1].end)
-    for header, numbers in lines.items():
-        source = _source_of(header)
-        yield _passage(header, source, source.start_of(min(numbers)), source.start_of(max(numbers) + 1))
-        while parent := header.parent:
-            source = _source_of(parent)
-            before = source.tokens_between(0, source.start_of(header.included_at + 1))
-            if not before or not before[-1].directive.startswith("include"):
-                raise Untraceable(source.path)
-            yield Passage(parent, source, before[-1:])
-            header = parent
+def end_of_previous(tokens: Tokens, listing: Listing, position: int) -> int:
+    """The index after the text that made the token before a position."""
+    return passage(tokens, listing, range(position - 1, position)).stop if position else 0
 
 
 def is_from_system(tokens: Tokens, position: int) -> bool:
-    (origin,) = _origins(tokens, tokens.segment_of(position), range(position, position + 1))
-    return origin.header is not None and origin.header.is_system
+    header = _origin(tokens, position).header
+    return header is not None and header.is_system
 
 
-def _origins(tokens: Tokens, segment: Segment, positions: range) -> list[Origin]:
-    """Those of the segment's tokens that are at the positions."""
-    first = tokens.first_of(segment)
-    indices = [index for index, token in enumerate(segment.tokens) if is_code(token)]
-    origins = [Origin(0, None, 0), *segment.origins]
-    wanted = indices[max(0, positions.start - first) : positions.stop - first]
-    return [origins[bisect_right(origins, index, key=lambda origin: origin.first) - 1] for index in wanted]
+def _around(tokens: Tokens, listing: Listing, position: int) -> range:
+    """A token from one of the system's headers stands for the #include that leads there."""
+    _, header, line = _origin(tokens, position)
+    while header and (header.is_system or header not in listing.extents):
+        if not header.is_system and header.cut is not None and not (header.parent and header.parent.is_system):
+            raise Unguardable(f"comes from {header.path}, which cannot be read again")
+        line, header = header.included_at, header.parent
+    if header and header.source:
+        if header.has_line_directives:
+            raise Unguardable(f"comes from {header.path}, whose lines cannot be traced")
+        start, stop = (listing.index_of(header.source.start_of(number), header) for number in (line, line + 1))
+        return range(start, stop)
+    segment = tokens.segment_of(position)
+    return listing.between(segment.start, segment.end)
 
 
-def _source_of(header: Inclusion) -> Source:
-    source = header.source
-    if not source or any(token.directive == "line" or token.directive.isdigit() for token in source.tokens):
-        raise Untraceable(str(header.path))
-    return source
-
-
-def _passage(header: Inclusion | None, source: Source, start: int, end: int) -> Passage:
-    """Widened by text before it that may have expanded to nothing, and by the rest of a macro's arguments."""
-    saved = source.tokens
-    first, last = (bisect_left(saved, offset, key=lambda token: token.start) for offset in (start, end))
-    for index in reversed(range(first)):
-        if saved[index].text in (";", "}"):
-            break
-        first = index if saved[index].words is None else first
-    depth = sum((token.text == "(") - (token.text == ")") for token in saved[first:last])
-    while last < len(saved) and (depth > 0 or saved[last].text == "("):
-        depth += (saved[last].text == "(") - (saved[last].text == ")")
-        last += 1
-    return Passage(header, source, saved[first:last])
+def _origin(tokens: Tokens, position: int) -> Origin:
+    segment = tokens.segment_of(position)
+    if not segment.origins:
+        return Origin(0, None, 0)
+    found = bisect_right(
+        segment.origins, segment.code_indices[position - tokens.first_of(segment)], key=lambda o: o.first
+    )
+    return segment.origins[found - 1] if found else Origin(0, None, 0)

@@ -9,10 +9,13 @@ into *segments*, each the expansion of a known stretch of the file.
 import os
 import re
 import shlex
+import shutil
 import subprocess
+import sysconfig
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -25,6 +28,7 @@ from polygen.scop.c.source import Source, decode, encode
 CUT = "__polygen_cut_"
 CONDITIONALS = frozenset({"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else"})
 _BRANCH = "__polygen_branch_"
+_START = "#define __polygen_start"
 _ENDS_STATEMENT_PART = frozenset({";", "{", "}", ")", ":", "else", "do"})
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"(.*)')
 _TIMEOUT_S = 60
@@ -32,8 +36,23 @@ _TIMEOUT_S = 60
 
 def c_compiler(*, mpi: bool = False) -> list[str]:
     """The command of this machine's C compiler: `$CC`, or `cc`. For MPI it is `$MPICC`, or `mpicc`."""
-    name = "mpicc" if mpi else "cc"
-    return shlex.split(os.environ.get(name.upper()) or name)
+    return mpi_command("mpicc") if mpi else shlex.split(os.environ.get("CC") or "cc")
+
+
+def mpi_command(name: str) -> list[str]:
+    """That in the variable of this name in capitals, else the program on the PATH, else the one of MPICH's wheel."""
+    if given := os.environ.get(name.upper()):
+        return shlex.split(given)
+    beside_python = None if shutil.which(name) else shutil.which(name, path=sysconfig.get_path("scripts"))
+    return [beside_python or name]
+
+
+def included_by(path: Path, flags: Sequence[str]) -> list[Path]:
+    """The files that the preprocessor reads for a file, as far as it gets."""
+    with suppress(OSError, PolygenError):
+        output = decode(run_preprocessor(decode(path.read_bytes()), ["-iquote", str(path.parent), *flags]).stdout)
+        return list(dict.fromkeys(header.path for header in read_output(output).inclusions))
+    return []
 
 
 def mpi_include_dirs() -> list[Path]:
@@ -56,6 +75,15 @@ class Segment:
     hides_constants: bool = False
     origins: list[Origin] = field(default_factory=list)  # empty unless it includes a header
 
+    @cached_property
+    def code_indices(self) -> list[int]:
+        return [index for index, token in enumerate(self.tokens) if is_code(token)]
+
+
+def is_code(token: str) -> bool:
+    """Whether a token of a segment gets a position."""
+    return token != "__extension__" and not token.startswith("#pragma")
+
 
 @dataclass
 class Preprocessed:
@@ -63,13 +91,20 @@ class Preprocessed:
     macros: MacroTable
     taken_branches: set[int]  # offsets of the conditional directives whose text was kept
     inclusions: list[Inclusion]
+    first_epoch: int = 0  # before the first line of the file
 
 
-def preprocess(source: Source, include_dirs: Sequence[Path], defines: Sequence[str]) -> Preprocessed:
+def preprocess(
+    source: Source, include_dirs: Sequence[Path], defines: Sequence[str], compiler_flags: Sequence[str] = ()
+) -> Preprocessed:
+    """`compiler_flags` that this compiler does not know are left out, as `-march=native` is for a cross compiler."""
     flags = [*(f"-I{folder.absolute()}" for folder in include_dirs), *(f"-D{define}" for define in defines)]
-    folder = Path(source.path).parent
+    flags, folder = [*compiler_flags, *flags], Path(source.path).parent
     done = run_preprocessor(_with_cuts(source), ["-dD", *flags], folder)
     if done.returncode != 0:
+        known = [flag for flag in compiler_flags if run_preprocessor("", [flag]).returncode == 0]
+        if len(known) < len(compiler_flags):
+            return preprocess(source, include_dirs, defines, known)
         raise _located_error(source, run_preprocessor(source.text, flags, folder).stderr or done.stderr)
     result = read_output(decode(done.stdout), folder)
     for segment, following in pairwise(result.segments):
@@ -91,7 +126,7 @@ def run_preprocessor(text: str, flags: Sequence[str], folder: Path | None = None
 
 
 def _with_cuts(source: Source) -> str:
-    pieces, done = [], int(source.text.startswith("\ufeff"))
+    pieces, done = [f"{_START}\n"], int(source.text.startswith("\ufeff"))
 
     def insert(offset: int, text: str) -> None:
         nonlocal done
@@ -132,7 +167,7 @@ def _with_cuts(source: Source) -> str:
 def read_output(output: str, folder: Path = Path()) -> Preprocessed:
     includes = Includes(folder)
     result = Preprocessed([Segment(0, 0)], MacroTable(), set(), includes.all)
-    in_system_header = True
+    in_system_header, has_started = True, False
     for line in output.split("\n"):
         segment, header, number = result.segments[-1], includes.current, includes.line
         includes.line += 1
@@ -140,12 +175,16 @@ def read_output(output: str, folder: Path = Path()) -> Preprocessed:
             segment.origins.append(Origin(len(segment.tokens), header, number))
         if line.startswith(f"#define {_BRANCH}"):
             result.taken_branches.add(int(line.split()[1].removeprefix(_BRANCH)))
+        elif line.startswith(_START):
+            segment.epoch = result.first_epoch = len(result.macros.changes)
+            has_started = True
         elif line.startswith(("#define", "#undef")):
             result.macros.record(line, in_system_header)
             includes.note_epoch(number, len(result.macros.changes))
         elif marker := _LINE_MARKER.match(line):
             in_system_header = "3" in marker[3] or marker[2] == "<built-in>"
-            includes.mark(int(marker[1]), marker[2], marker[3], len(result.macros.changes))
+            cut = segment.start if has_started else None
+            includes.mark(int(marker[1]), _unescaped(marker[2]), marker[3], len(result.macros.changes), cut)
         elif line.lstrip().startswith("#pragma"):
             segment.tokens.append(line.strip())
         elif CUT not in line:
@@ -157,6 +196,16 @@ def read_output(output: str, folder: Path = Path()) -> Preprocessed:
                 else:
                     result.segments[-1].tokens.append(token)
     return result
+
+
+def _unescaped(name: str) -> str:
+    """A file's name as a line marker quotes it."""
+    special = {b"n": b"\n", b"t": b"\t"}
+
+    def byte(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else special.get(escape[1], escape[1])
+
+    return decode(re.sub(rb"\\([0-3][0-7]{2}|.)", byte, encode(name)))
 
 
 def _located_error(source: Source, stderr: bytes) -> PolygenError:

@@ -7,6 +7,7 @@ if hiding changed anything else, as pasting `N` into a name would.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polygen.scop.c import literals
@@ -16,7 +17,7 @@ from polygen.scop.c.preprocess import CUT, Preprocessed, Segment, read_output, r
 from polygen.scop.c.source import Source, decode
 from polygen.scop.model.types import DOUBLE, FLOAT, LONG_DOUBLE, Scalar, complex_of
 
-_OPERATORS = frozenset("( ) + - * / % << >> & | ^ ~ ! < > <= >= == != && || ? :".split())
+OPERATORS = frozenset("( ) + - * / % << >> & | ^ ~ ! < > <= >= == != && || ? :".split())
 _BUILTIN_NUMBER = re.compile(r'\(*__builtin_(?:inf|huge_val|nan)([fl]?)\((?:"")?\)\)*')
 _IMAGINARY_UNIT = re.compile(r"\(__extension__1\.0(?:iF|Fi)\)")
 
@@ -63,7 +64,9 @@ def hide_constants(source: Source, unit: Preprocessed) -> dict[str, HiddenMacro]
     return hidden
 
 
-def replay(macros: MacroTable, names: set[str], texts: list[tuple[int, str]]) -> list[list[str]]:
+def replay(
+    macros: MacroTable, names: set[str], texts: list[tuple[int, str]], flags: Sequence[str] = ("-nostdinc",)
+) -> list[list[str]]:
     """Expand each text with the macros of its epoch, but only those in `names`. Empty on failure."""
     if not texts:
         return []
@@ -74,7 +77,7 @@ def replay(macros: MacroTable, names: set[str], texts: list[tuple[int, str]]) ->
                 lines += [f"#undef {name}", macro.definition if macro else ""]
         lines.append(f"{CUT}0 {text.removeprefix(chr(0xFEFF))}")
         done = epoch
-    run = run_preprocessor("\n".join(lines) + "\n", ["-undef", "-nostdinc"])
+    run = run_preprocessor("\n".join(lines) + "\n", ["-undef", *flags])
     return [] if run.returncode else [segment.tokens for segment in read_output(decode(run.stdout)).segments[1:]]
 
 
@@ -84,7 +87,7 @@ def _as_constant(tokens: list[str], is_system: bool) -> HiddenMacro | None:
         return HiddenMacro(tuple(tokens), {"f": FLOAT, "": DOUBLE, "l": LONG_DOUBLE}[builtin[1]])
     if is_system and _IMAGINARY_UNIT.fullmatch(text):
         return HiddenMacro(tuple(tokens), complex_of(FLOAT))
-    operands = [token for token in tokens if token not in _OPERATORS]
+    operands = [token for token in tokens if token not in OPERATORS]
     is_primary = len(tokens) == 1 or (text.startswith("(") and match_brackets(tokens)[0] == len(tokens) - 1)
     if not operands or not is_primary or any(is_name(token) for token in operands):
         return None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from polygen.common.diagnostics import Span
 from polygen.scop.c.lexer import match_brackets
-from polygen.scop.c.preprocess import Segment
+from polygen.scop.c.preprocess import Segment, is_code
 from polygen.scop.c.source import Source
 
 _SPELLINGS = {
@@ -26,11 +26,6 @@ class Pragma(NamedTuple):
     @property
     def words(self) -> list[str]:
         return self.text.replace("(", " (").split()[1:]
-
-
-def is_code(token: str) -> bool:
-    """Whether a token of a segment gets a position."""
-    return token != "__extension__" and not token.startswith("#pragma")
 
 
 def _skipped_pragmas(source: Source, segment: Segment) -> list[str]:

@@ -8,13 +8,18 @@ from pathlib import Path
 from pycparser import c_ast, c_parser
 
 from polygen.common.diagnostics import PolygenError, Unsupported
+from polygen.scop.c.alternatives import Alternative, alternative_declarations
 from polygen.scop.c.declarations import Declaration, Scope
 from polygen.scop.c.lexer import is_name, lex_plain
+from polygen.scop.c.listing import Listing
+from polygen.scop.c.macros import Macro
 from polygen.scop.c.mentions import Mentions
+from polygen.scop.c.packing import Packing, packing_of
+from polygen.scop.c.passages import is_from_system
 from polygen.scop.c.preprocess import preprocess
 from polygen.scop.c.source import Edit, Source
 from polygen.scop.c.structure import FileOutline, Function
-from polygen.scop.c.symbolic import HiddenMacro, hide_constants
+from polygen.scop.c.symbolic import HiddenMacro, hide_constants, replay
 from polygen.scop.c.tokens import Tokens
 
 _GNU_ONLY = {
@@ -31,22 +36,65 @@ _GNU_ONLY = {
 
 class Unit:
     def __init__(
-        self, source: Source, include_dirs: Sequence[Path] = (), defines: Sequence[str] = (), *, has_ranks: bool = False
+        self,
+        source: Source,
+        include_dirs: Sequence[Path] = (),
+        defines: Sequence[str] = (),
+        compiler_flags: Sequence[str] = (),
+        *,
+        has_ranks: bool = False,
     ) -> None:
         if "\0" in source.text:
             offset = source.text.index("\0")
             advice = "C compilers do not read UTF-16 or binary files; save it as UTF-8"
             raise PolygenError("the file holds a NUL byte", source.span(offset, offset), "not-text", advice)
-        preprocessed = preprocess(source, include_dirs, defines)
+        preprocessed = self._preprocessed = preprocess(source, include_dirs, defines, compiler_flags)
         self.source, self.has_ranks = source, has_ranks
-        self._flags = include_dirs, defines
+        self._flags = include_dirs, defines, compiler_flags
         self.macros = preprocessed.macros
-        self.taken_branches = preprocessed.taken_branches
-        self.headers = [header for header in preprocessed.inclusions if not header.is_system]
         self._hidden = hide_constants(source, preprocessed)
         self.tokens = Tokens(source, preprocessed.segments)
         self.outline = FileOutline(self.tokens)
+        # With -O, the C library's headers add bodies to some of its functions. They mean what they do without.
+        for name, function in list(self.outline.by_name.items()):
+            if "extern" in function.declaration.words and is_from_system(self.tokens, function.declaration.position):
+                del self.outline.by_name[name]
         self._mentions: dict[Function, Mentions] = {}
+
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self.tokens, self._preprocessed, self._flags[0])
+
+    @cached_property
+    def alternatives(self) -> dict[str, list[Alternative]]:
+        return alternative_declarations(self.listing)
+
+    @cached_property
+    def packing(self) -> Packing:
+        return packing_of(self.tokens, self.listing)
+
+    @cached_property
+    def vocabulary(self) -> set[str]:
+        """The tokens that the preprocessor put out."""
+        return set(self.tokens.texts)
+
+    @property
+    def included_paths(self) -> set[Path]:
+        """The files that this one includes, also in branches that were skipped."""
+        return {header.path for header in self._preprocessed.inclusions} | self.listing.paths
+
+    def given(self, name: str) -> Macro | None:
+        """The macro that the compiler or a -D option defines before the first line of the file."""
+        return self.macros.lookup(name, self._preprocessed.first_epoch)
+
+    def quoted_on_entry(self, name: str) -> str | None:
+        """What the use of a given macro expands to there, as a string literal. None if it cannot be made one."""
+        macro, words = self.given(name), self.macros.reachable([name])
+        if not macro or "_Pragma" in words:
+            return None
+        quoting = "\n#define polygen_text(...) #__VA_ARGS__\n#define polygen_quote(...) polygen_text(__VA_ARGS__)\n"
+        outputs = replay(self.macros, words, [(self._preprocessed.first_epoch, f"{quoting}polygen_quote({macro.use})")])
+        return outputs[0][0] if outputs and len(outputs[0]) == 1 else None
 
     def edited(self, edits: Iterable[Edit]) -> "Unit":
         return Unit(Source(self.source.path, self.source.edited(edits)), *self._flags, has_ranks=self.has_ranks)
@@ -58,7 +106,8 @@ class Unit:
 
     def mentions(self, function: Function) -> Mentions:
         if function not in self._mentions:
-            self._mentions[function] = Mentions(self.tokens, self.macros, function)
+            _ = self.packing, self.vocabulary, self.alternatives  # once, and not in each child process
+            self._mentions[function] = Mentions(self.tokens, self.macros, self.listing, function)
         return self._mentions[function]
 
     def hidden_macro(self, position: int) -> HiddenMacro | None:

@@ -278,9 +278,12 @@ class Affine:
             return Polynomial.of(value.max(value.neg()))
         if not callee.definition or not callee.result or len(arguments) != len(callee.definition.parameters):
             raise NotAffine(node, "calls a function")
-        if not arguments and any(map(self._syntax.variable, descendants(callee.result))):
+        names = (self._syntax.lookup(part) for part in descendants(callee.result) if isinstance(part, c_ast.ID))
+        if not arguments and any(
+            own and (own.kind == "enumerator" or not isinstance(own.type, FunctionOf)) for own in names
+        ):
             raise NotAffine(node, "calls a function")  # the caller may know something else by these names
-        # A number in a header may come from a macro, which nothing could guard.
+        # A number in a header may come from a macro, which only a call lets other builds change.
         has_numbers = any(
             isinstance(part, c_ast.Constant) and part.value not in "01" for part in descendants(callee.result)
         )
@@ -296,11 +299,13 @@ class Affine:
             bound[parameter] = self.converted(argument, parameter.type)
         outer, self._arguments = self._arguments, bound
         try:
-            return self._convert(callee.result, scalar)
+            result = self._convert(callee.result, scalar)
         except NotAffine as failure:
             raise NotAffine(node, f"calls a function that {failure.why}") from None
         finally:
             self._arguments = outer
+        self._state.inlined.add(callee.definition)
+        return result
 
     def is_invariant(self, node: Node) -> bool:
         """Whether an expression has one value throughout the nest, if nothing overlaps."""

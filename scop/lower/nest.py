@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 
 import islpy as isl
 
@@ -16,8 +15,9 @@ from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
+from polygen.scop.lower.alignment import alignment_tests
 from polygen.scop.lower.arrays import Arrays
-from polygen.scop.lower.guards import guard_callee, guard_nest, guard_typedef, guard_types
+from polygen.scop.lower.guards import guard_types, nest_guards
 from polygen.scop.lower.last_values import last_value
 from polygen.scop.lower.parameters import LARGEST
 from polygen.scop.lower.polynomial import counters_in, in_loops, points_in_loops
@@ -40,7 +40,7 @@ from polygen.scop.model.expr import (
     affine_parts,
     walk,
 )
-from polygen.scop.model.scop import Scop, Statement, Surroundings
+from polygen.scop.model.scop import Scop, Statement, Surroundings, arrays_of
 from polygen.scop.model.types import INT, LONG
 
 MAX_TOKENS = 100_000
@@ -66,6 +66,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
         is_size_macro=unit.is_hidden,
         knows_its_rank=unit.names_any("MPI_Comm_rank", "polygen_rank"),
+        registers={variable.name: variable in usage.written_roots for variable in usage.registers},
     )
     while True:
         with suppress(StartOver):
@@ -88,10 +89,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     if moving := sorted(words & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
 
-    guard_nest(unit, positions, offsets, epoch, nest.checks)
-    for callee in purity.known.values():
-        if callee.definition and unit.is_in_file(callee.definition):
-            guard_callee(unit, callee.definition, epoch, nest.checks)
+    nest.checks.guards += nest_guards(nest.state, positions, offsets)
     return scop
 
 
@@ -113,6 +111,7 @@ class _Nest:
         self.checks = Checks(sets.ALWAYS)
         self._aliasing = Aliasing(state, self._values, self.arrays, self.checks)
         self._aliasing.add_checks()
+        self.checks.conditions += alignment_tests(state.syntax.unit, self.arrays, arrays_of(self.statements))
         self.reaches = self._aliasing.reaches()
         self._endless = walker.endless
         self.context = self._assume_ranges(walker.endless)
@@ -238,17 +237,6 @@ class _Nest:
         for storage in self.arrays.all:
             guard_types(state, storage.sample)
         scope = syntax.unit.scope_at(first.coord.line)
-        for variable in state.declared_depth:
-            words = syntax.unit.tokens.texts[variable.specifiers.start : variable.specifiers.stop]
-            for before, word in pairwise(["", *words]):
-                name = f"struct {word}" if before == "struct" else word
-                named = scope.lookup(f"tag {word}" if before == "struct" else word, first.coord.line)
-                if named and named.kind in ("typedef", "tag") and "{" not in words:
-                    guard_typedef(state, f"(*({name} *)0)", variable.scope.base_type(variable.specifiers))
-        for name, scalar in syntax.type_names.items():
-            typedef = scope.lookup(name, first.coord.line)
-            if typedef and typedef.kind == "typedef":
-                state.assert_type(f"({name})0", scalar)
         for name, value in state.choices.baked.items():
             declaration = scope.lookup(name, first.coord.line)
             if declaration and declaration.kind != "enumerator" and not syntax.unit.is_hidden(name):

@@ -8,6 +8,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.structure import Function
 from polygen.scop.lower.parameters import Parameters
 from polygen.scop.lower.polynomial import Polynomial
 from polygen.scop.lower.portable.functions import Functions
@@ -69,6 +70,7 @@ class State:
         self.range_needs: list[RangeNeed] = []
         self.met_needs: list[RangeNeed] = []  # those that the limits on the parameters satisfy
         self.dereferenced: dict[str, isl.Set] = {}  # pointers' targets that the original certainly touches
+        self.inlined: set[Function] = set()  # those whose value the model has, and not only a call
         self.assertions: dict[str, None] = {}
 
     def is_tracked(self, variable: Declaration | None) -> bool:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pycparser import c_ast
 
-from polygen.scop.c.ctypes import Pointer
+from polygen.scop.c.ctypes import ArrayOf, Pointer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.statics import is_confined
 from polygen.scop.c.structure import Function
@@ -30,8 +30,11 @@ class Usage:
         self.written: set[tuple[object, ...]] = set()  # signatures of places
         self.written_roots: set[Declaration] = set()
         self._confined: set[Declaration] = set()  # static arrays that nothing else names
+        self.dead: set[Declaration] = set()  # those for which `is_live_out` has been false, but the nest's own
         everything = [node for top in nodes for node in descendants(top)]
         self._find_pointer_values(everything)
+        outside = (v for v in dict.fromkeys(map(syntax.variable, everything)) if v and not self.is_local(v))
+        self.registers = [v for v in outside if "register" in v.words and not isinstance(v.type, ArrayOf)]
         for node in everything:
             if isinstance(node, c_ast.For):
                 self.counters.update(counters_of(syntax, node))
@@ -117,13 +120,22 @@ class Usage:
 
     def is_live_out(self, variable: Declaration) -> bool:
         """Whether code outside the nest can see what the nest leaves in a variable."""
-        if self.is_local(variable) or variable in self._confined:
+        if self.is_local(variable):
             return False
-        return self.escapes(variable) or self._is_mentioned(variable, anywhere=self._repeats)
+        if variable not in self._confined and (
+            self.escapes(variable) or self._is_mentioned(variable, anywhere=self.repeats)
+        ):
+            return True
+        self.dead.add(variable)
+        return False
+
+    def is_read_before(self, variable: Declaration) -> bool:
+        """Whether a variable that is dead after the nest would not be if a loop were put around both."""
+        return variable.is_automatic and self._is_mentioned(variable, anywhere=True)
 
     def reaches_next_run(self, variable: Declaration) -> bool:
         """Whether the nest may run again while a variable still holds what it left there."""
-        return not self.is_local(variable) and (self._repeats or not variable.is_automatic)
+        return not self.is_local(variable) and (self.repeats or not variable.is_automatic)
 
     def is_untouched_parameter(self, variable: Declaration) -> bool:
         changeable = self._mentions.assigned | self._mentions.address_taken
@@ -144,7 +156,7 @@ class Usage:
         return False
 
     @cached_property
-    def _repeats(self) -> bool:
+    def repeats(self) -> bool:
         """Whether text before the nest can run after it."""
         statement, start = self._function.body, self._positions.start
         while statement.tokens.start < start:
@@ -152,4 +164,4 @@ class Usage:
                 return True
             children = statement.children
             statement = children[bisect_right(children, start, key=lambda child: child.tokens.start) - 1]
-        return self._mentions.can_jump
+        return self._mentions.can_jump or self._mentions.may_open_loop

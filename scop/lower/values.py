@@ -93,10 +93,8 @@ class Values:
             return self.integer(self.affine.tracked_value(node, variable), scalar)
         if variable:
             return self._read(node, scalar)
-        macro = self._syntax.unit.macros.history(node.name) if self._syntax.unit.hidden_macro(node.coord.line) else []
-        if not (macro and macro[-1] and macro[-1].is_system):
+        if not self._syntax.unit.hidden_macro(node.coord.line):
             self._state.assert_type(node.name, scalar)
-            self._state.assertions |= {f"~{node.name} == ~({node.name})": None} if macro else {}
         return Invariant(scalar, node.name)
 
     @staticmethod
@@ -144,7 +142,10 @@ class Values:
         ]
         positions = tuple(parameters.index(variable) for variable in named if variable in parameters)
         is_plain = len(positions) == 4 and [parameter.type for parameter in parameters] == [scalar, scalar]
-        return (result.cond.op, positions) if is_plain else None
+        if not is_plain or not callee.definition:
+            return None
+        self._state.inlined.add(callee.definition)
+        return result.cond.op, positions
 
     def _read(self, node: Node, scalar: Scalar) -> Expr:
         place = self._syntax.place(node)

@@ -9,6 +9,7 @@ import islpy as isl
 
 from polygen.scop.model.expr import Access, Expr, Stride
 from polygen.scop.model.functions import Portable
+from polygen.scop.model.guards import Guard
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,9 @@ class Checks:
     disjoint: list[tuple[Extent, Extent]] = field(default_factory=list)
     scans: list[Scan] = field(default_factory=list)  # a written one must also miss every other row
     # What was taken from the preprocessor and the declarations, tested when the output is compiled:
-    same_text: list[tuple[str, str]] = field(default_factory=list)  # a macro, and what it stood for
+    guards: list[Guard] = field(default_factory=list)
     assertions: list[str] = field(default_factory=list)  # constant expressions
-    branches: list[tuple[str, bool]] = field(default_factory=list)  # a directive, and whether it may be taken
 
     def require(self, function: Portable) -> None:
         """Add what a function's copy took for granted, for a nest that calls the copy. Repeats add nothing."""
-        self.same_text += [pair for pair in function.same_text if pair not in self.same_text]
-        self.assertions += [assertion for assertion in function.assertions if assertion not in self.assertions]
-        for group in map(list, function.conditionals):
-            if all(self.branches[start : start + len(group)] != group for start in range(len(self.branches))):
-                self.branches += group
+        self.guards += [guard for guard in function.guards if guard not in self.guards]

@@ -4,11 +4,14 @@ import pickle
 
 import pytest
 
-from polygen.codegen.rendering import call_macro, render
+from polygen.codegen.guards import entry_guards, macro_guards, type_guards
 from polygen.scop.c.preprocess import c_compiler
+from polygen.scop.c.source import Source
+from polygen.scop.c.unit import Unit
 from polygen.scop.model.checks import Checks
 from polygen.scop.model.expr import Call, walk
 from polygen.scop.model.functions import Copied, Portable
+from polygen.scop.model.guards import SameText
 from tests.support import PRELUDE, run
 
 DEFAULT = "#ifndef K\n#define K 3\n#endif\n"
@@ -135,7 +138,7 @@ def test_a_table_whose_numbers_are_in_another_file(portable, tmp_path):
     text = source(DEFAULT + 'const double t[] = {\n#include "numbers.inc"\n};\ndouble f(double v) { return t[v > 1]; }')
     function = portable(text)
 
-    assert function.same_text == (("K", "3"),)
+    assert SameText("K", "3") in function.guards
     assert_same_results(tmp_path, text, function)
 
 
@@ -192,8 +195,6 @@ def test_every_nest_gets_the_same_text_for_an_entity(models):
         ("void g(void) {} const struct { void (*p)(void); int k; } t = {g, 1}; double f(double v) { return t.k; }", "without calling it"),
         ("double f(double v) { return v + __LINE__; }", "uses __LINE__"),
         ("double f(double v) {\n#pragma omp simd reduction(+ : v)\nfor (int k = 0; k < 9; k++) v += k; return v; }", "#pragma omp simd"),
-        ("#ifndef K\n#define K 3\n#endif\ndouble f(double v) { return v * K; }\n#undef K", "the macro 'K'"),
-        ("#ifndef HAS_F\n#define HAS_F\ndouble f(double v) { return v; }\n#endif", "'#ifndef HAS_F'"),
     ],
 )  # fmt: skip
 def test_what_cannot_be_copied_has_a_reason(portable, declarations, reason):
@@ -212,36 +213,21 @@ OPTIONS = {
     "a word before": ("#ifdef WIDE\nlong\n#endif\ndouble f(double v) { return v; }", "-DWIDE"),
     "a name that becomes a macro": ("double sin(double), cos(double);\n#ifdef EVEN\n#define sin cos\n#endif\ndouble f(double v) { return sin(v); }", "-DEVEN"),
     "an argument on a later line": (f"{DEFAULT}#define MAKE(name, c) double name(double v) {{ return v * c; }}\nMAKE(f,\n  K)", "-DK=4"),
+    "a macro that is gone at the nest": (f"{DEFAULT}double f(double v) {{ return v * K; }}\n#undef K", "-DK=4"),
+    "a test that changes its own macro": ("#ifndef HAS_F\n#define HAS_F\ndouble f(double v) { return v; }\n#else\ndouble f(double);\n#endif", "-DHAS_F"),
     "a choice of header": ('#ifdef TWO\n#include "two.h"\n#else\n#include "one.h"\n#endif', "-DTWO"),
 }  # fmt: skip
 
 
-def guarded(text, function):
+def guarded(path, text, function):
     """The text with the function's checks where the nest is."""
     checks = Checks(None)
     checks.require(function)
     once = pickle.dumps(checks)
     checks.require(function)
     assert pickle.dumps(checks) == once
-    entry = call_macro(
-        "shared/assertions",
-        "require",
-        conditions=checks.assertions or [1],
-        complaint="a type is not what polygen saw",
-        is_c99=False,
-    )
-    lines = render(
-        "shared/nest",
-        is_c99=False,
-        same_text=[f"same(({use}), ({meaning}))" for use, meaning in checks.same_text],
-        helpers={"quote": "quote"},
-        same="same",
-        checks=checks,
-        entry=entry,
-        test=None,
-        body=[],
-    )
-    return text.replace(LOOP, "\n".join(lines))
+    lines = [*macro_guards(checks), *type_guards(checks)]
+    return entry_guards(Unit(Source(str(path), text)), lines) + text.replace(LOOP, "\n".join(lines))
 
 
 @pytest.mark.parametrize("in_header", [False, True], ids=["in the file", "in a header"])
@@ -254,7 +240,7 @@ def test_options_that_would_change_the_copy_stop_the_compiler(portable, tmp_path
     text = source('#include "f.h"' if in_header else unrelated + declarations)
     function = portable(text)
     assert isinstance(function, Portable), function
-    (tmp_path / "guarded.c").write_text(guarded(text, function))
+    (tmp_path / "guarded.c").write_text(guarded(tmp_path / "in.c", text, function))
     command = [*c_compiler(), "-w", "-fsyntax-only", tmp_path / "guarded.c"]
 
     run([*command, "-DN=6", "-DDEBUG"])

@@ -1,0 +1,59 @@
+"""Facts about macros and declarations that a translation relied on. Each build of the output tests them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NoMacro:
+    """The name is not a macro at the nest."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class SameOnEntry:
+    """Before the first line of the file, the name is the same macro as in the translation, or likewise none."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class SameText:
+    """At the nest, the use of a macro expands as `meaning` does."""
+
+    use: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class NotTaken:
+    """At the nest, where all the conditions `within` hold, an #if and its #elifs lead to none of some branches."""
+
+    within: tuple[str, ...]
+    conditions: tuple[str, ...]
+    branches: frozenset[int]  # the one after the last condition is the #else
+
+
+@dataclass(frozen=True)
+class NotNamed:
+    """At the nest, none of the `uses` is a macro whose expansion has one of the `names`."""
+
+    uses: tuple[str, ...]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class IsConstant:
+    """At the nest, the macro expands to a constant."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Holds:
+    """A constant expression, in which only size macros are still to be expanded, is true at the nest."""
+
+    condition: str
+
+
+Guard = NoMacro | SameOnEntry | SameText | NotTaken | NotNamed | IsConstant | Holds
