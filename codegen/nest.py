@@ -8,8 +8,9 @@ from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.checks import EntryTests
 from polygen.codegen.expressions import ExpressionPrinter, headed
+from polygen.codegen.guards import macro_guards, type_guards
 from polygen.codegen.heap import Heap
-from polygen.codegen.rendering import call_macro, indented, render, wrapped
+from polygen.codegen.rendering import indented, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
@@ -57,24 +58,13 @@ def nest_block(
         loops, test = [], Text(done)
     allocation += entering(test)
     parameters = _parameters(scope)
-    if scop.checks.same_text:
-        scope.helper("quote")
-    same, assertions = scope.names.fixed("polygen_same"), []
-    if conditions := scop.checks.assertions:
-        complaint = "a type or a constant is not what polygen saw"
-        assertions = call_macro(
-            "shared/assertions", "require", conditions=conditions, complaint=complaint, is_c99=is_c99
-        )
     lines = render(
         "shared/nest",
-        is_c99=is_c99,
-        same_text=[f"{same}(({use}), ({meaning}))" for use, meaning in scop.checks.same_text],
+        guards=macro_guards(scop.checks, is_c99=is_c99),
         helpers=scope.helpers,
-        same=same,
-        checks=scop.checks,
         entry=_shielded(
             scop,
-            [*assertions, *parameters, *tests, *setup, *allocation],
+            [*type_guards(scop.checks, is_c99=is_c99), *parameters, *tests, *setup, *allocation],
         ),
         test=None if test == syntax.TRUE else test,
         body=_shielded(scop, [*loops, *release, *epilogue]),

@@ -7,7 +7,7 @@ from polygen.codegen.affine import AffinePrinter, Site
 from polygen.codegen.names import Names
 from polygen.codegen.syntax import Text
 from polygen.common import sets
-from polygen.scop.model.expr import Access, Array, Call, Index, Invariant, Stride
+from polygen.scop.model.expr import DEREFERENCE, Access, Array, Call, Index, Invariant, Stride
 from polygen.scop.model.scop import Scop
 
 
@@ -54,11 +54,15 @@ class Scope:
         code, remaining = self._base(array), list(indices)
         shown = array.steps[:steps]
         for position, step in enumerate(shown):
+            following = shown[position + 1] if position + 1 < len(shown) else ()
+            selects_member = isinstance(following, str) and following != DEREFERENCE
+            if step == DEREFERENCE:
+                code = f"{code}->" if selects_member else f"(*{code})"
+                continue
             if isinstance(step, str):
                 code += step if code.endswith("->") else f".{step}"
                 continue
             offset = syntax.total(syntax.product([remaining.pop(0), self.stride(stride)]) for stride in step)
-            selects_member = position + 1 < len(shown) and isinstance(shown[position + 1], str)
             code += "->" if selects_member and offset == syntax.FALSE else f"[{offset}]"
         return Text(code)
 

@@ -1,6 +1,6 @@
 """From a C file to its translation: find the nests, optimize each (`stages.py`), and join the results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
 from os import PathLike
@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from polygen.blocks import for_regions, translated_blocks
+from polygen.codegen.guards import entry_guards
 from polygen.codegen.mpi.handles import rewritten
 from polygen.codegen.mpi.runtime import runtime_for
 from polygen.codegen.nest import Replacement, spliced
 from polygen.common.context import exclusive
-from polygen.common.diagnostics import Diagnostic
-from polygen.files import read_source, write_all
+from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.files import files_read_for, read_source, why_not_writable, write_all
+from polygen.host_flags import HOST_FLAGS
 from polygen.languages import lowered
 from polygen.options import Options
 from polygen.remarks import loops_in, refusals_in, unmet_sizes
@@ -38,14 +40,18 @@ class Translation:
     companions: dict[str, bytes]  # other files, by what replaces the `.c` of the output's name
     report: dict[str, Any]
     diagnostics: list[Diagnostic]
+    inputs: frozenset[Path] = frozenset()  # the file and those that it includes
 
     def files_at(self, output: str | PathLike[str]) -> dict[Path, bytes]:
         """Every file, by the path that it has if the source is at `output`."""
         return files_at(Path(output), self.source, self.companions)
 
     def write(self, output: str | PathLike[str]) -> None:
-        """Write all the files or none."""
-        write_all(self.files_at(output))
+        """Write all the files or none. Raises `PolygenError` rather than replace an input or a foreign companion."""
+        files = self.files_at(output)
+        if why := why_not_writable(self.inputs, list(files), list(files)[1:]):
+            raise PolygenError(why, code="io", help="choose another name for the output")
+        write_all(files)
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Compilation:
         source = self.unit.source
         text = source.edited([*(nest.replacement.edit for nest in self.nests if nest.replacement), *self.edits])
         companions = {suffix: encode(companion) for suffix, companion in self.companions.items()}
-        return Translation(encode(text), companions, self.report, self.diagnostics)
+        return Translation(encode(text), companions, self.report, self.diagnostics, files_read_for(self.unit))
 
 
 def translate(path: str | PathLike[str], options: Options | None = None) -> Translation:
@@ -88,7 +94,8 @@ def translate(path: str | PathLike[str], options: Options | None = None) -> Tran
     return compile_source(read_source(path), options or Options()).joined()
 
 
-def compile_source(source: Source, options: Options) -> Compilation:
+def compile_source(source: Source, options: Options, build_flags: Sequence[str] = ()) -> Compilation:
+    """`build_flags` are for a build that adds them to the target's flags."""
     source, options = lowered(source, options)
     check_ranks(options)
     target, configs = target_for(source, options), Configs(options.config)
@@ -96,7 +103,8 @@ def compile_source(source: Source, options: Options) -> Compilation:
     with exclusive():
         assumptions = Assumptions(options.assume)
         include_dirs = [*map(Path, options.include_dirs), *(mpi_include_dirs() if options.mpi else ())]
-        unit = Unit(source, include_dirs, [*target.defines, *options.defines], has_ranks=options.mpi)
+        flags = [*HOST_FLAGS[options.target], *build_flags]
+        unit = Unit(source, include_dirs, [*target.defines, *options.defines], flags, has_ranks=options.mpi)
         own_options = for_regions(unit, options)
 
         def optimize(candidate: Candidate) -> Generated:
@@ -154,7 +162,8 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     new_code = [*(line for nest in nests for line in nest.result.lines or ()), *(edit.text for edit in edits)]
     runtime = runtime_for(new_code, unit, options.grid)
     start, end = unit.source.start_of(1), len(unit.source.text)
-    edits += [Edit(start, start, runtime.opening), Edit(end, end, runtime.ending + target.ending(kernels))]
+    opening = entry_guards(unit, new_code, is_c99=target.is_c99) + runtime.opening
+    edits += [Edit(start, start, opening), Edit(end, end, runtime.ending + target.ending(kernels))]
     companions = target.companions(kernels) | dict(extras.companions)
     return Compilation(unit, target, searched, nests, edits, companions, report, diagnostics)
 

@@ -49,7 +49,7 @@ class Target(Protocol):
 
 
 class OpenMp:
-    defines: tuple[str, ...] = ("_OPENMP=201511",)
+    defines: tuple[str, ...] = ()
     can_hurry, is_c99 = True, False
 
     def __init__(self, source: Source, options: Options) -> None:

@@ -12,6 +12,7 @@ from polygen.codegen.mpi.scope import RankScope, listed
 from polygen.codegen.mpi.shares import ForNode, Shares
 from polygen.codegen.mpi.steps import Steps
 from polygen.codegen.nest import nest_block
+from polygen.codegen.registers import with_addressable_variables
 from polygen.codegen.rendering import braced
 from polygen.codegen.syntax import Text
 from polygen.codegen.volumes import volume, work
@@ -51,7 +52,7 @@ def generate(plan: Spread, for_node: ForNode, strip: int | None, *, always_trans
         return [*refusal, f"const int {scope.ranks} = polygen_mpi_join();"]
 
     block = nest_block(scope, lines, Heap(scope), Plan(None, 0), [], syntax.TRUE, is_c99=is_c99, entering=entering)
-    return shares.put_in(block)
+    return with_addressable_variables(shares.put_in(block), plan.scop, scope.names)
 
 
 def _agreement(scope: RankScope, plan: Spread, is_safe: Text, always_transform: bool) -> list[str]:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from polygen.cli.flags import parser_for, refuse_overwriting, split_compiler_arguments
 from polygen.languages import front_end_of
+from polygen.scop.c.preprocess import included_by
 from polygen.toolchain import build
+from polygen.toolchain.arguments import groups
 
 
 def run(words: list[str]) -> int:
@@ -16,6 +18,8 @@ def run(words: list[str]) -> int:
     parsed = parser.parse_args(own)
     if front_end_of(parsed.input):
         parser.error(f"a {parsed.input.suffix} file has to be translated first, with polygen IN -o OUT.c")
-    refuse_overwriting(parser, [parsed.input, *map(Path, extra)], [parsed.output])
+    searching = [word for group in groups(extra) if group[0].startswith(("-I", "-i", "-D", "-U")) for word in group]
+    included = included_by(parsed.input, searching) if parsed.output.exists() else []
+    refuse_overwriting(parser, [parsed.input, *map(Path, extra), *included], [parsed.output])
     build(parsed.input, parsed.output, parsed.target, simulate=parsed.simulate, mpi=parsed.mpi, extra=extra)
     return 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from polygen.cli.flags import add_translation_flags, inputs_of, options_from, parser_for, refuse_overwriting
 from polygen.common.diagnostics import printable
-from polygen.files import read_source, write_all
+from polygen.files import files_read_for, read_source, write_all
 from polygen.library.analysis import Analysis
 
 
@@ -13,8 +13,9 @@ def run(words: list[str]) -> int:
     parser.add_argument("-o", "--html", type=Path, metavar="PAGE.html", help="write a page instead of printing")
     add_translation_flags(parser)
     parsed = parser.parse_args(words)
-    refuse_overwriting(parser, inputs_of(parsed), [parsed.html] if parsed.html else [])
     analysis = Analysis(read_source(parsed.input), options_from(parsed))
+    inputs = inputs_of(parsed, files_read_for(analysis.default.unit))
+    refuse_overwriting(parser, inputs, [parsed.html] if parsed.html else [])
 
     from polygen.explain.account import of_file  # not at the top, where every translation would pay for sympy
     from polygen.explain.output import as_page, as_text

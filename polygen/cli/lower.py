@@ -28,6 +28,6 @@ def run(words: list[str]) -> int:
         return 0
     companions = {suffix: encode(text) for suffix, text in source.extras.companions.items()}
     files = files_at(parsed.output, encode(source.text), companions)
-    refuse_overwriting(parser, inputs_of(parsed), list(files))
+    refuse_overwriting(parser, inputs_of(parsed), list(files), list(files)[1:])
     write_all(files)
     return 0

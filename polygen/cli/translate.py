@@ -43,7 +43,8 @@ def run(words: list[str]) -> int:
     options = options_from(parsed)
     translation = translate(parsed.input, options)
     files = translation.files_at(parsed.output)
-    refuse_overwriting(parser, inputs_of(parsed), [*files, *([parsed.report] if parsed.report else [])])
+    outputs = [*files, *([parsed.report] if parsed.report else [])]
+    refuse_overwriting(parser, inputs_of(parsed, translation.inputs), outputs, list(files)[1:])
     if parsed.report:
         files[parsed.report] = json.dumps(translation.report, indent=2).encode() + b"\n"
     tell(translation.diagnostics)

@@ -57,7 +57,8 @@ def run(words: list[str]) -> int:
         picture,
         *([storage] if isinstance(storage, Path) else []),
     ]
-    flags.refuse_overwriting(parser, [*flags.inputs_of(parsed), *map(Path, extra)], outputs)
+    inputs = [*flags.inputs_of(parsed, default.translation.inputs), *map(Path, extra)]
+    flags.refuse_overwriting(parser, inputs, outputs, [path for path in outputs[1:] if path != storage])
     if not output.parent.is_dir():
         raise PolygenError(f"cannot write {output}: there is no such folder", code="io")
     flags.tell(default.diagnostics)

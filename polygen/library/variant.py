@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from polygen.common.diagnostics import Diagnostic
+from polygen.files import files_read_for
 from polygen.library.analysis import Analysis
 from polygen.pipeline import Compilation, Translation
 from polygen.scop.c.source import decode, encode
@@ -50,7 +51,8 @@ class Variant:
     @property
     def translation(self) -> Translation:
         companions = {suffix: encode(text) for suffix, text in self.companions.items()}
-        return Translation(encode(self.source), companions, self.report, self.diagnostics)
+        inputs = files_read_for(self._origin.analysis.default.unit)
+        return Translation(encode(self.source), companions, self.report, self.diagnostics, inputs)
 
     def write(self, output: str | PathLike[str]) -> None:
         """Write all the files or none, with the source at `output`."""

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polygen.common.diagnostics import PolygenError
+from polygen.host_flags import DIALECTS, NATIVE
 from polygen.scop.c.preprocess import c_compiler
 from polygen.simulators.athread import build_athread
 from polygen.simulators.cuda import build_cuda
@@ -62,7 +63,7 @@ def _build_simulated(
             device,
             program,
             compiler=compiler,
-            compile_flags=for_c,
+            compile_flags=[NATIVE, *for_c],
             device_flags=[*macros, *(word for word in for_c if word in FOR_BOTH_SIDES)],
             link_flags=linked,
             scratch=scratch,
@@ -77,7 +78,7 @@ def _build_simulated(
         device,
         program,
         compiler=compiler,
-        compile_flags=flags,
+        compile_flags=[DIALECTS[target], *flags],
         link_flags=linked,
         scratch=scratch,
         chip=target,

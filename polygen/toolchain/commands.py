@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from polygen.host_flags import DIALECTS, HOST_FLAGS
 from polygen.scop.c.preprocess import c_compiler
 from polygen.toolchain.arguments import (
     ASSEMBLY_SUFFIXES,
@@ -30,19 +31,19 @@ class _Vendor(NamedTuple):
     ieee: str  # register tiles compute on padding, so floating-point exceptions must not trap
 
 
-# The MPE file is mostly the user's own, so it gets the newest dialect that the compiler knows. swgcc predefines a macro
-# for each side, and sw5cc is given the same ones: the customary MPE and CPE could be names in the user's program.
+# swgcc predefines a macro for each side, and sw5cc is given the same ones: the customary MPE and CPE could be names in
+# the user's program.
 _VENDORS = {
     "sw26010pro": _Vendor(
         "swgcc",
-        host=_Side(("-mhost",), "-std=gnu11"),
+        host=_Side(("-mhost",), DIALECTS["sw26010pro"]),
         device=_Side(("-mslave", "-msimd"), "-std=gnu99"),
         link="-mhybrid",
         ieee="-mieee",
     ),
     "sw26010": _Vendor(
         "sw5cc",
-        host=_Side(("-host", "-D__sw_host__"), "-std=gnu99"),
+        host=_Side(("-host", "-D__sw_host__"), DIALECTS["sw26010"]),
         device=_Side(("-slave", "-msimd", "-D__sw_slave__"), "-std=gnu99"),
         link="-hybrid",
         ieee="-OPT:IEEE_arith=1",
@@ -55,8 +56,7 @@ def build_commands(
 ) -> list[list[str]]:
     """The real toolchain's commands. Object files go to the folder `objects`."""
     if target == "openmp":
-        flags = ["-O3", "-march=native", "-fopenmp"]
-        return [[*c_compiler(mpi=mpi), *flags, operand(source), *extra, "-o", operand(program), "-lm"]]
+        return [[*c_compiler(mpi=mpi), *HOST_FLAGS[target], operand(source), *extra, "-o", operand(program), "-lm"]]
     host, device, flags, linked = sorted_arguments(source, target, extra)
     if target == "cuda":
         return _nvcc_commands(host, device, flags, linked, program, objects, mpi)
@@ -85,7 +85,7 @@ def _nvcc_commands(
     nvcc = ["nvcc", "-O3", *["-arch=native"] * (not names_a_gpu), *for_nvcc]
     nvcc += ["--fmad=false"] * ("-ffp-contract=off" in flags)
     nvcc += [f"-Xcompiler={word}" for word in for_c if word in FOR_BOTH_SIDES]
-    compilers = [[*c_compiler(mpi=mpi), "-O3", "-march=native", *for_c]] * len(host) + [nvcc] * len(device)
+    compilers = [[*c_compiler(mpi=mpi), *HOST_FLAGS["cuda"], *for_c]] * len(host) + [nvcc] * len(device)
     made = [operand(objects / name) for name in _object_names([*host, *device])]
     commands = [
         [*compiler, "-c", operand(path), "-o", output]

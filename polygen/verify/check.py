@@ -23,7 +23,7 @@ from polygen.verify.nests import Nest, replaced_nests
 from polygen.verify.outcome import Outcome, Tally
 from polygen.verify.own_data import verify_own_data
 from polygen.verify.probes import Probe, probe
-from polygen.verify.programs import Programs
+from polygen.verify.programs import EXACT, Programs
 from polygen.verify.ranks import ranks_for
 from polygen.verify.verdict import Coverage, Driven, Verdict
 
@@ -53,7 +53,7 @@ def verify(
     options, settings = replace(options or Options(), always_transform=True), settings or Settings()
     source, options = lowered(read_source(path), options, is_trial=True)
     ranks = ranks_for(options, settings.ranks, 4)
-    compilation = compile_source(source, options)
+    compilation = compile_source(source, options, EXACT)
     translation, unit = compilation.joined(), compilation.unit
     for diagnostic in translation.diagnostics:
         on_diagnostic(diagnostic)

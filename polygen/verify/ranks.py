@@ -7,6 +7,7 @@ from pathlib import Path
 
 from polygen.common.diagnostics import PolygenError
 from polygen.options import Options
+from polygen.scop.c.preprocess import mpi_command
 
 MOST_RANKS = 256
 # MPICH and UCX then stay on shared memory and loopback. The caller's own environment comes first.
@@ -21,7 +22,7 @@ export POLYGEN_VERIFY_PIPE="$2"
 
 def launch_command(program: Path, arguments: Sequence[str], folders: Sequence[Path], values: int) -> list[str]:
     """One rank for each folder. `values` is the open file of what the original computed."""
-    words = shlex.split(os.environ.get("MPIEXEC") or "mpiexec")
+    words = mpi_command("mpiexec")
     # In a file, since a launcher takes a colon among the arguments for the start of the next rank.
     script = program.with_suffix(".sh")
     script.write_bytes(os.fsencode(f"{_EACH}exec {shlex.join([str(program), *arguments])}\n"))

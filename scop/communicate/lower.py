@@ -26,7 +26,7 @@ from polygen.scop.communicate.model import (
     inside_grid,
 )
 from polygen.scop.communicate.sides import Sides
-from polygen.scop.lower.guards import guard_callee, guard_nest
+from polygen.scop.lower.guards import nest_guards
 from polygen.scop.lower.polynomial import Polynomial, counter, in_loops, points_in_loops
 from polygen.scop.lower.portable.functions import Functions
 from polygen.scop.lower.purity import PureFunction, Purity
@@ -214,14 +214,7 @@ class _Lowering:
 
     def _surroundings(self, transfers: tuple[Transfer, ...], own: tuple[Integer, ...]) -> Scop:
         state, unit, written = self._state, self._unit, self._written
-        checks = Checks(sets.ALWAYS)
-        guard_nest(unit, written.tokens, written.offsets, state.epoch, checks)
-        for tokens in self._sides.borrowed:
-            guard_nest(unit, tokens, range(0), state.epoch, checks)
-        for callee in state.purity.known.values():
-            if callee.definition and callee.result and unit.is_in_file(callee.definition):
-                guard_callee(unit, callee.definition, state.epoch, checks)
-        checks.same_text[:] = [pair for pair in checks.same_text if "..." not in pair[1]]  # spaced apart when read
+        checks = Checks(sets.ALWAYS, guards=nest_guards(state, written.tokens, written.offsets, self._sides.borrowed))
         for transfer in transfers:
             to, origin = transfer.target.sample, transfer.source.sample
             if transfer.source.root:

@@ -73,6 +73,9 @@ class Call(Expr):
     choice: tuple[str, tuple[int, ...]] | None = None
 
 
+DEREFERENCE = "*"
+
+
 class Stride(NamedTuple):
     """A number of elements: `factor` times the product of some parameters."""
 
@@ -84,7 +87,7 @@ class Stride(NamedTuple):
 class Array:
     """Storage that is modelled on its own: distinct index tuples are distinct memory.
 
-    `steps` lead from `base` to an element. A string is a struct member. A tuple is one pair of
+    `steps` lead from `base` to an element. A string is a struct member, or `DEREFERENCE`. A tuple is one pair of
     brackets, which takes an index for each of its strides: `c[i * n + j].x` is `((n, 1), "x")`.
     A scalar variable is an array without indices.
     """

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from polygen.scop.model.guards import Guard
+
 
 @dataclass(frozen=True)
 class Copied:
@@ -27,6 +29,4 @@ class Portable:
     headers: frozenset[str]
     cost: int  # a rough count of the operations in one call
     # What the text took from the preprocessor and the declarations. `Checks.require` has a nest test it.
-    same_text: tuple[tuple[str, str], ...] = ()
-    assertions: tuple[str, ...] = ()
-    conditionals: tuple[tuple[tuple[str, bool], ...], ...] = ()  # each from its #if to its #endif
+    guards: tuple[Guard, ...] = ()

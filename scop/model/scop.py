@@ -81,6 +81,7 @@ class Surroundings:
     is_macro: Callable[[str], bool]
     is_size_macro: Callable[[str], bool]  # a macro that the model refers to by name
     knows_its_rank: bool = False  # the file asks MPI for it
+    registers: Mapping[str, bool] = field(default_factory=dict)  # `register` variables, and whether they are written
 
 
 @dataclass(frozen=True, eq=False)

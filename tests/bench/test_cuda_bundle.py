@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.bench.test_official_tree import HEADER
+from tests.tools import need
 
 CUDA = Path(__file__).parents[2] / "bench" / "cuda"
 
@@ -56,6 +57,7 @@ def make_bundle(*words):
 
 
 def emulate(folder, *words, **environment):
+    need("g++", "awk")
     finished = run("sh", folder / "run.sh", "--emulate", "--runs", 2, *words, **environment)
     assert finished.returncode in (0, 1), finished.stderr
     with (folder / "results.csv").open() as file:
@@ -130,6 +132,7 @@ def test_right_results_from_the_original_loops_are_a_failure(bundle, tmp_path):
 
 
 def test_nvcc_builds_and_links_it(bundle, tmp_path):
+    need("nvcc", "g++")
     folder = shutil.copytree(bundle, tmp_path / "built")
     built = run("sh", folder / "run.sh", "--build-only", "--arch", "sm_90", "jacobi-1d")
 
@@ -138,6 +141,7 @@ def test_nvcc_builds_and_links_it(bundle, tmp_path):
 
 
 def test_without_a_gpu_it_says_so(bundle, tmp_path):
+    need("nvcc", "g++")
     folder = shutil.copytree(bundle, tmp_path / "alone")
     finished = run("sh", folder / "run.sh", "--arch", "sm_90", CUDA_VISIBLE_DEVICES="")
 

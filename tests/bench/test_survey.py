@@ -11,6 +11,7 @@ import pytest
 
 from study import records
 from tests.support import ROOT
+from tests.tools import need
 
 UPDATE = "alpha * A[i][k] * B[k][j]"
 
@@ -25,6 +26,7 @@ def by_label(kernel):
 
 
 def test_compilers_polygen_and_a_simulator_in_one_survey(survey):
+    need("clang", "clang's OpenMP library", "OpenBLAS")
     tools = "graphite,clang,polly,polygen"
     done = survey("--tools", tools, "--target", "sw26010pro", "--size", "medium", "--runs", 5, "--flags=-O2")
     (kernel,) = done.stored.kernels
@@ -103,6 +105,7 @@ def test_every_run_is_checked_and_the_tools_take_turns(survey, tmp_path):
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_parallel_regions_are_counted(survey, compiler):
+    need(*["clang's OpenMP library"] * (compiler == "clang"))
     loop = "for (j = 0; j < nj; j++) {"
     more = f"compiler = '{compiler}'\nparallel = {{ flags = '-fopenmp' }}"
     toml = editing("inner", loop, f"\\n#pragma omp parallel for private(k)\\n{loop}", more)

@@ -5,13 +5,15 @@ from functools import cache
 
 from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.passages import Unguardable
 from polygen.scop.lower.portable import NotPortable
-from polygen.scop.lower.portable.guards import Guards
 from polygen.scop.lower.portable.pieces import Copier, Entity, Piece
 from polygen.scop.lower.portable.spelling import file_name
 from polygen.scop.lower.purity import Purity
+from polygen.scop.lower.reliance import copy_guards
 from polygen.scop.lower.syntax import Syntax
 from polygen.scop.model.functions import Copied, Portable
+from polygen.scop.model.guards import Holds
 
 MAX_STACK_BYTES = 1024
 
@@ -21,6 +23,7 @@ class Functions:
 
     def __init__(self, syntax: Syntax, purity: Purity, position: int) -> None:
         self._unit, self._purity, self._position = syntax.unit, purity, position
+        self._syntax = syntax
         self._piece = cache(Copier(syntax).copy)
         self._known: dict[str, Portable | str] = {}
 
@@ -29,7 +32,7 @@ class Functions:
         if name not in self._known:
             try:
                 self._known[name] = self._portable(name)
-            except NotPortable as why:
+            except (NotPortable, Unguardable) as why:
                 self._known[name] = str(why)
             except Unsupported as refusal:
                 self._known[name] = f"is not understood ({refusal.diagnostic.message})"
@@ -50,11 +53,9 @@ class Functions:
             raise NotPortable(f"has {stacks[name]} bytes of local arrays, over the limit of {MAX_STACK_BYTES}")
 
         variables = [self._copied(str(entity), pieces) for entity, piece in pieces.items() if piece.kind == "variable"]
-        guards = Guards(self._unit, self._unit.tokens.segment_of(self._position).epoch)
+        sources = [positions for piece in pieces.values() for positions in piece.sources if positions]
         assertions = [f"sizeof({variable.original}) == {variable.bytes}" for variable in variables]
         for entity, piece in pieces.items():
-            for positions in filter(None, piece.sources):
-                guards.add(positions)
             if piece.system_type and self._at_nest(str(entity)):
                 assertions.append(f"__builtin_types_compatible_p({entity}, {piece.system_type.name})")
         # Structs may point to each other, so types keep the file's order.
@@ -66,9 +67,7 @@ class Functions:
             tuple(piece.text for piece in pieces.values() if piece.kind in ("table", "function")),
             frozenset(header for piece in pieces.values() for header in piece.headers),
             max(1, costs[name]),
-            tuple(guards.same_text),
-            tuple(assertions),
-            tuple(guards.conditionals),
+            (*copy_guards(self._syntax, self._position, sources), *map(Holds, assertions)),
         )
 
     def _gather(self, entity: Entity, pieces: dict[Entity, Piece], begun: set[Entity]) -> None:

@@ -3,16 +3,12 @@
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import KEYWORDS, TAGS, Declaration, Scope
 from polygen.scop.c.lexer import is_name
+from polygen.scop.c.phrases import HINT_ATTRIBUTES
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower import library
 from polygen.scop.lower.portable import NotPortable
 
 _NOT_COPIED = frozenset({"asm", "typeof", "_Thread_local", "_Alignas", "__declspec", "__builtin_offsetof"})
-# These change nothing that a pure function computes, so they are left out.
-_HINTS = frozenset(
-    "const pure always_inline gnu_inline noinline noclone noipa flatten artificial unused used hot cold nothrow leaf "
-    "visibility warn_unused_result deprecated aligned".split()
-)
 
 
 def file_name(name: str) -> str:
@@ -71,7 +67,7 @@ class Speller:
             if tokens[position] in _NOT_COPIED:
                 raise NotPortable(f"depends on a use of '{tokens[position]}'")
             for name in tokens.attributes(position) if tokens[position] == "__attribute__" else ():
-                if name not in _HINTS or self._is_type:
+                if name not in HINT_ATTRIBUTES or self._is_type:
                     raise NotPortable(f"depends on the attribute '{name}'")
 
     def _note_members(self, keyword: int) -> None:
