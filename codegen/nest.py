@@ -8,9 +8,10 @@ from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.checks import EntryTests
 from polygen.codegen.expressions import ExpressionPrinter, headed
+from polygen.codegen.guards import macro_guards, type_guards
 from polygen.codegen.heap import Heap
 from polygen.codegen.line_numbers import number_lines
-from polygen.codegen.rendering import braced, call_macro, indented, render, wrapped
+from polygen.codegen.rendering import braced, indented, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.shielding import shield
 from polygen.codegen.syntax import Text
@@ -69,22 +70,11 @@ def nest_block(
         loops, test = [], Text(done)
     allocation += entering(test)
     parameters = _parameters(scope)
-    if scop.checks.same_text:
-        scope.helper("quote")
-    same, assertions = scope.names.fixed("polygen_same"), []
-    if scop.checks.assertions:
-        complaint = "a type or a constant is not what polygen saw"
-        assertions = call_macro(
-            "shared/assertions", "require", conditions=scop.checks.assertions, complaint=complaint, is_c99=is_c99
-        )
     lines = render(
         "shared/nest",
-        is_c99=is_c99,
-        same_text=[f"{same}(({use}), ({meaning}))" for use, meaning in scop.checks.same_text],
+        guards=macro_guards(scop.checks, is_c99=is_c99),
         helpers=scope.helpers,
-        same=same,
-        checks=scop.checks,
-        entry=_shielded(scop, [*assertions, *save, *parameters, *tests, *allocation]),
+        entry=_shielded(scop, [*type_guards(scop.checks, is_c99=is_c99), *save, *parameters, *tests, *allocation]),
         ending=_shielded(scop, restore),
         test=None if test == syntax.TRUE else test,
         body=_shielded(scop, [*loops, *release, *epilogue]),

@@ -107,6 +107,7 @@ class Surroundings:
     knows_its_rank: bool = False  # the file asks MPI for it
     prefix: str = "polygen_"  # of the names in the output's prologue
     observers: Observers = Observers()
+    registers: Mapping[str, bool] = field(default_factory=dict)  # `register` variables, and whether they are written
 
 
 @dataclass(frozen=True, eq=False)
