@@ -12,24 +12,25 @@ from polygen.scop.model.guards import Guard, Holds, IsConstant, NoMacro, NotName
 G = TypeVar("G")
 
 _TEMPLATE = "shared/assertions"
-_CHANGED = "polygen_changed_"  # before a name that is another macro on entry to the file
+_CHANGED = "changed_"  # between the prefix and a name that is another macro on entry to the file
 _WIDTH = 90
 
 
-def macro_guards(checks: Checks, *, is_c99: bool = False) -> list[str]:
+def macro_guards(checks: Checks, prefix: str, *, is_c99: bool = False) -> list[str]:
     """For the start of a nest's block. They test the user's macros, so none of those may be suspended yet."""
     guards = list(dict.fromkeys(checks.guards))
     names = sorted(guard.name for guard in _of(NoMacro, guards))
-    names += [_CHANGED + guard.name for guard in _of(SameOnEntry, guards)]
+    names += [prefix + _CHANGED + guard.name for guard in _of(SameOnEntry, guards)]
     lines = call_macro(
         _TEMPLATE,
         "at_nest",
         undefined=list(_in_lines([f"defined {name}" for name in names], " || ")),
         branches=_of(NotTaken, guards),
-        same_text=[f"polygen_same(({guard.use}), ({guard.meaning}))" for guard in _of(SameText, guards)],
+        same_text=[f"{prefix}same(({guard.use}), ({guard.meaning}))" for guard in _of(SameText, guards)],
         constants=[f"__builtin_constant_p({guard.name})" for guard in _of(IsConstant, guards)],
         probes=[(list(_in_lines(guard.uses, ", ")), guard.names) for guard in _of(NotNamed, guards)],
         is_c99=is_c99,
+        prefix=prefix,
     )
     return [line for line in lines if line.strip()]
 
@@ -47,11 +48,14 @@ def type_guards(checks: Checks, *, is_c99: bool = False) -> list[str]:
 
 def entry_guards(unit: Unit, new_code: Iterable[str], *, is_c99: bool = False) -> str:
     """For the very start of a file that gets this code: notes of the macros that are not what the translation had."""
-    names = sorted(set(re.findall(rf"\bdefined {_CHANGED}([^\s|]+)", "\n".join(new_code))))
+    prefix = unit.free_prefix
+    names = sorted(set(re.findall(rf"\bdefined {prefix}{_CHANGED}([^\s|]+)", "\n".join(new_code))))
     if not names:
         return ""
     given = {name: (macro.use, unit.quoted_on_entry(name)) for name in names if (macro := unit.given(name))}
-    lines = call_macro(_TEMPLATE, "on_entry", names=names, given=given, changed=_CHANGED, is_c99=is_c99)
+    lines = call_macro(
+        _TEMPLATE, "on_entry", names=names, given=given, changed=prefix + _CHANGED, is_c99=is_c99, prefix=prefix
+    )
     return "\n".join([*lines, ""])
 
 

@@ -42,7 +42,7 @@ def number_lines(source: Source, offsets: range, block: Sequence[str], original:
     depth = 0  # of parentheses, which may hold a macro's arguments and so no directive
     for position, line in enumerate(block):
         code, located = split_location(line)
-        has_code = not _HAS_NO_CODE.match(code)
+        has_code = not _HAS_NO_CODE.match(code) and not (position and block[position - 1].endswith("\\"))
         if position == len(block) - 1:
             wanted = last
         elif located:

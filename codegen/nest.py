@@ -72,7 +72,7 @@ def nest_block(
     parameters = _parameters(scope)
     lines = render(
         "shared/nest",
-        guards=macro_guards(scop.checks, is_c99=is_c99),
+        guards=macro_guards(scop.checks, scop.surroundings.prefix, is_c99=is_c99),
         helpers=scope.helpers,
         entry=_shielded(scop, [*type_guards(scop.checks, is_c99=is_c99), *save, *parameters, *tests, *allocation]),
         ending=_shielded(scop, restore),

@@ -9,6 +9,7 @@ from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
 from polygen.scop.c.structure import Function, Outline
+from polygen.scop.c.tokens import Pragma
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.usage import Usage
 from polygen.scop.model.scop import Marking
@@ -16,6 +17,7 @@ from polygen.scop.model.scop import Marking
 # These say how to run the loop, or repeat what running it in sequence gives.
 _HARMLESS = frozenset("shared default schedule lastprivate linear if order simdlen safelen aligned nontemporal".split())
 _UNEVEN = frozenset({"dynamic", "guided", "runtime"})
+_OPENMP_TEST = frozenset("if ifdef defined ( ) _OPENMP".split())
 _ADVICE = "remove the clause, or leave this loop outside the region"
 
 
@@ -36,7 +38,7 @@ class _Directive:
     is_parallel: bool
     is_simd: bool
     clauses: list[_Clause]
-    is_active: bool  # or an #if leaves it out, which other -D options may change
+    is_certain: bool  # to apply in every build with OpenMP, whatever its -D options
 
     def named(self, *names: str) -> list[_Clause]:
         return [clause for clause in self.clauses if clause.name in names]
@@ -65,7 +67,7 @@ class Directives:
             reductions=frozenset(
                 (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))
                 for directive in around
-                if directive.is_active
+                if directive.is_certain
                 for clause in directive.named("reduction")
                 for name in clause.variables
             ),
@@ -79,9 +81,21 @@ class Directives:
                 if is_parallel or words[:2] == ["omp", "simd"]:
                     rest = words[3 if is_parallel else 1 :]
                     is_simd = rest[:1] == ["simd"]
-                    is_active = pragma.text in pragma.segment.tokens
                     loop = self._function.body.path_to(position)[-1]
-                    yield _Directive(loop, is_parallel, is_simd, list(_clauses(rest[is_simd:])), is_active)
+                    yield _Directive(
+                        loop, is_parallel, is_simd, list(_clauses(rest[is_simd:])), self._is_certain(pragma)
+                    )
+
+    def _is_certain(self, pragma: Pragma) -> bool:
+        """Whether it is spelled out, and under no #if of its own but a test for OpenMP."""
+        listing, loop = self._unit.listing, self._unit.tokens.segment_of(pragma.position)
+        index = listing.index_of(pragma.segment.start)
+        if pragma.text not in pragma.segment.tokens or listing.tokens[index].directive != "pragma":
+            return False
+        branch, around_loop = listing.branch_at[index], listing.branch_at[listing.index_of(loop.start)]
+        if branch is None or branch is around_loop:
+            return True
+        return branch.group.within is around_loop and {*(listing.tokens[branch.start].words or ())} <= _OPENMP_TEST
 
     def _refuse(self, directive: _Directive, message: str, advice: str = _ADVICE) -> Unsupported:
         return Unsupported(message, self._unit.tokens.span(directive.loop.tokens.start), "pragma", advice)
@@ -114,8 +128,8 @@ class Directives:
                     self._check_apart(variable, [d for d in self._all if name in d.variables("private")] or [directive])
         for variable, directives in loops.items():
             self._check_apart(variable, directives)
-            if self._usage.is_live_out(variable) and not all(directive.is_active for directive in directives):
-                message = f"an #if decides whether '{variable.name}', which later code uses, is private to this loop"
+            if self._usage.is_live_out(variable) and not all(directive.is_certain for directive in directives):
+                message = f"a macro decides whether '{variable.name}', which later code uses, is private to this loop"
                 raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
         return tuple(sorted(variable.name for variable in loops if self._usage.is_live_out(variable)))
 
@@ -140,7 +154,7 @@ class Directives:
 
     def _num_threads(self) -> str:
         """The number or variable that all parallel loops give as `num_threads`, if they do."""
-        parallel = [directive for directive in self._all if directive.is_parallel and directive.is_active]
+        parallel = [directive for directive in self._all if directive.is_parallel]
         given = {" ".join(word for clause in d.named("num_threads") for word in clause.words) for d in parallel}
         if given <= {""}:
             return ""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from polygen.scop.c.ctypes import ArrayOf, CType, Struct, Union
 from polygen.scop.c.lexer import is_name
+from polygen.scop.c.passages import is_from_system
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower import library
@@ -16,7 +17,7 @@ from polygen.scop.model.types import Scalar
 _FLAG_READERS = frozenset("fetestexcept fegetexceptflag feupdateenv FENV_ACCESS _MM_GET_EXCEPTION_STATE".split())
 # These count only where the file spells them out: the macros that set flush-to-zero expand to them too.
 _STATUS_READERS = frozenset({"_mm_getcsr", "__builtin_ia32_stmxcsr"})
-_ERRNO = ["(", "*", "__errno_location", "(", ")", ")"]
+_ERRNO = "( * __errno_location ( ) )"
 _REPORTERS = frozenset({"perror", "err", "warn"})
 _OUTPUT = frozenset("printf fprintf puts fputs putchar fflush strerror".split())
 _MATH_ERRORS = frozenset({"0", "33", "34", "EDOM", "ERANGE"})
@@ -27,36 +28,40 @@ _UNBOUNDED = "1e18"
 def observers_of(syntax: Syntax, purity: Purity) -> Observers:
     """For a nest, once `purity` has seen all its calls."""
     unit, callees = syntax.unit, purity.known
-    functions = [function for function in unit.outline.functions if not _is_the_systems(unit, function)]
+    functions = [
+        function for function in unit.outline.functions if not is_from_system(unit.tokens, function.tokens.start)
+    ]
     words = {word for function in functions for word in unit.tokens.texts[function.tokens.start : function.tokens.stop]}
     words.update(word for pragmas in unit.tokens.pragmas.values() for pragma in pragmas for word in pragma.words)
     return Observers(
         reads_flags=unit.names_any(*_FLAG_READERS, *_STATUS_READERS) or not words.isdisjoint(_FLAG_READERS),
-        reads_errno=any(_reads_errno(unit, function) for function in functions),
+        reads_errno=any(_reads_errno(unit, f, texts) for f in functions for texts in _spellings(unit, f)),
         errno_setter=next((name for name, f in callees.items() if f.in_library and library.sets_errno(name)), ""),
         stack_bytes=_stack_bytes(syntax, purity),
     )
 
 
-def _is_the_systems(unit: Unit, function: Function) -> bool:
-    """The C library's and the compiler's headers define functions only under reserved names, or as `extern inline`."""
-    declaration = function.declaration
-    return not unit.is_in_file(function) and (declaration.name.startswith("_") or "extern" in declaration.words)
+def _spellings(unit: Unit, function: Function) -> Iterator[list[str]]:
+    """A function's words as preprocessed, and as saved, with the branches that other builds take."""
+    expanded = " ".join(unit.tokens.texts[function.tokens.start : function.tokens.stop])
+    yield expanded.replace(_ERRNO, "errno").split(" ")
+    if unit.is_in_file(function):
+        segments = unit.tokens.segments_of(function.tokens)
+        yield [token.text for token in unit.source.tokens_between(segments[0].start, segments[-1].end)]
 
 
-def _reads_errno(unit: Unit, function: Function) -> bool:
+def _reads_errno(unit: Unit, function: Function, texts: list[str]) -> bool:
     """Whether a function may see what a math function in a nest left in `errno`.
 
     Not if it has just assigned it, tests it for another error, or reports the failure of another call.
     """
-    texts = unit.tokens.texts[function.tokens.start : function.tokens.stop]
-    if "__errno_location" not in texts and _REPORTERS.isdisjoint(texts):
+    if "errno" not in texts and _REPORTERS.isdisjoint(texts):
         return False
     is_assigned = follows_loops = False
     for position, word in enumerate(texts):
         is_call = texts[position + 1 : position + 2] == ["("] and is_name(word)
-        if texts[position : position + len(_ERRNO)] == _ERRNO:
-            operator, operand = [*texts[position + len(_ERRNO) :][:2], ""][:2]
+        if word == "errno":
+            operator, operand, *_ = [*texts[position + 1 : position + 3], "", ""]
             is_report = texts[position - 2 : position] == ["strerror", "("]
             is_other_error = operator in ("==", "!=") and operand not in _MATH_ERRORS and operand != "("
             if operator == "=":
@@ -69,7 +74,7 @@ def _reads_errno(unit: Unit, function: Function) -> bool:
         elif word in ("for", "while", "do", "goto") or (is_call and word in unit.outline.by_name):
             is_assigned, follows_loops = False, True
         elif is_call and word not in _OUTPUT and (called := unit.outline.scope.lookup(word, function.tokens.stop)):
-            follows_loops &= called.name in library.FUNCTIONS or called.name == "__errno_location"
+            follows_loops &= called.name in library.FUNCTIONS
     return False
 
 

@@ -110,6 +110,7 @@ def test_a_file_that_reads_the_flags_sees_the_originals(translate, body, target)
         "if (errno == EDOM) DUMP(n);",
         'printf("%s\\n", strerror(errno));',
         "DUMP(n); report();",
+        "\n#ifdef CHECKED\nif (errno) return 1;\n#endif\n",
     ],
 )
 def test_a_file_that_reads_errno_sees_the_last_error(translate, reader):

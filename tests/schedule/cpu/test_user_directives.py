@@ -104,10 +104,12 @@ def test_with_too_few_tiles_for_all_threads_the_users_loop_runs(translate, n, th
     assert printed.startswith("new") == runs_new_loops
 
 
-def test_a_directive_that_an_if_leaves_out_allows_nothing(translate):
-    def unless_asked(clause, loop):
-        body = f"#ifdef USE_OMP\n#pragma omp parallel for {clause}\n#endif\n{loop}"
-        return translate(program(body, before=VARIABLES, after="DUMP(s);"))
+@pytest.mark.parametrize(("macro", "defines"), [("USE_OMP", []), ("USE_OMP", ["USE_OMP"]), ("_OPENMP", [])])
+def test_clauses_count_only_if_every_build_with_openmp_has_them(translate, macro, defines):
+    def under_if(clause, loop):
+        body = f"#ifdef {macro}\n#pragma omp parallel for {clause}\n#endif\n{loop}"
+        return translate(program(body, before=VARIABLES, after="DUMP(s);"), defines=defines)
 
-    assert unless_asked("reduction(+ : s)", f"{ROWS} s += x[i];").nest["reductions"] == []
-    assert "an #if decides" in unless_asked("private(s)", f"{ROWS} {{ s = x[i]; y[i] = s; }}").region["reason"]
+    counts = macro == "_OPENMP"
+    assert under_if("reduction(+ : s)", f"{ROWS} s += x[i];").nest["reductions"] == ["s"] * counts
+    assert under_if("private(s)", f"{ROWS} {{ s = x[i]; y[i] = s; }}").region["parallel"] == counts

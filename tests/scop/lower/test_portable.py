@@ -226,7 +226,7 @@ def guarded(path, text, function):
     once = pickle.dumps(checks)
     checks.require(function)
     assert pickle.dumps(checks) == once
-    lines = [*macro_guards(checks), *type_guards(checks)]
+    lines = [*macro_guards(checks, "polygen_"), *type_guards(checks)]
     return entry_guards(Unit(Source(str(path), text)), lines) + text.replace(LOOP, "\n".join(lines))
 
 
