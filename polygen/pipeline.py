@@ -15,8 +15,10 @@ from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic
 from polygen.files import read_source, write_all
 from polygen.languages import lowered
+from polygen.loop_list import check_strict, list_loops
 from polygen.options import Options
-from polygen.remarks import loops_in, refusals_in, unmet_sizes
+from polygen.outcomes import compile_nest
+from polygen.remarks import consolidated, loops_in, no_region, refusals_in, remarks_in, unmet_sizes
 from polygen.report import REPORT_VERSION, describe_region
 from polygen.schedule.config import Configs
 from polygen.scop.analysis.assumptions import Assumptions
@@ -27,7 +29,7 @@ from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import Unit
 from polygen.scop.extract import Candidate, Nests, extract
 from polygen.scop.lowered import extras_of
-from polygen.spreading import check_ranks, translated
+from polygen.spreading import check_ranks
 from polygen.stages import Generated, analysed
 from polygen.targets import Target, files_at, target_for
 
@@ -88,7 +90,8 @@ def translate(path: str | PathLike[str], options: Options | None = None) -> Tran
     return compile_source(read_source(path), options or Options()).joined()
 
 
-def compile_source(source: Source, options: Options) -> Compilation:
+def compile_source(source: Source, options: Options, *, is_traced: bool = False) -> Compilation:
+    """If it `is_traced`, the code is for `verify`: each test at a nest's entry reports its failure."""
     source, options = lowered(source, options)
     check_ranks(options)
     target, configs = target_for(source, options), Configs(options.config)
@@ -100,7 +103,8 @@ def compile_source(source: Source, options: Options) -> Compilation:
         own_options = for_regions(unit, options)
 
         def optimize(candidate: Candidate) -> Generated:
-            return translated(analysed(candidate, options, assumptions), target, own_options, config)
+            nest = analysed(candidate, options, assumptions, is_traced=is_traced)
+            return compile_nest(nest, target, own_options, config)
 
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.lowered_line or region.span.line):
@@ -109,6 +113,8 @@ def compile_source(source: Source, options: Options) -> Compilation:
             searched += [Searched(region, nests)] if region.is_marked or nests.accepted or nests.refusals else []
         compilation = _assembled(unit, target, searched, options, configs)
     configs.check(loops_by_region(compilation))
+    if options.strict:
+        check_strict(unit, searched, compilation.report, options)
     return compilation
 
 
@@ -130,24 +136,22 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     extras = extras_of(unit.source)
     nests, entries, diagnostics = [], [], list(extras.diagnostics)
     for number, (region, found) in enumerate(searched):
-        refusals = refusals_in(region, found, options)
+        refusals = refusals_in(region, found)
         for candidate, result in found.accepted:
             replacement = spliced(unit.source, candidate.offsets, result.lines) if result.lines else None
             nests.append(Nest(candidate, replacement, result, number))
         entries += _entries(region, found, refusals)
-        remarks = [text for _, result in found.accepted for text in result.facts["remarks"]]
-        remarks += unmet_sizes(region, found, configs.of_region(number))
-        diagnostics += [*refusals, *(Diagnostic("remark", text) for text in remarks)]
+        unmet = unmet_sizes(region, found, configs.of_region(number))
+        diagnostics += [*refusals, *remarks_in(found), *(Diagnostic("remark", text, region.span) for text in unmet)]
     modelled = [nest.candidate.offsets for nest in nests]
     blocks = translated_blocks(unit, options, configs, modelled)
     diagnostics += blocks.diagnostics
     if not entries and not blocks.entries:
-        advice = "" if options.autodetect else "put '#pragma scop' and '#pragma endscop' around loops, or --autodetect"
-        message = f"{unit.source.path} has no region to optimize"
-        diagnostics.append(Diagnostic("warning", message, None, "no-region", advice))
+        diagnostics.append(no_region(unit, options))
     diagnostics += Assumptions(options.assume).unused([name for nest in nests for name in nest.result.sizes])
     kernels = [kernel for nest in nests for kernel in nest.result.kernels]
     report = {"version": REPORT_VERSION, "target": options.target, "regions": entries}
+    report["loops"] = list_loops(unit, searched, blocks.edits, whole_file=options.autodetect)
     report |= {"blocks": blocks.entries} if blocks.entries else {}
     edits = list(rewritten(uses_of(unit, options.distribute, modelled))) if options.distribute else []
     edits += blocks.edits
@@ -156,7 +160,7 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     start, end = unit.source.start_of(1), len(unit.source.text)
     edits += [Edit(start, start, runtime.opening), Edit(end, end, runtime.ending + target.ending(kernels))]
     companions = target.companions(kernels) | dict(extras.companions)
-    return Compilation(unit, target, searched, nests, edits, companions, report, diagnostics)
+    return Compilation(unit, target, searched, nests, edits, companions, report, consolidated(diagnostics, unit))
 
 
 def _entries(region: Region, nests: Nests[Generated], refusals: list[Diagnostic]) -> list[dict[str, Any]]:

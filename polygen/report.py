@@ -1,7 +1,7 @@
 """The report: what happened to each region. docs/usage.md describes the format."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from polygen.codegen.volumes import launch_count
 from polygen.common import sets
@@ -10,16 +10,32 @@ from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.communicate.plan import BlockPlan
 from polygen.schedule.config import Config
+from polygen.schedule.execution import Execution, executions_of, merged, shared_levels, without_threads
 from polygen.schedule.grid_marks import Grid, Sweep
 from polygen.schedule.marks import Offload, Parallel, RegisterTile, Simd
 from polygen.schedule.mpi.spread import Spread
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.thresholds import never_enters, never_forks, sizes_as_translated
 from polygen.scop.analysis.dependences import Dependences
+from polygen.scop.c.loop_keywords import openmp_directive
+from polygen.scop.c.unit import Unit
 
 REPORT_VERSION = 1
 
 _DONE = ("tiled", "parallel", "vectorized", "register_tiled", "offloaded")
 _OVER_RANKS = ("spread", "pipelined", "overlapped")
+# Facts about a nest that only serve to describe its loops, and that the report leaves out:
+EXECUTIONS = "executions"  # an `Execution` by the name of each statement
+SIZE_NOTE = "size_note"  # a list of what the sizes that the file has now mean for the new code
+
+
+class LoopOutcome(NamedTuple):
+    """What became of one source loop."""
+
+    outcome: Literal["transformed", "kept", "refused"]
+    reason: str = ""
+    parallel: bool = False
+    vectorized: bool = False
 
 
 def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
@@ -48,7 +64,23 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
         "tests_overlap": bool(checks.disjoint or checks.scans),
         "tests_ranges": bool(checks.conditions) or not sets.ALWAYS.is_subset(checks.holds),
         "remarks": [printable(remark) for remark in plan.remarks],
+        EXECUTIONS: _executions(problem, plan),
+        SIZE_NOTE: _size_note(problem, plan),
     }
+
+
+def _executions(problem: Problem, plan: Plan) -> dict[str, Execution]:
+    executions = executions_of(plan, problem.scop, problem.dependences)
+    return without_threads(executions) if never_forks(plan, problem.scop) else executions
+
+
+def _size_note(problem: Problem, plan: Plan) -> list[str]:
+    scop, sizes = problem.scop, sizes_as_translated(problem.scop)
+    if never_enters(plan, scop, sizes):
+        return ["at the sizes that the file has now there is too little work, so the original loops run"]
+    if never_forks(plan, scop, sizes) and plan.schedule and tree.marks_in(plan.schedule, Parallel):
+        return ["at the sizes that the file has now there is too little work for threads"]
+    return []
 
 
 def describe_spread(plan: Spread, shares: Sequence[dict[str, Any]], remarks: Sequence[str]) -> dict[str, Any]:
@@ -68,20 +100,46 @@ def describe_spread(plan: Spread, shares: Sequence[dict[str, Any]], remarks: Seq
         "remarks": list(
             dict.fromkeys([*map(printable, [*plan.remarks, *remarks]), *(r for s in shares for r in s["remarks"])])
         ),
+        EXECUTIONS: merged([_over_ranks(plan), *(share[EXECUTIONS] for share in shares)]),
     }
 
 
+def _over_ranks(plan: Spread) -> dict[str, Execution]:
+    """The loops whose blocks go to different ranks are parallel, if those ranks work at the same time."""
+    return {
+        statement.name: Execution(
+            shared_levels(statement, phase.axes if phase.gains else (), phase.outer), is_transformed=True
+        )
+        for phase in plan.phases
+        for statement in phase.statements
+        if phase.axes
+    }
+
+
+def describe_loop(unit: Unit, position: int, outcome: LoopOutcome, *, is_as_written: bool) -> dict[str, Any]:
+    """`position` is that of its keyword."""
+    function = unit.outline.function_at(position)
+    directive = openmp_directive(unit.tokens, position) if is_as_written else ""
+    return {
+        "line": unit.tokens.span(position).line,
+        "function": printable(function.declaration.name) if function else "",
+        **outcome._asdict(),
+        **({"directive": printable(directive)} if directive else {}),
+    }
+
+
+def located_reason(refusal: Diagnostic) -> str:
+    return printable(f"line {refusal.span.line}: {refusal.message}" if refusal.span else refusal.message)
+
+
 def describe_region(line: int, nests: Sequence[dict[str, Any]], refusals: Sequence[Diagnostic]) -> dict[str, Any]:
-    reasons = [
-        f"line {refusal.span.line}: {refusal.message}" if refusal.span else refusal.message for refusal in refusals
-    ]
     return {
         "line": line,
         "status": "optimized" if nests else "unchanged",
-        "reason": printable("; ".join(reasons)),
+        "reason": "; ".join(map(located_reason, refusals)),
         **{key: any(nest[key] for nest in nests) for key in _DONE},
         **{key: any(nest[key] for nest in nests) for key in _OVER_RANKS if any(key in nest for nest in nests)},
-        "nests": list(nests),
+        "nests": [{key: nest[key] for key in nest if key not in (EXECUTIONS, SIZE_NOTE)} for nest in nests],
     }
 
 

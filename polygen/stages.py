@@ -4,9 +4,9 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polygen.common import sets
@@ -14,13 +14,14 @@ from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
 from polygen.common.isolation import within
 from polygen.options import Options
-from polygen.report import describe_nest
+from polygen.report import LoopOutcome, describe_nest
 from polygen.schedule import tree
 from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
 from polygen.schedule.config import Config, Counter
 from polygen.schedule.grid_marks import Grid
 from polygen.schedule.marks import Offload
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.thresholds import never_enters
 from polygen.schedule.transform.recompute import bypassing
 from polygen.schedule.validate import validate
 from polygen.scop.analysis.assumptions import Assumptions
@@ -35,6 +36,7 @@ _log = logging.getLogger(__name__)
 # take isl 5 s must not lose them on a machine that is merely busy.
 _THOROUGH = 2.5
 _HURRIED = "skewing and index-set splitting were left out, because a first attempt with them took too long"
+_TOO_SMALL = "the bounds allow too little work to repay new code, so the loops stay as they are"
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ class Analysed:
 
     def plan(self, problem: Problem, target: Target) -> Plan:
         may_skew = not problem.is_hurried and problem.config.tile_time != 0
-        return target.plan(problem, self.bands, self.deepen if may_skew else lambda band: band)
+        plan = target.plan(problem, self.bands, self.deepen if may_skew else lambda band: band)
+        return Plan(None, 0, [_TOO_SMALL]) if never_enters(plan, problem.scop) else plan
 
 
 @dataclass(frozen=True)
@@ -74,18 +77,23 @@ class Generated:
     chosen: dict[str, set[int]]  # by a config's key
     offloaded: frozenset[str]  # statements
     is_hurried: bool
+    outcomes: Mapping[int, LoopOutcome] = field(default_factory=dict)  # by the token of each loop's `for`
 
     @property
     def loops(self) -> list[str]:
         return [counter.name for counter in self.counters]
 
 
-def analysed(candidate: Candidate, options: Options, assumptions: Assumptions) -> Analysed:
+def analysed(candidate: Candidate, options: Options, assumptions: Assumptions, *, is_traced: bool = False) -> Analysed:
+    """If it `is_traced`, each test at the nest's entry will tell `verify` when it fails."""
     scop = candidate.model()
     if not scop.statements:
         raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
     _log.debug("model of %s:\n%s", scop.span, scop)
-    return prepared(simplified(assumptions.applied(scop)), options, candidate.seconds)
+    assumed = assumptions.applied(scop)
+    if is_traced:
+        assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
+    return prepared(simplified(assumed), options, candidate.seconds)
 
 
 def prepared(compact: tuple[Scop, Dependences], options: Options, seconds: float) -> Analysed:

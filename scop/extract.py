@@ -46,14 +46,19 @@ class Candidate:
 @dataclass
 class Nests(Generic[T]):
     accepted: list[tuple[Candidate, T]] = field(default_factory=list)
-    refusals: list[Unsupported] = field(default_factory=list)
+    refusals: list[Unsupported] = field(default_factory=list)  # each cause once
+    refused: list[tuple[range, Unsupported]] = field(default_factory=list)  # tokens, from the outside in
+
+    def refusal_at(self, position: int) -> Unsupported | None:
+        """Why the innermost statement that holds a token, of those that were refused, was."""
+        return next((refusal for tokens, refusal in reversed(self.refused) if position in tokens), None)
 
 
 def extract(unit: Unit, region: Region, accept: Callable[[Candidate], T]) -> Nests[T]:
     """Pass candidates to `accept`, in a child process. If it refuses or runs out of time, smaller ones are tried."""
     search = _Search(unit, accept)
     if region.refusal:
-        search.nests.refusals.append(region.refusal)
+        search.refuse(region.tokens, region.refusal)
     search.statements(region.statements)
     return search.nests
 
@@ -88,14 +93,17 @@ class _Search(Generic[T]):
 
     def _run(self, run: list[Outline]) -> None:
         loops = [index for index, statement in enumerate(run) if statement.has_loop]
-        if not loops or self._budget_failures >= len(SECONDS):
+        if not loops:
             return
         run = run[loops[0] : loops[-1] + 1]  # what comes before and after the loops gains nothing
+        if self._budget_failures >= len(SECONDS):
+            self._give_up(run)
+            return
         refusal = self._try(run)
         if refusal is None:
             return
         if len(run) == 1 or self._budget_failures >= len(SECONDS):
-            self._refuse(refusal)
+            self.refuse(_tokens_of(run), refusal)
             self._enter(run[0])
             return
         verdicts = [self._try([statement], only_model=True) for statement in run]
@@ -110,24 +118,32 @@ class _Search(Generic[T]):
                 self._run([statement for statement, _ in pairs])
             for statement, verdict in pairs:
                 if verdict:
-                    self._refuse(verdict)
+                    self.refuse(statement.tokens, verdict)
                     self._enter(statement)
 
-    def _refuse(self, refusal: Unsupported) -> None:
+    def refuse(self, tokens: range, refusal: Unsupported) -> None:
         """Outer loops fail for the same reason as the inner one that holds the cause: say it once."""
+        self.nests.refused.append((tokens, refusal))
         if all(refusal.diagnostic != known.diagnostic for known in self.nests.refusals):
             self.nests.refusals.append(refusal)
+
+    def _give_up(self, run: list[Outline]) -> None:
+        """The refusals that used up the time have been told already."""
+        message = "these loops were not tried, because analysing others before them took too long"
+        refusal = Unsupported(message, self._unit.tokens.span(run[0].tokens.start), "budget")
+        self.nests.refused.append((_tokens_of(run), refusal))
 
     def _enter(self, statement: Outline) -> None:
         try:
             check_enterable(self._unit, statement)
-        except Unsupported:
+        except Unsupported as refusal:
+            self.nests.refused += [(child.tokens, refusal) for child in statement.children]
             return
         for siblings in [statement.children] if statement.kind == "{" else [[child] for child in statement.children]:
             self.statements(siblings)
 
     def _try(self, run: list[Outline], *, only_model: bool = False) -> Unsupported | None:
-        unit, positions = self._unit, range(run[0].tokens.start, run[-1].tokens.stop)
+        unit, positions = self._unit, _tokens_of(run)
         span, function = unit.tokens.span(positions.start), unit.outline.function_at(positions.start)
         assert function is not None
         if any(statement.loop_depth > MAX_DEPTH for statement in run):
@@ -156,6 +172,10 @@ class _Search(Generic[T]):
             advice = "please report this; --dump shows where it happened"
             return Unsupported(f"internal error: {fault!r}", span, "internal", advice)
         return None
+
+
+def _tokens_of(run: Sequence[Outline]) -> range:
+    return range(run[0].tokens.start, run[-1].tokens.stop)
 
 
 def _deepest_loop(statements: Sequence[Outline]) -> Outline:

@@ -43,7 +43,7 @@ def add_translation_flags(parser: argparse.ArgumentParser) -> None:
     add("-D", dest="defines", action="append", default=[], metavar="NAME[=V]", help="define a macro")
     add("--fast-math", action="store_true", help="let floating-point sums, products, min and max run in any order")
     add("--always-transform", action="store_true", help="use the new loops even where they cannot pay")
-    add("--strict", action="store_true", help="fail if a region is left unchanged")
+    add("--strict", action="store_true", help="fail if nothing of a region is transformed, or on a device offloaded")
     add("--autodetect", action="store_true", help="also look for loops in functions that have no #pragma scop")
     add("--vector-bits", type=int, choices=VECTOR_BITS, help="OpenMP's vector width; default: this machine's")
     add("--micro-kernel", metavar="NAME", help="on Sunway, leave matrix products' tiles to NAME_double or NAME_float")

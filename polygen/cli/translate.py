@@ -3,7 +3,9 @@
 import argparse
 import json
 import shlex
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from polygen.cli.flags import add_translation_flags, inputs_of, options_from, parser_for, refuse_overwriting, tell
 from polygen.common.diagnostics import printable
@@ -35,7 +37,7 @@ def run(words: list[str]) -> int:
     parser = parser_for("polygen", description, _OTHER_COMMANDS)
     parser.add_argument("-o", dest="output", type=Path, required=True, metavar="OUT.c")
     add_translation_flags(parser)
-    parser.add_argument("--report", type=Path, metavar="R.json", help="write what was done to each region")
+    parser.add_argument("--report", type=Path, metavar="R.json", help="write what was done to each region and loop")
     parser.add_argument("--version", action=_Version, nargs=0, help="print polygen's version")
     parsed = parser.parse_args(words)
     if not parsed.output.name:
@@ -52,9 +54,14 @@ def run(words: list[str]) -> int:
     return 0
 
 
+def _loop_counts(loops: list[dict[str, Any]]) -> str:
+    counts = Counter(loop["outcome"] for loop in loops)
+    noun = "loop" if counts["transformed"] == 1 else "loops"
+    return f"{counts['transformed']} {noun} transformed, {counts['kept']} kept, {counts['refused']} refused"
+
+
 def _summary(translation: Translation, source: Path, output: Path, options: Options) -> str:
     regions = translation.report["regions"]
-    optimized = sum(region["status"] == "optimized" for region in regions)
     *first, last = map(str, translation.files_at(output))
     written = f"{', '.join(first)} and {last}" if first else last
     flags = options.preprocessor_flags
@@ -65,10 +72,11 @@ def _summary(translation: Translation, source: Path, output: Path, options: Opti
     elif ".h" in translation.companions:
         flags = [*flags, "YOUR_MAIN.c"]
     program = output.with_suffix("" if output.suffix else ".out")
-    done, blocks = [f"{optimized} of {len(regions)} regions optimized"], translation.report.get("blocks")
+    loops, blocks = translation.report["loops"], translation.report.get("blocks")
+    done = [_loop_counts(loops)] if regions or loops or not blocks else []
     if blocks:
         pipelined = sum(block["pipelined"] for block in blocks)
-        done = [*(done if regions else ()), f"{pipelined} of {len(blocks)} blocks pipelined"]
+        done.append(f"{pipelined} of {len(blocks)} blocks pipelined")
     lines = [f"Wrote {written}: {', '.join(done)}."]
     for nest in (nest for region in regions for nest in region["nests"] if options.target == "cuda"):
         lines += [f"  line {nest['line']}: launches at most {nest['launches']}"] if nest["offloaded"] else []

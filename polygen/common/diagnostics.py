@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 _QUOTED_COLUMNS = 160
+_LISTED_PLACES = 8
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,19 @@ class Diagnostic:
     span: Span | None = None
     code: str = ""
     help: str = ""
+    others: tuple[Span, ...] = ()  # further places with the same cause
 
     def __str__(self) -> str:
         tag = f" [{self.code}]" if self.code else ""
         lines = [printable(f"{self.span or 'polygen'}: {self.severity}: {self.message}{tag}")]
         if self.span:
             lines.append(self.span.quote())
+        if self.others:
+            places = [f"{span.path}:{span.line}" for span in self.others[:_LISTED_PLACES]]
+            rest = f" and {len(self.others) - len(places)} more" if len(self.others) > len(places) else ""
+            lines.append(
+                printable(f"note: this holds in {len(self.others) + 1} places, also {', '.join(places)}{rest}")
+            )
         if self.help:
             lines.append(f"help: {self.help}")
         return "\n".join(lines)

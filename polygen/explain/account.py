@@ -74,9 +74,9 @@ def of_file(analysis: Analysis) -> Account:
             nests = [_of_nest(analysis, planned) for planned in analysis.planned if planned.nest.region == number]
             refusals = [str(refusal).replace(": error: ", ": ", 1) for refusal in found.refusals]
             regions.append(RegionAccount(region.span.line, refusals, nests))
-    warnings = [str(own) for own in compilation.diagnostics if own.code in ("no-region", "empty") or not own.span]
-    remarks = {remark for nest in compilation.nests for remark in nest.result.facts["remarks"]}
-    warnings = [own for own in warnings if own.partition(": remark: ")[2] not in remarks]
+    told = {remark for nest in compilation.nests for remark in nest.result.facts["remarks"]}
+    told |= {refusal.diagnostic.message for _, found in compilation.regions for refusal in found.refusals}
+    warnings = [str(diagnostic) for diagnostic in compilation.diagnostics if diagnostic.message not in told]
     return Account(analysis.source.path, analysis.options.target, warnings, regions, compilation.companions)
 
 

@@ -14,12 +14,12 @@ from polygen.common.diagnostics import IllegalTransform, Unsupported
 from polygen.common.isolation import within
 from polygen.languages import lowered
 from polygen.options import Options
+from polygen.outcomes import compile_nest
 from polygen.pipeline import Compilation, Nest, compile_source, recompiled
 from polygen.schedule.config import Configs, Value
 from polygen.schedule.problem import Plan, Problem
 from polygen.scop.analysis.assumptions import Assumptions
 from polygen.scop.c.source import Source
-from polygen.spreading import translated
 from polygen.stages import Analysed, Generated, analysed
 
 _KEPT = 8  # analyses that a worker process holds on to between its tasks
@@ -62,11 +62,13 @@ class Analysis:
 
     def compiled(self, config: Mapping[str, Value]) -> Compilation:
         """What a translation with this config gives. Each nest is generated in a child, so nothing piles up here."""
-        options, configs = replace(self.options, config=config), Configs(config)
+        options, configs = replace(self.options, config=config, strict=False), Configs(config)
         own_options = for_regions(self.default.unit, options)
 
         def generate(number: int, nest: Nest) -> Generated:
-            step = partial(translated, models[number], self.default.target, own_options, configs.of_region(nest.region))
+            step = partial(
+                compile_nest, models[number], self.default.target, own_options, configs.of_region(nest.region)
+            )
             return within(nest.candidate.seconds, step)
 
         with exclusive():

@@ -12,6 +12,7 @@ from polygen.common.diagnostics import IllegalTransform, PolygenError
 from polygen.common.isolation import within
 from polygen.library.analysis import Analysis
 from polygen.library.variant import Variant, variant_of
+from polygen.outcomes import with_outcomes
 from polygen.pipeline import Nest, recompiled
 from polygen.schedule import manual
 from polygen.schedule.config import ALLOWED, LARGEST_TILE, Config, listed
@@ -89,8 +90,10 @@ class Schedule:
 
         def build(number: int) -> Generated:
             problem = self._problem(number)
-            plan = by_hand.plan(problem, self._nests[number], self._cpu) if number in self._changed else Plan(None, 0)
-            return generated(problem, plan, analysis.default.target)
+            plan = Plan(None, 0, ["no step of the schedule touches these loops"])
+            plan = by_hand.plan(problem, self._nests[number], self._cpu) if number in self._changed else plan
+            result = generated(problem, plan, analysis.default.target)
+            return with_outcomes(analysis.models[number], result, {}, is_forced=False)
 
         def generate(number: int, nest: Nest) -> Generated:
             try:

@@ -24,6 +24,8 @@ class Dependences:
     by_array: dict[Array, isl.UnionMap]  # flow, anti and output
     # Updates of one element that may run in either order, but not at once. They are not in `by_array`.
     commuting: dict[Array, isl.UnionMap] = field(default_factory=dict)
+    # The arrays whose exact dependences exceeded the budget:
+    approximated: tuple[Array, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def all(self) -> isl.UnionMap:
@@ -46,7 +48,7 @@ class Accesses:
 
 
 def dependences_of(scop: Scop) -> Dependences:
-    flow, by_array = {}, {}
+    flow, by_array, approximated = {}, {}, []
     for array in scop.arrays:
         accesses = Accesses.of(scop, array)
         if accesses.writes.is_empty():
@@ -56,7 +58,8 @@ def dependences_of(scop: Scop) -> Dependences:
                 flow[array], by_array[array] = _exact(scop, accesses)
         except OverBudget:
             flow[array], by_array[array] = _conservative(scop, array)
-    return Dependences(flow, by_array)
+            approximated.append(array)
+    return Dependences(flow, by_array, approximated=tuple(approximated))
 
 
 def _exact(scop: Scop, accesses: Accesses) -> tuple[isl.UnionMap, isl.UnionMap]:

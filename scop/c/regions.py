@@ -23,6 +23,7 @@ class Region:
     """The statements between `#pragma scop` and `#pragma endscop`, or a function's body if autodetected."""
 
     span: Span
+    tokens: range
     statements: Sequence[Outline] = ()
     is_marked: bool = True
     refusal: Unsupported | None = None
@@ -51,9 +52,9 @@ def function_bodies(unit: Unit) -> Iterator[Region]:
         if function not in marked and unit.is_in_file(function):
             span = unit.tokens.span(function.declaration.position)
             try:
-                yield Region(span, function.body.children, is_marked=False)
+                yield Region(span, function.tokens, function.body.children, is_marked=False)
             except Unsupported as refusal:
-                yield Region(span, is_marked=False, refusal=refusal)
+                yield Region(span, function.tokens, is_marked=False, refusal=refusal)
 
 
 def _marks(unit: Unit) -> list[Pragma]:
@@ -70,7 +71,7 @@ def _pragma_span(unit: Unit, pragma: Pragma) -> Span:
 
 
 def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
-    span = _pragma_span(unit, opening)
+    span, tokens = _pragma_span(unit, opening), range(opening.position, closing.position)
     function = unit.outline.function_at(opening.position)
     try:
         if function is None:
@@ -79,9 +80,9 @@ def _region(unit: Unit, opening: Pragma, closing: Pragma) -> Region:
         if unit.tokens.segment_of(function.tokens.start) is opening.segment:
             advice = "run polygen on the file that holds the region"
             raise Unsupported("the region is in an included file or a macro", span, "region-shape", advice)
-        return Region(span, _statements_in(unit, function, range(opening.position, closing.position), span))
+        return Region(span, tokens, _statements_in(unit, function, tokens, span))
     except Unsupported as refusal:
-        return Region(span, refusal=refusal)
+        return Region(span, tokens, refusal=refusal)
 
 
 def _statements_in(unit: Unit, function: Function, wanted: range, span: Span) -> list[Outline]:

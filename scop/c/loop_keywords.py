@@ -1,0 +1,39 @@
+"""Find a file's loops from its tokens alone, so that those in code that has no outline are found too."""
+
+from collections.abc import Iterator
+
+from polygen.scop.c.tokens import Tokens
+
+
+def loop_keywords(tokens: Tokens, within: range) -> Iterator[int]:
+    """The position of each loop's `for`, `while` or `do`. A `do ... while (0)` is a block, not a loop."""
+    tails: set[int] = set()
+    for position in within:
+        word = tokens[position]
+        if word == "do":
+            tails.add(tail := _tail_of(tokens, position))
+            if tokens.texts[tail + 1 : tail + 4] != ["(", "0", ")"]:
+                yield position
+        elif word in ("for", "while") and tokens[position + 1] == "(" and position not in tails:
+            yield position
+
+
+def _tail_of(tokens: Tokens, do: int) -> int:
+    """The `while` that ends a `do`: the first that follows a whole statement, but for those of inner `do` loops."""
+    position, depth = do + 1, 1
+    while position < len(tokens.texts):
+        depth += tokens[position] == "do"
+        depth -= tokens[position] == "while" and tokens[position - 1] in (";", "}")
+        if not depth:
+            break
+        position = tokens.skip(position)
+    return position
+
+
+def openmp_directive(tokens: Tokens, loop: int) -> str:
+    """The user's OpenMP directive that gives a loop threads or lanes, without `#pragma`. Empty if there is none."""
+    for pragma in tokens.pragmas.get(loop, ()):
+        is_active = pragma.text in pragma.segment.tokens
+        if is_active and pragma.words[:1] == ["omp"] and {"for", "simd", "loop", "taskloop"} & set(pragma.words):
+            return " ".join(pragma.text.split()[1:])
+    return ""
