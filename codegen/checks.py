@@ -1,5 +1,6 @@
 """Print the tests at a nest's entry. The cheap ones come first, and guard those that read memory."""
 
+from enum import Enum
 from functools import reduce
 
 import islpy as isl
@@ -16,7 +17,35 @@ from polygen.common import sets
 from polygen.schedule.problem import Plan
 from polygen.scop.model.checks import AnyOf, AtMost, Extent, RowFits, Scan, StridedSum
 from polygen.scop.model.expr import Expr, Invariant, Op
+from polygen.scop.model.scop import Scop
 from polygen.scop.model.types import LONG
+
+
+class Cause(Enum):
+    """Why a test sends a run to the original loops, and the way out, as `verify` tells them."""
+
+    RANGES = "a size is so large or small that an integer in the loops could wrap around", "try other sizes"
+    ASSUMED = "the sizes do not meet --assume", "run it at sizes that do, or assume less"
+    EMPTY = "the sizes leave these loops nothing to do", ""
+    SMALL = "there is too little work at these sizes", ""
+    LAYOUT = (
+        "a stride, a subscript's range, a pointer or a constant is not what the new code needs",
+        ("try sizes at which subscripts stay within their rows"),
+    )
+    OVERLAP = "'{}' and '{}' overlap", "try arrays that do not overlap"
+    SCATTERED = "rows or indirectly read elements of {} overlap other data", "try arrays that do not overlap"
+
+    def __init__(self, message: str, advice: str) -> None:
+        self.message, self.advice = message, advice
+
+
+def traced(scop: Scop, test: Text, cause: Cause, *subjects: str) -> Text:
+    """A part of the entry test. In code for `verify` it reports its failure; `subjects` fill the cause's message."""
+    if scop.checks.traced is None or test == syntax.TRUE:
+        return test
+    words = "\t".join([cause.name, *subjects]).encode(errors="replace")
+    literal = "".join(chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in words)
+    return syntax.binary("||", test, Text(f'polygen_verify_fails("{literal}")'))
 
 
 class EntryTests:
@@ -31,20 +60,39 @@ class EntryTests:
     def print(self) -> tuple[list[str], Text]:
         """Statements, and the expression that holds after them if the optimized code may run."""
         checks = self._scop.checks
-        first = [self._site(sets.ALWAYS).condition(checks.holds)]
-        first += [self._enough_work()] if self._plan.least_work else []
-        test = syntax.all_of([*first, *map(self._condition, checks.conditions)])
+        first = [self._sizes_fit()]
+        first += [traced(self._scop, self._enough_work(), Cause.SMALL)] if self._plan.least_work else []
+        layout = (traced(self._scop, self._condition(condition), Cause.LAYOUT) for condition in checks.conditions)
+        test = syntax.all_of([*first, *layout])
         if not checks.disjoint and not checks.scans:
             return [], test
-        apart = syntax.all_of(_apart(self._bounds(a), self._bounds(b)) for a, b in checks.disjoint)
+        apart = syntax.all_of(self._disjoint(a, b) for a, b in checks.disjoint)
         lines = [f"{self._safe} = {apart};"] if checks.disjoint else []
         lines += self._scans(checks.scans)
+        if checks.scans and checks.traced:
+            labels = " and ".join(dict.fromkeys(f"'{scan.extent.first.array.label}'" for scan in checks.scans))
+            lines.append(f"{self._safe} = {traced(self._scop, Text(self._safe), Cause.SCATTERED, labels)};")
         return [f"int {self._safe} = {test};", *headed(f"if ({self._safe})", self._declarations + lines)], Text(
             self._safe
         )
 
     def _site(self, known: isl.Set) -> Site:
         return Site.at_entry(self._scope.affine, known)
+
+    def _sizes_fit(self) -> Text:
+        """One condition decides. Where it fails in code for `verify`, its parts are tested to tell why."""
+        checks, site = self._scop.checks, self._site(sets.ALWAYS)
+        test = site.condition(checks.holds)
+        if checks.traced is None or test == syntax.TRUE:
+            return test
+        parts = [*map(site.condition, checks.traced), syntax.FALSE]
+        causes = (Cause.RANGES, Cause.ASSUMED, Cause.EMPTY)
+        why = syntax.all_of(traced(self._scop, part, cause) for part, cause in zip(parts, causes, strict=True))
+        return syntax.binary("||", test, why)
+
+    def _disjoint(self, a: Extent, b: Extent) -> Text:
+        labels = a.first.array.label, b.first.array.label
+        return traced(self._scop, _apart(self._bounds(a), self._bounds(b)), Cause.OVERLAP, *labels)
 
     def _enough_work(self) -> Text:
         costs = [

@@ -1,5 +1,6 @@
 """What the measurements of one program share: its probes, its calls, and the values that the original computes."""
 
+import math
 import os
 import shutil
 import sys
@@ -31,6 +32,7 @@ from polygen.verify.programs import Programs
 from polygen.verify.ranks import ranks_for, started_early
 
 _BUILD_SECONDS = 120.0
+_MADE_UP_SECONDS = 5.0  # sizes that polygen chooses shrink until a run is this short, since many will follow
 _QUOTED_CHARACTERS = 2000
 
 
@@ -168,7 +170,7 @@ class Rig:
             return [str(number), *planner.words(call, seed=1)]
 
         def works(call: Call) -> bool:
-            return programs.measure(words(call), is_patient=bool(self._setup.sizes)).status == 0
+            return programs.measure(words(call), math.inf if self._setup.sizes else _MADE_UP_SECONDS).status == 0
 
         *smaller, call = planner.calls()
         call = replace(call, sizes={name: dict(self._setup.sizes).get(name, size) for name, size in call.sizes.items()})
@@ -177,7 +179,7 @@ class Rig:
                 (own for own in smaller if not self._setup.sizes and all(own.sizes.values()) and works(own)), None
             )
             if known is None or not works(call := fitted(call, known, works)):
-                outcome = programs.measure(words(call), is_patient=True)
+                outcome = programs.measure(words(call))
                 message = f"on made-up data, the original '{kernel.name}' {outcome.ending}{outcome.last_words}"
                 raise Failure("timeout" if outcome.status is None else "crash", message)
         return words(call)

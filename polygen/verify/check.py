@@ -1,10 +1,11 @@
 """Translate a file, probe both versions, run them, and say what that showed."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from polygen.blocks import refuse_blocks
 from polygen.common.context import exclusive
@@ -12,15 +13,18 @@ from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.files import read_source
 from polygen.languages import lowered
 from polygen.options import Options
-from polygen.pipeline import compile_source
+from polygen.pipeline import Compilation, compile_source
+from polygen.remarks import consolidated
 from polygen.scop.c.source import Source, decode
 from polygen.scop.lowered import extras_of
 from polygen.verify.calls import Call, Planner, fitted
+from polygen.verify.defaults import notes_on_defaults
+from polygen.verify.gaps import gaps_in, nothing_verified, require_launches
 from polygen.verify.instrument import Versions, instrumented, runtime, tolerances_for
 from polygen.verify.judge import Judge, spelled
 from polygen.verify.kernels import WRITE_A_MAIN, Kernel, driver, has_main, kernels_for
-from polygen.verify.nests import Nest, replaced_nests
-from polygen.verify.outcome import Outcome, Tally
+from polygen.verify.nests import Nest, nests_to_verify
+from polygen.verify.outcome import Outcome, Paths, Tally
 from polygen.verify.own_data import verify_own_data
 from polygen.verify.probes import Probe, probe
 from polygen.verify.programs import Programs
@@ -50,15 +54,17 @@ def verify(
 
     `on_diagnostic` gets the translation's own messages, and the warnings, as they come up.
     """
+    is_forced = options is not None and options.always_transform
     options, settings = replace(options or Options(), always_transform=True), settings or Settings()
     source, options = lowered(read_source(path), options, is_trial=True)
     ranks = ranks_for(options, settings.ranks, 4)
-    compilation = compile_source(source, options)
+    compilation = compile_source(source, options, is_traced=True)
     translation, unit = compilation.joined(), compilation.unit
     for diagnostic in translation.diagnostics:
         on_diagnostic(diagnostic)
     if extras_of(source).ranks:
-        return verify_own_data(compilation, options, settings.ranks, settings.compiler_arguments, settings.timeout)
+        flags, timeout = settings.compiler_arguments, settings.timeout
+        return verify_own_data(compilation, options, settings.ranks, flags, timeout, is_forced=is_forced)
     refuse_blocks(unit)
     warnings = [diagnostic for diagnostic in translation.diagnostics if diagnostic.severity == "warning"]
 
@@ -66,40 +72,52 @@ def verify(
         warnings.append(replace(diagnostic, severity="warning"))
         on_diagnostic(warnings[-1])
 
-    translated = Source(str(path), decode(translation.source))
+    def warn_once(diagnostics: Iterable[Diagnostic]) -> None:
+        for diagnostic in consolidated(diagnostics, unit):
+            warn(diagnostic)
+
+    nests = nests_to_verify(compilation)
     with exclusive():
-        nests = replaced_nests(compilation)
-        if not nests:
-            raise PolygenError(f"nothing to verify: no loop of {path} was optimized", code="nothing-verified")
         probes = [probe(nest.scop) for nest in nests]
         kernels = [] if has_main(unit, settings.compiler_arguments) else kernels_for(unit, nests, warn)
         planners = [Planner(k, [nest.scop for nest in nests if nest.function is k.function]) for k in kernels]
     if kernels and settings.arguments:
         raise PolygenError(f"{path} has no main to pass arguments to", code="no-driver", help="leave out --args")
-    for line in (nest.result.facts["line"] for nest in compilation.nests if not nest.replacement):
-        warn(Diagnostic("warning", f"the loops at line {line} are left as written", None, "not-verified"))
+    kept = (unit.tokens.span(nest.candidate.positions.start) for nest in compilation.nests if not nest.replacement)
+    warn_once(Diagnostic("warning", "these loops are left as written", span, "not-verified") for span in kept)
 
     tolerances = tolerances_for(settings.tolerance, is_exact=not options.fast_math)
     ending = driver(kernels) + "\n" if kernels else extras_of(source).main
-    versions = Versions(*(f"{text}\n{ending}" for text in instrumented(source, translated, nests, probes)))
     with tempfile.TemporaryDirectory(prefix="polygen-verify-") as scratch:
         programs = Programs(Path(scratch).absolute(), Path(path), len(nests), settings.timeout, ranks=ranks)
         support = runtime(tolerances, has_driver=bool(kernels))
-        extra = settings.compiler_arguments
-        programs.build(versions, translation.companions, support, options, extra, has_driver=bool(kernels))
+
+        def build(compiled: Compilation, placed: Sequence[Nest]) -> None:
+            files = compiled.joined()
+            texts = instrumented(source, Source(str(path), decode(files.source)), placed, probes)
+            versions, extra = Versions(*(f"{text}\n{ending}" for text in texts)), settings.compiler_arguments
+            programs.build(versions, files.companions, support, options, extra, has_driver=bool(kernels))
+
+        def try_default(default: Compilation, placed: Sequence[Nest]) -> Paths:
+            build(default, placed)
+            return runs.repeat()
+
+        build(compilation, nests)
         runs = _Runs(programs, Judge(nests, probes, not settings.ignore_output, not tolerances))
         driven = [runs.drive(number, *pair) for number, pair in enumerate(zip(kernels, planners, strict=True))]
         if not kernels:
             original = runs.compare(settings.arguments)
             if original.status:
-                warn(Diagnostic("warning", f"both versions {original.ending}{original.last_words}"))
+                warn_once([Diagnostic("warning", f"both versions {original.ending}{original.last_words}")])
+        totals, checked = dict(programs.totals), [n for n, tally in enumerate(runs.tallies) if tally.new_numbers]
+        gaps = gaps_in(nests, runs.tallies, runs.paths, has_driver=bool(kernels))
+        warn_once(gaps)
+        if not checked:
+            raise nothing_verified(gaps)
+        require_launches(compilation, options, totals, runs.paths)
+        notes = [] if is_forced else list(notes_on_defaults(source, options, nests, checked, try_default))
 
     coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]
-    for nest, tally in zip(nests, runs.tallies, strict=True):
-        for message, advice in _gaps(tally, has_driver=bool(kernels)):
-            warn(Diagnostic("warning", message, nest.scop.span, "not-verified", advice))
-    if not any(tally.values > tally.not_finite for tally in runs.tallies):
-        raise PolygenError("nothing was verified: no optimized loop computed a number", code="nothing-verified")
     output_bytes = None if settings.ignore_output else runs.output_bytes
     return Verdict(
         str(path),
@@ -108,9 +126,17 @@ def verify(
         coverage,
         driven,
         output_bytes,
-        programs.totals,
+        totals,
         warnings,
+        defaults=notes,
     )
+
+
+class _Run(NamedTuple):
+    values: int
+    arguments: tuple[str, ...]
+    layout: bytes  # of a driver's allocations
+    judge: Judge
 
 
 class _Runs:
@@ -119,14 +145,32 @@ class _Runs:
     def __init__(self, programs: Programs, judge: Judge) -> None:
         self._programs, self._judge = programs, judge
         self.tallies = [Tally() for _ in judge.nests]
+        self.paths = Paths()
         self.output_bytes = 0
+        self._largest: dict[int, _Run] = {}  # for each nest, the run in which its new code computed the most
 
     def compare(self, arguments: Sequence[str], kernel: Kernel | None = None, call: str = "") -> Outcome:
+        judge = replace(self._judge, kernel=kernel, call=call)
         original, translation = self._programs.compare(arguments)
-        replace(self._judge, kernel=kernel, call=call).check(original, translation)
+        judge.check(original, translation)
+        self.paths.add(translation)
+        layout = self._programs.layout.read_bytes() if kernel else b""
+        for number, tally in enumerate(translation.state.nests):
+            if tally.new_numbers and (number not in self._largest or tally.values >= self._largest[number].values):
+                self._largest[number] = _Run(tally.values, tuple(arguments), layout, judge)
         self.tallies = [known.plus(new) for known, new in zip(self.tallies, translation.state.nests, strict=True)]
         self.output_bytes += original.output.stat().st_size
         return original
+
+    def repeat(self) -> Paths:
+        """Compare the largest runs once more, after another translation has been built."""
+        paths = Paths()
+        for run in {run.arguments: run for run in self._largest.values()}.values():
+            self._programs.layout.write_bytes(run.layout)
+            original, translation = self._programs.compare(run.arguments)
+            run.judge.check(original, translation)
+            paths.add(translation)
+        return paths
 
     def drive(self, number: int, kernel: Kernel, planner: Planner) -> Driven:
         """Calls on which the original itself fails are made smaller, or left out."""
@@ -164,16 +208,3 @@ class _Runs:
 def _coverage(nest: Nest, probed: Probe, tally: Tally) -> Coverage:
     variables = dict.fromkeys(series.label for series in probed.series)
     return Coverage(nest.scop.span, tally, list(variables), [label for label, _ in probed.sizes])
-
-
-def _gaps(tally: Tally, *, has_driver: bool) -> Iterator[tuple[str, str]]:
-    """Why agreement says little about a nest, and the way out."""
-    advice = WRITE_A_MAIN if has_driver else "give the program --args or -D options that make it use them"
-    if not tally.runs:
-        yield "these loops never ran", advice
-    elif not tally.values:
-        yield "these loops left nothing to compare: they were empty, unused, or out of the model's range", advice
-    elif not tally.new_runs:
-        yield "a safety test failed on every run, so only the original loops ran", "try arrays that do not overlap"
-    elif 2 * tally.not_finite > tally.values:
-        yield f"{tally.not_finite:,} of the {tally.values:,} values are NaN or infinite", WRITE_A_MAIN * has_driver

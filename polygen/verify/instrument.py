@@ -1,13 +1,16 @@
 """Put the same probes around each nest in the user's file and in its translation, and write their runtime."""
 
 import os
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from polygen.codegen.rendering import call_macro, render
 from polygen.scop.c.source import Edit, Source
 from polygen.scop.model.types import SCALARS, Scalar
 from polygen.verify.nests import Nest
+from polygen.verify.outcome import NEW, UNTESTED
 from polygen.verify.probes import MAX_SIZES, Probe
 
 # The runtime knows a type by its place in this list. A complex number is two of its real type.
@@ -33,22 +36,27 @@ def c_string(text: str) -> str:
     return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
 
 
-def instrumented(source: Source, translated: Source, nests: Sequence[Nest], probes: Sequence[Probe]) -> Versions:
-    """Both versions keep the user's line numbers outside the nests, and lose the user's own OpenMP directives."""
+def instrumented(source: Source, translated: Source, nests: Sequence[Nest], probes: Sequence[Probe | None]) -> Versions:
+    """Both versions keep the user's `__LINE__` and `__FILE__`, and lose the user's own OpenMP directives."""
     in_original = _without_openmp(source, range(len(source.text)))
     in_translation: list[Edit] = []
     done = 0
     for number, (nest, probe) in enumerate(zip(nests, probes, strict=True)):
-        before, after = (
-            call_macro("verify/probe", part, nest=number, probe=probe, type_arguments=type_arguments)
-            for part in ("before", "after")
-        )
-        first, last = (source.span(offset, offset).line for offset in (nest.original.start, nest.original.stop))
-        for edits, offsets in ((in_original, nest.original), (in_translation, nest.translated)):
-            edits += [_inserted(offsets.start, before, first), _inserted(offsets.stop, after, last)]
+        part = partial(call_macro, "verify/probe", nest=number)
+        before = partial(part, "before", probe=probe, type_arguments=type_arguments)
+        after = part("after", probe=probe, type_arguments=type_arguments)
+        first, last = (_presumed_line(source, offset) for offset in (nest.original.start, nest.original.stop))
+        is_as_written = nest.fallback == nest.translated
+        opening = [*before(is_new=True), *(part("fall_back") if is_as_written else ())]
+        in_original += [_inserted(nest.original.start, before(is_new=False), first)]
+        in_original += [_inserted(nest.original.stop, after, last)]
+        in_translation += [
+            _inserted(nest.translated.start, opening, first),
+            _inserted(nest.translated.stop, after, last),
+        ]
         in_translation += _without_openmp(translated, range(done, nest.translated.start))
         if nest.fallback:
-            in_translation.append(_inserted(nest.fallback.start, [f"polygen_verify_fall_back({number});"], first))
+            in_translation += [] if is_as_written else [_inserted(nest.fallback.start, part("fall_back"), first)]
             in_translation += _without_openmp(translated, nest.fallback)
         done = nest.translated.stop
     in_translation += _without_openmp(translated, range(done, done + len(source.text) - nests[-1].original.stop))
@@ -61,6 +69,15 @@ def instrumented(source: Source, translated: Source, nests: Sequence[Nest], prob
 
 def _inserted(offset: int, lines: Sequence[str], next_line: int) -> Edit:
     return Edit(offset, offset, "\n".join(["", *lines, f"#line {next_line}", ""]))
+
+
+def _presumed_line(source: Source, offset: int) -> int:
+    """The value of `__LINE__` at an offset, which a `#line` of the user's may have moved."""
+    line = source.span(offset, offset).line
+    for token in reversed(source.tokens_between(0, offset)):
+        if found := token.words and re.match(r"(?:line )?(\d+)\b", " ".join(token.words)):
+            return int(found[1]) + line - source.line_of(token.end - 1) - 1
+    return line
 
 
 def _without_openmp(source: Source, offsets: range) -> list[Edit]:
@@ -83,4 +100,9 @@ def runtime(tolerances: dict[str, float], *, has_driver: bool, is_timed: bool = 
     """
     parts = ["compare", "clocks", *(["data"] if has_driver else [])]
     values = {"types": _TYPES, "tolerances": tolerances, "max_sizes": MAX_SIZES, "is_timed": is_timed}
-    return "\n".join(line for part in parts for line in [*render(f"verify/{part}", **values), ""])
+    return "\n".join([*(line for part in parts for line in [*render(f"verify/{part}", **values), ""]), path_runtime()])
+
+
+def path_runtime() -> str:
+    """The part of the runtime that nests without probes need."""
+    return "\n".join([*render("verify/paths", new=NEW, untested=UNTESTED), ""])

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from polygen.common.context import exclusive
+from polygen.common.diagnostics import PolygenError
 from polygen.pipeline import Compilation
+from polygen.remarks import line_span
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.structure import Function
 from polygen.scop.extract import Candidate
@@ -53,7 +56,12 @@ def placed(candidate: Candidate, place: Place) -> Nest:
     return Nest(candidate.model(), candidate.function, candidate.offsets, *place, candidate.positions.start)
 
 
-def replaced_nests(compilation: Compilation) -> list[Nest]:
-    pairs = zip(compilation.nests, places(compilation), strict=True)
-    nests = [placed(nest.candidate, place) for nest, place in pairs if nest.replacement]
+def nests_to_verify(compilation: Compilation) -> list[Nest]:
+    """Those that were replaced. Raises `PolygenError` if there are none."""
+    pairs, source = zip(compilation.nests, places(compilation), strict=True), compilation.unit.source
+    with exclusive():
+        nests = [placed(nest.candidate, place) for nest, place in pairs if nest.replacement]
+    if not nests:
+        span = compilation.regions[0].region.span if compilation.regions else line_span(source, 1)
+        raise PolygenError(f"nothing to verify: no loop of {source.path} was transformed", span, "nothing-verified")
     return sorted(nests, key=lambda nest: nest.original.start)

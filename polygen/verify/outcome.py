@@ -2,7 +2,7 @@
 
 import signal
 from array import array
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -11,7 +11,9 @@ from polygen.verify.probes import MAX_SIZES
 
 _QUOTED_LINES = 8
 _QUOTED_BYTES = 4000
-_SUMS: Final = 5  # the fields of a tally that add up
+_SUMS: Final = 6  # the fields of a tally that add up
+# Paths that a run of a nest takes, besides the name of a failed test's `Cause`:
+NEW, UNTESTED = "new", "untested"  # its new code; its original loops although no test failed
 
 
 class Tally(NamedTuple):
@@ -21,6 +23,7 @@ class Tally(NamedTuple):
     new_runs: int = 0  # those that had values, and did not fall back on the original loops
     values: int = 0
     not_finite: int = 0
+    new_numbers: int = 0  # finite values that the new code computed
     nanoseconds: int = 0
     most_values: int = -1
     sizes: tuple[int, ...] = ()  # of the run with the most values
@@ -40,6 +43,29 @@ class State(NamedTuple):
 
 _HEAD = 1 + MAX_SIZES
 _ROW = _SUMS + 1 + MAX_SIZES
+
+
+@dataclass
+class Paths:
+    """The ways that the nests of a translation went, over some runs."""
+
+    by_nest: dict[int, list[str]] = field(default_factory=dict)
+    complaints: str = ""
+
+    @classmethod
+    def after(cls, outcome: "Outcome") -> "Paths":
+        paths = cls()
+        paths.add(outcome)
+        return paths
+
+    def add(self, outcome: "Outcome") -> None:
+        for number, path in outcome.paths:
+            taken = self.by_nest.setdefault(number, [])
+            taken += [] if path in taken else [path]
+        self.complaints = self.complaints or outcome.complaints
+
+    def of(self, nest: int) -> list[str]:
+        return self.by_nest.get(nest, [])
 
 
 def empty_state(nests: int) -> bytes:
@@ -66,6 +92,19 @@ class Outcome:
     def finding(self) -> list[str]:
         path = self.folder / "finding"
         return path.read_text().split() if path.exists() else []
+
+    @property
+    def paths(self) -> list[tuple[int, str]]:
+        """Each way that some run of a nest went, after the nest's number."""
+        log = self.folder / "state.paths"
+        lines = decode(log.read_bytes()).split("\n")[:-1] if log.exists() else []
+        return [(int(number), path) for number, _, path in (line.partition(" ") for line in lines)]
+
+    @property
+    def complaints(self) -> str:
+        """The lines of its standard error that generated code wrote."""
+        with (self.folder / "stderr").open("rb") as file:
+            return "".join(decode(line) for line in file if b"polygen: " in line)
 
     @property
     def has_crashed(self) -> bool:

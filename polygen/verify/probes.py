@@ -62,6 +62,7 @@ class _Walk(NamedTuple):
     points: isl.Set
     access: Access
     is_watched: bool
+    is_doubtful: bool  # only stores under a condition on data reach some elements, so those may not be allocated
 
 
 def probe(scop: Scop) -> Probe:
@@ -104,8 +105,16 @@ def _stored(scope: Scope, array: Array, effects: list[Effect]) -> list[Series]:
         written = sets.united(footprints)
         points = written if array.pointer_rank or not array.rank else _with_neighbours(written)
         is_watched = not all(effect.is_certain for effect in effects) or not points.is_subset(written)
-        return [_series(scope, _Walk(points, element(array, sets.coordinates(points.get_space())), is_watched))]
-    return [_series(scope, _Walk(effect.where, effect.access, not effect.is_certain)) for effect in effects]
+        is_doubtful = is_watched and not _is_touched_for_certain(scope.scop, array, written)
+        access = element(array, sets.coordinates(points.get_space()))
+        return [_series(scope, _Walk(points, access, is_watched, is_doubtful))]
+    return [_series(scope, _Walk(e.where, e.access, not e.is_certain, not e.is_certain)) for e in effects]
+
+
+def _is_touched_for_certain(scop: Scop, array: Array, elements: isl.Set) -> bool:
+    effects = (effect for statement in scop.statements for effect in statement.effects if effect.access.array is array)
+    certain = [e.relation("access").range().reset_tuple_id() for e in effects if e.is_certain and e.access.is_affine]
+    return bool(certain) and elements.is_subset(sets.united(certain))
 
 
 def _with_neighbours(written: isl.Set) -> isl.Set:
@@ -126,21 +135,35 @@ def _series(scope: Scope, walked: _Walk) -> Series:
     scan = Statement(walked.points.set_tuple_name("visit"), walked.access, ("at",) * walked.points.dim(sets.SET))
     leaf = isl.Schedule.from_domain(isl.UnionSet.from_set(scan.domain)).get_root().child(0)
     schedule = (tree.scan(leaf, scan, 0) if scan.depth else leaf).get_schedule()
-    lines = _VisitPrinter(scope).print(schedule, {scan.name: scan})
+    lines = (_DoubtfulPrinter if walked.is_doubtful else _VisitPrinter)(scope).print(schedule, {scan.name: scan})
     pattern = _UserScope(scope.scop, scope.names).element(array, [Text(INDEX)] * array.rank).code
     return Series(array.label, pattern, array.element, lines, walked.is_watched)
 
 
+def _subscripts(indices: list[Text]) -> str:
+    return f"(const long[]){{{', '.join(index.at(syntax.ASSIGNMENT) for index in indices)}}}" if indices else "0"
+
+
 def _visit(address: Text, indices: list[Text]) -> str:
-    subscripts = f"(const long[]){{{', '.join(index.at(syntax.ASSIGNMENT) for index in indices)}}}" if indices else "0"
-    return f"polygen_verify_element({address}, {subscripts});"
+    return f"polygen_verify_element({address}, {_subscripts(indices)});"
 
 
 class _VisitPrinter(Printer):
     def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
         assert isinstance(statement.body, Access)
         indices = [printer.plain(index) for index in statement.body.indices]
-        return [_visit(self.scope.address(statement.body.array, indices), indices)]
+        return [self.visit(statement.body.array, indices)]
+
+    def visit(self, array: Array, indices: list[Text]) -> str:
+        return _visit(self.scope.address(array, indices), indices)
+
+
+class _DoubtfulPrinter(_VisitPrinter):
+    def visit(self, array: Array, indices: list[Text]) -> str:
+        first = syntax.FALSE if array.pointer_rank else self.scope.address(array, [syntax.FALSE] * len(indices))
+        room = "0" if array.pointer_rank else f"__builtin_object_size({first}, 0)"
+        address = self.scope.address(array, indices)
+        return f"polygen_verify_doubtful({address}, {_subscripts(indices)}, {first}, {room});"
 
 
 class _ProbeScope(Scope):

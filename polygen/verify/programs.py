@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import math
 import os
 import platform
 import shutil
@@ -26,7 +27,6 @@ from polygen.verify.ranks import LOCAL, launch_command
 
 _THREADS = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}  # several, and a number that few loops divide by
 _RUNNABLE = "set TMPDIR to a folder from which programs may run"
-_MEASURING_SECONDS = 5.0
 # GCC 12 fuses the multiplies and adds of complex products in spite of -ffp-contract=off.
 _WITHOUT_FMA = ("-mno-fma", "-mno-avx512f") if platform.machine() == "x86_64" else ()
 EXACT = (*_WITHOUT_FMA, "-ffp-contract=off")
@@ -57,7 +57,7 @@ class Programs:
         *,
         has_driver: bool,
     ) -> None:
-        """Both take the target's own way, so they see the same macros and headers."""
+        """Both take the target's own way, so they see the same macros and headers. The original is built only once."""
         support = self._scratch / "polygen_runtime.c"
         flags = self.flags(options, [*_WITHOUT_FMA, str(support), *extra, "-ffp-contract=off"])
         sides = [
@@ -65,7 +65,7 @@ class Programs:
             ("translation", versions.translated, companions, ()),
         ]
         write_all({support: encode(runtime)})
-        for role, text, others, own_flags in sides:
+        for role, text, others, own_flags in sides[(self._scratch / "polygen_original").exists() :]:
             path = self.write(role, text, others)
             try:
                 build(
@@ -92,12 +92,14 @@ class Programs:
         write_all(files_at(path, encode(text), companions))
         return path
 
-    def measure(self, arguments: Sequence[str], *, is_patient: bool = False) -> Outcome:
-        """Run the original's driver alone, which saves the sizes of the allocations for `compare`."""
+    def measure(self, arguments: Sequence[str], seconds: float = math.inf) -> Outcome:
+        """Run the original's driver alone, which saves the sizes of the allocations for `compare`.
+
+        `seconds` is a limit besides the timeout.
+        """
         self.layout.unlink(missing_ok=True)
         with self._started("original", arguments, None) as process:
-            seconds = self._timeout if is_patient else min(self._timeout, _MEASURING_SECONDS)
-            status = wait(process, time.monotonic() + seconds)
+            status = wait(process, time.monotonic() + min(self._timeout, seconds))
         if status == 0 and not self.layout.exists():
             status = 1  # the function called exit
         return Outcome(self._scratch / "original", status)

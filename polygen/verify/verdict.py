@@ -55,6 +55,7 @@ class Verdict:
     totals: Mapping[str, float]  # the simulator's
     warnings: list[Diagnostic]
     notes: list[str] = field(default_factory=list)  # what else was compared
+    defaults: list[str] = field(default_factory=list)  # where the default translation would not run the new code
 
     def __str__(self) -> str:
         limits = ", ".join(f"{limit:g} for {name}" for name, limit in self.tolerances.items() if name != "long double")
@@ -68,7 +69,7 @@ class Verdict:
             lines.append(f"{_count(self.output_bytes, 'byte')} of output, and the exit status")
         lines += [f"simulated: {', '.join(self._totals())}"] if self.totals else []
         head = f"{self.path}: the translation for {target} matches the original {how}{caveat}."
-        return "\n  ".join([head, *lines])
+        return "\n  ".join([head, *lines, *self.defaults])
 
     def _totals(self) -> list[str]:
         totals = self.totals

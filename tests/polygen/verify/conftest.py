@@ -26,8 +26,8 @@ def verify(tmp_path, capfd, monkeypatch):
             edit = edit._replace(text=f"{edit.text.removesuffix('}')}{then}\n}}")
             return replace(nest, replacement=nest.replacement._replace(edit=edit))
 
-        def miscompile(source, options):
-            good = compile_source(source, options)
+        def miscompile(source, options, **modes):
+            good = compile_source(source, options, **modes)
             if then:
                 return replace(good, nests=[with_ending(nest) for nest in good.nests])
             bad = {suffix: re.sub(*bug, companion) for suffix, companion in good.companions.items()}

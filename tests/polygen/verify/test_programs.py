@@ -121,7 +121,7 @@ def test_a_file_with_nothing_optimized_is_no_success(verify):
     assert "nothing to verify" in result.err
 
 
-def test_new_code_that_a_safety_test_always_avoids_is_reported(verify, tmp_path):
+def test_new_code_that_a_safety_test_always_avoids_is_no_success(verify, tmp_path):
     (tmp_path / "main.c").write_text(
         "void copy(int, double *, double *); double x[9] = {1, 2}; int main(void) { copy(8, x + 1, x); }"
     )
@@ -129,9 +129,9 @@ def test_new_code_that_a_safety_test_always_avoids_is_reported(verify, tmp_path)
     text += "for (int i = 0; i < n; i++) a[i] = 2 * b[i];\n#pragma endscop\n}\n"
     result = verify(text, "--", "main.c")
 
-    assert result.status == 0
-    assert "only the original loops ran" in result.err
-    assert "but see the 1 warning" in result.out
+    assert (result.status, result.out) == (1, "")
+    assert "input.c:3:1: error: nothing was verified" in result.err
+    assert "only the original loops ran, because 'b' and 'a' overlap [nothing-verified]" in result.err
 
 
 @pytest.mark.parametrize(

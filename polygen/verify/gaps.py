@@ -1,0 +1,84 @@
+"""Why agreement says little or nothing about a nest, from its tally and the paths that its runs took."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from polygen.codegen.checks import Cause
+from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.options import Options
+from polygen.pipeline import Compilation
+from polygen.verify.kernels import WRITE_A_MAIN
+from polygen.verify.nests import Nest
+from polygen.verify.outcome import NEW, UNTESTED, Paths, Tally
+
+_NO_GPU = re.compile(r"polygen: cannot use a GPU \((.*)\)")
+
+
+class Gap(NamedTuple):
+    message: str
+    advice: str = ""
+
+
+def gaps_in(nests: Sequence[Nest], tallies: Sequence[Tally], paths: Paths, *, has_driver: bool) -> list[Diagnostic]:
+    return [
+        Diagnostic("warning", gap.message, nest.scop.span, "not-verified", gap.advice)
+        for number, (nest, tally) in enumerate(zip(nests, tallies, strict=True))
+        for gap in _gaps_of(tally, paths.of(number), paths.complaints, has_driver=has_driver)
+    ]
+
+
+def nothing_verified(gaps: Sequence[Diagnostic]) -> PolygenError:
+    """For a comparison in which every nest has a gap."""
+    message = f"nothing was verified, since no new code computed a number: {gaps[0].message}"
+    return PolygenError(message, gaps[0].span, "nothing-verified")
+
+
+def require_launches(compilation: Compilation, options: Options, totals: Mapping[str, float], paths: Paths) -> None:
+    """Raise `PolygenError` if a translation has kernels, and what ran of it was only the host's part."""
+    offloaded = [nest for nest in compilation.nests if nest.result.facts["offloaded"]]
+    gap = _missing_gpu(paths.complaints)
+    if offloaded and not totals.get("launches") and (gap or not options.mpi):
+        gap = gap or Gap("these sizes leave the device nothing to do")
+        span = compilation.unit.tokens.span(offloaded[0].candidate.positions.start)
+        message = f"nothing was verified, since no kernel was launched: {gap.message}"
+        raise PolygenError(message, span, "nothing-verified", gap.advice)
+
+
+def _gaps_of(tally: Tally, taken: Sequence[str], complaints: str, *, has_driver: bool) -> Iterator[Gap]:
+    advice = WRITE_A_MAIN if has_driver else "give the program --args or -D options that make it use them"
+    if not taken:
+        yield Gap("these loops never ran", advice)
+    elif NEW not in taken:
+        why = why_original(taken, complaints)
+        yield Gap(f"only the original loops ran, because {why.message}", why.advice or advice)
+    elif not tally.runs:
+        yield Gap(
+            "these loops ran only inside other nests or on other threads, where they are not compared by themselves",
+            "call them from the main thread too",
+        )
+    elif not tally.new_runs:
+        yield Gap("the new code left nothing to compare: what these loops compute is empty or never used", advice)
+    elif 2 * tally.not_finite > tally.values or not tally.new_numbers:
+        yield Gap(f"{tally.not_finite:,} of the {tally.values:,} values are NaN or infinite", WRITE_A_MAIN * has_driver)
+
+
+def why_original(paths: Iterable[str], complaints: str) -> Gap:
+    """The causes of a nest's runs of its original loops. Empty runs count only if there were no others."""
+    causes = {path: _cause(path, complaints) for path in paths if path != NEW}
+    found = [gap for path, gap in causes.items() if path != Cause.EMPTY.name] or list(causes.values())
+    return Gap(", or ".join(dict.fromkeys(gap.message for gap in found)), found[0].advice)
+
+
+def _missing_gpu(complaints: str) -> Gap | None:
+    complaint = _NO_GPU.search(complaints)
+    return Gap(f"no GPU could be used ({complaint[1]})", "check that a device is visible") if complaint else None
+
+
+def _cause(path: str, complaints: str) -> Gap:
+    if path == UNTESTED:  # every test passed, so it was a resource that failed
+        memory = Gap("the new code's buffers were too large, or could not be allocated", "try smaller sizes")
+        return _missing_gpu(complaints) or memory
+    name, *subjects = path.split("\t")
+    cause = Cause[name]
+    return Gap(cause.message.format(*subjects), cause.advice)
