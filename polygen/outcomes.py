@@ -10,7 +10,7 @@ from polygen.common.context import OverBudget, budget
 from polygen.common.diagnostics import printable
 from polygen.common.isolation import within
 from polygen.options import Options
-from polygen.report import EXECUTIONS, SIZE_NOTE, LoopOutcome
+from polygen.report import CAVEATS, EXECUTIONS, LoopOutcome
 from polygen.schedule.config import Config
 from polygen.schedule.execution import Execution, without_threads
 from polygen.schedule.thresholds import never_spreads
@@ -23,12 +23,16 @@ from polygen.stages import Analysed, Generated, prepared
 from polygen.targets import Target
 
 _log = logging.getLogger(__name__)
+_NESTED = "it is inside a parallel region of the source, so it gets threads only if OpenMP may nest teams"
 
 
 def compile_nest(nest: Analysed, target: Target, options: Options, config: Config) -> Generated:
     """Optimize a nest, and account for its loops. To be run with a time limit."""
     result = translated(nest, target, options, config)
-    advice = {} if options.fast_math else _fast_math_advice(nest, result, target, options, config)
+    is_nested = nest.is_in_parallel_region and options.target == "openmp" and not result.facts.get("spread")
+    if is_nested and result.facts["parallel"]:
+        result = replace(result, facts=result.facts | {CAVEATS: [_NESTED, *result.facts[CAVEATS]]})
+    advice = {} if options.fast_math or is_nested else _fast_math_advice(nest, result, target, options, config)
     if result.facts.get("spread") and not options.always_transform and never_spreads(nest.compact[0]):
         result = replace(result, facts=result.facts | {EXECUTIONS: without_threads(result.facts[EXECUTIONS])})
     return with_outcomes(nest, result, advice, is_forced=options.always_transform)
@@ -119,7 +123,7 @@ class _Account:
         reasons += [self._advice[s.name] for s in statements if s.name in self._advice]
         if not parallel:
             reasons += [_conservative(a) for a in self._approximated if any(a in s.arrays for s in statements)]
-        reasons += self._result.facts.get(SIZE_NOTE, ()) if parallel or vectorized else ()
+        reasons += self._result.facts[CAVEATS] if parallel or vectorized else ()
         reason = printable("; ".join(dict.fromkeys(reasons)))
         return LoopOutcome("transformed" if is_transformed else "kept", reason, parallel, vectorized)
 

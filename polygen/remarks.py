@@ -88,11 +88,13 @@ def _named_line(message: str) -> int | None:
 
 
 def _cause_of(diagnostic: Diagnostic, unit: Unit) -> tuple[str, ...]:
-    """What messages with one cause share. A macro is one cause, whichever variables it is given."""
+    """What messages with one cause share. A macro is one cause whatever its arguments, and so is a directive."""
     message, span = _SUBJECT.sub("", diagnostic.message, count=1), diagnostic.span
     quoted = re.findall(r"(?<!\w)'([^']*)'", message)
     if span and diagnostic.code and quoted and "".join(quoted[-1].split()) not in "".join(span.source_line.split()):
         uses = re.finditer(r"(\w+)\s*\(", span.source_line)
         if macros := [use[1] for use in uses if use.start() < span.column and use[1] in unit.macros]:
             message = macros[-1] + re.sub("'[^']*'", "", message)
+    if diagnostic.code == "pragma":
+        message = re.sub(r"('#pragma \w+ \w+)[^']*", r"\1", message)
     return diagnostic.severity, diagnostic.code, message, diagnostic.help

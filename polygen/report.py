@@ -26,7 +26,7 @@ _DONE = ("tiled", "parallel", "vectorized", "register_tiled", "offloaded")
 _OVER_RANKS = ("spread", "pipelined", "overlapped")
 # Facts about a nest that only serve to describe its loops, and that the report leaves out:
 EXECUTIONS = "executions"  # an `Execution` by the name of each statement
-SIZE_NOTE = "size_note"  # a list of what the sizes that the file has now mean for the new code
+CAVEATS = "caveats"  # what may keep the threads and lanes of the new code idle
 
 
 class LoopOutcome(NamedTuple):
@@ -65,7 +65,7 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
         "tests_ranges": bool(checks.conditions) or not sets.ALWAYS.is_subset(checks.holds),
         "remarks": [printable(remark) for remark in plan.remarks],
         EXECUTIONS: _executions(problem, plan),
-        SIZE_NOTE: _size_note(problem, plan),
+        CAVEATS: _size_caveats(problem, plan),
     }
 
 
@@ -74,7 +74,7 @@ def _executions(problem: Problem, plan: Plan) -> dict[str, Execution]:
     return without_threads(executions) if never_forks(plan, problem.scop) else executions
 
 
-def _size_note(problem: Problem, plan: Plan) -> list[str]:
+def _size_caveats(problem: Problem, plan: Plan) -> list[str]:
     scop, sizes = problem.scop, sizes_as_translated(problem.scop)
     if never_enters(plan, scop, sizes):
         return ["at the sizes that the file has now there is too little work, so the original loops run"]
@@ -139,7 +139,7 @@ def describe_region(line: int, nests: Sequence[dict[str, Any]], refusals: Sequen
         "reason": "; ".join(map(located_reason, refusals)),
         **{key: any(nest[key] for nest in nests) for key in _DONE},
         **{key: any(nest[key] for nest in nests) for key in _OVER_RANKS if any(key in nest for nest in nests)},
-        "nests": [{key: nest[key] for key in nest if key not in (EXECUTIONS, SIZE_NOTE)} for nest in nests],
+        "nests": [{key: nest[key] for key in nest if key not in (EXECUTIONS, CAVEATS)} for nest in nests],
     }
 
 

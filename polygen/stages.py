@@ -27,6 +27,7 @@ from polygen.schedule.validate import validate
 from polygen.scop.analysis.assumptions import Assumptions
 from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.analysis.prepare import simplified, with_expansions
+from polygen.scop.c.regions import is_in_parallel_region
 from polygen.scop.extract import Candidate
 from polygen.scop.model.scop import Scop
 from polygen.targets import Target
@@ -49,6 +50,7 @@ class Analysed:
     seconds: float  # that an attempt to schedule it may take
     compact: tuple[Scop, Dependences]  # before temporaries were expanded
     deeper: dict[Band, Band] = field(default_factory=dict)  # what isl's scheduler has answered
+    is_in_parallel_region: bool = False  # of the user's, where OpenMP gives a further team one thread by default
 
     def deepen(self, band: Band) -> Band:
         if band not in self.deeper:
@@ -93,7 +95,8 @@ def analysed(candidate: Candidate, options: Options, assumptions: Assumptions, *
     assumed = assumptions.applied(scop)
     if is_traced:
         assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
-    return prepared(simplified(assumed), options, candidate.seconds)
+    is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
+    return replace(prepared(simplified(assumed), options, candidate.seconds), is_in_parallel_region=is_nested)
 
 
 def prepared(compact: tuple[Scop, Dependences], options: Options, seconds: float) -> Analysed:

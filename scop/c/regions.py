@@ -118,6 +118,13 @@ def check_enterable(unit: Unit, statement: Outline) -> None:
             raise Unsupported(message, _pragma_span(unit, pragma), "pragma", "remove that pragma")
 
 
+def is_in_parallel_region(unit: Unit, function: Function, position: int) -> bool:
+    """Whether the user's own OpenMP directives have threads run the statement at a token."""
+    around = (statement for statement in function.body.path_to(position) if statement.tokens.start != position)
+    pragmas = (pragma for statement in around for pragma in unit.tokens.pragmas.get(statement.tokens.start, ()))
+    return any(p.words[:2] in (["omp", "parallel"], ["omp", "for"]) and p.text in p.segment.tokens for p in pragmas)
+
+
 def extent(unit: Unit, positions: range) -> range:
     """The offsets of the text that makes exactly these tokens, with their pragmas, and nothing else."""
     tokens = unit.tokens

@@ -127,6 +127,14 @@ def test_a_directive_of_the_users_is_told_apart_from_new_threads(translate):
     assert (outer["outcome"], outer["parallel"], outer["directive"]) == ("refused", False, "omp parallel for")
 
 
+def test_a_loop_inside_the_users_threads_is_not_promised_more(translate):
+    text = function(f"#pragma omp parallel for\n{SPARSE}")
+
+    assert "fast-math" not in loops_of(translate(text))[1]["reason"]
+    inner = loops_of(translate(text, fast_math=True))[1]
+    assert not inner["parallel"] or "inside a parallel region" in inner["reason"]
+
+
 def test_a_schedule_by_hand_is_reported_too():
     schedule = polygen.loads(function(COLUMNS + SCALE), polygen.Options(strict=True)).schedule()
 
