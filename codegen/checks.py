@@ -28,10 +28,9 @@ class Cause(Enum):
     ASSUMED = "the sizes do not meet --assume", "run it at sizes that do, or assume less"
     EMPTY = "the sizes leave these loops nothing to do", ""
     SMALL = "there is too little work at these sizes", ""
-    LAYOUT = (
-        "a stride, a subscript's range, a pointer or a constant is not what the new code needs",
-        ("try sizes at which subscripts stay within their rows"),
-    )
+    LAYOUT = "a stride, a row's length, a pointer or a constant is not what the new code needs", "try other sizes"
+    ENVIRONMENT = "floating-point traps are on, or a device lacks the mode that is set", "use the default modes"
+    STACK = "the threads' stacks are too small for the functions that are called", "raise OMP_STACKSIZE"
     OVERLAP = "'{}' and '{}' overlap", "try arrays that do not overlap"
     SCATTERED = "rows or indirectly read elements of {} overlap other data", "try arrays that do not overlap"
 

@@ -10,7 +10,7 @@ from polygen.common.context import OverBudget, budget
 from polygen.common.diagnostics import printable
 from polygen.common.isolation import within
 from polygen.options import Options
-from polygen.report import CAVEATS, EXECUTIONS, LoopOutcome
+from polygen.report import CAVEATS, EXECUTIONS, LoopOutcome, executions_in
 from polygen.schedule.config import Config
 from polygen.schedule.execution import Execution, without_threads
 from polygen.schedule.thresholds import never_spreads
@@ -59,7 +59,7 @@ def _conservative(array: Array) -> str:
 def _fast_math_advice(
     nest: Analysed, result: Generated, target: Target, options: Options, config: Config
 ) -> dict[str, str]:
-    """For the statements that have no threads and would with `--fast-math`. Only a translation with it can tell."""
+    """For the statements that have no threads and would with `--fast-math`. Only planning with it can tell."""
     now: Mapping[str, Execution] = result.facts[EXECUTIONS]
     serial = [s for s in nest.compact[0].statements if s.depth and not now.get(s.name, Execution()).parallel]
     sums = {statement: _ordered_reductions(statement) for statement in serial}
@@ -67,11 +67,15 @@ def _fast_math_advice(
         return {}
     fast = replace(options, fast_math=True)
 
-    def attempt() -> Generated:
-        return translated(prepared(nest.compact, fast, nest.seconds), target, fast, config)
+    def attempt() -> dict[str, Execution]:
+        freed = prepared(nest.compact, fast, nest.seconds)
+        if options.mpi:  # a rank's shares are planned only as their code is generated
+            return dict(translated(freed, target, fast, config).facts[EXECUTIONS])
+        problem = freed.problem(fast, config, is_hurried=result.is_hurried)
+        return executions_in(problem, freed.plan(problem, target))
 
     try:
-        then: Mapping[str, Execution] = within(nest.seconds, attempt).facts[EXECUTIONS]
+        then = within(nest.seconds, attempt)
     except Exception:  # advice must not cost the user the nest
         _log.debug("no translation of %s with --fast-math", nest.scop.span, exc_info=True)
         return {}
@@ -141,9 +145,9 @@ class _Account:
             yield f"it carries a dependence on {' and '.join(repr(label) for label in carriers)}"
         if self._result.lines is None:
             lines = {statement.span.line for statement in statements if statement.span}
-            for remark in self._result.facts["remarks"]:
-                about = re.match(r"the statement at line (\d+)", remark)
-                yield from [remark] if not about or int(about[1]) in lines else []
+            remarks = self._result.facts["remarks"]
+            subjects = {remark: re.match(r"the statement at line (\d+)", remark) for remark in remarks}
+            yield from [remark for remark, about in subjects.items() if not about or int(about[1]) in lines] or remarks
         else:
             on_host = [why for s in statements if (why := self._execution(s).why_on_host)]
             yield from [f"it stays on the host: {why}" for why in on_host] or ["no other order was found to be faster"]

@@ -64,12 +64,13 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
         "tests_overlap": bool(checks.disjoint or checks.scans),
         "tests_ranges": bool(checks.conditions) or not sets.ALWAYS.is_subset(checks.holds),
         "remarks": [printable(remark) for remark in plan.remarks],
-        EXECUTIONS: _executions(problem, plan),
+        EXECUTIONS: executions_in(problem, plan),
         CAVEATS: _size_caveats(problem, plan),
     }
 
 
-def _executions(problem: Problem, plan: Plan) -> dict[str, Execution]:
+def executions_in(problem: Problem, plan: Plan) -> dict[str, Execution]:
+    """How each statement runs, by its name. Threads that no size would start do not count."""
     executions = executions_of(plan, problem.scop, problem.dependences)
     return without_threads(executions) if never_forks(plan, problem.scop) else executions
 
