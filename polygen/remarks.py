@@ -16,6 +16,8 @@ from polygen.stages import Generated
 
 # How a remark, which is only text, names what it is about.
 _SUBJECT = re.compile(r" at line (\d+)")
+# The subjects that one cause can have several of.
+_REPEATABLE = re.compile(r"(?:loops|statement|region) at line \d+")
 
 
 def loops_in(nests: Nests[Generated]) -> list[str]:
@@ -89,7 +91,7 @@ def _named_line(message: str) -> int | None:
 
 def _cause_of(diagnostic: Diagnostic, unit: Unit) -> tuple[str, ...]:
     """What messages with one cause share. A macro is one cause whatever its arguments, and so is a directive."""
-    message, span = _SUBJECT.sub("", diagnostic.message, count=1), diagnostic.span
+    message, span = _REPEATABLE.sub("", diagnostic.message, count=1), diagnostic.span
     quoted = re.findall(r"(?<!\w)'([^']*)'", message)
     if span and diagnostic.code and quoted and "".join(quoted[-1].split()) not in "".join(span.source_line.split()):
         uses = re.finditer(r"(\w+)\s*\(", span.source_line)

@@ -111,7 +111,7 @@ def verify(
                 warn_once([Diagnostic("warning", f"both versions {original.ending}{original.last_words}")])
         totals, checked = dict(programs.totals), [n for n, tally in enumerate(runs.tallies) if tally.new_numbers]
         gaps = gaps_in(nests, runs.tallies, runs.paths, has_driver=bool(kernels))
-        warn_once(gaps)
+        warn_once(gap for gap in gaps if checked or gap.message != gaps[0].message)
         if not checked:
             raise nothing_verified(gaps)
         require_launches(compilation, options, totals, runs.paths)

@@ -31,7 +31,7 @@ def gaps_in(nests: Sequence[Nest], tallies: Sequence[Tally], paths: Paths, *, ha
 def nothing_verified(gaps: Sequence[Diagnostic]) -> PolygenError:
     """For a comparison in which every nest has a gap."""
     message = f"nothing was verified, since no new code computed a number: {gaps[0].message}"
-    return PolygenError(message, gaps[0].span, "nothing-verified")
+    return PolygenError(message, gaps[0].span, "nothing-verified", gaps[0].help)
 
 
 def require_launches(compilation: Compilation, options: Options, totals: Mapping[str, float], paths: Paths) -> None:
