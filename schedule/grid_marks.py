@@ -74,6 +74,7 @@ class Sweep:
     label: str = ""
     bounds: str = ""
     reductions: tuple[Reduction, ...] = ()
+    loop: Loop | None = field(default=None, compare=False)  # whose values `parameter` takes
 
 
 @dataclass(frozen=True, eq=False)

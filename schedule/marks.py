@@ -218,6 +218,7 @@ class Deal:
     together: bool
     copies: int
     ahead: int
+    shared: tuple[isl.UnionPwAff, ...] = ()  # the loops over tiles whose iterations run on several cores at once
 
 
 @dataclass(frozen=True, eq=False)

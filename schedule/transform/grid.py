@@ -127,7 +127,7 @@ def sweep(
     """Let a block's threads take the iterations of a loop in turn. Returns the leaf for one, and its instances."""
     name = tree.fresh_name(leaf, "point")
     node, bounds = with_bounds(leaf, [range_of(tree.loops_above(leaf), loop, statements)])
-    node = tree.insert_mark(node, Sweep(name, tree.label_of(loop, statements), bounds, reductions)).child(0)
+    node = tree.insert_mark(node, Sweep(name, tree.label_of(loop, statements), bounds, reductions, loop)).child(0)
     pieces = [_where(statement, loop, sets.parameter(name), 1) for statement in statements]
     return _keep(introduce(node, [name]), pieces), pieces
 

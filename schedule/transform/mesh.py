@@ -99,7 +99,8 @@ class TileMap:
         loops = tree.loops_above(leaf)
         node, bounds = with_bounds(leaf, [self._range_in_wave(loops, position) for position in self._dealt])
         labels = tuple(tree.label_of(self.axes[position].loop, self.statements) for position in self._dealt)
-        node = tree.insert_mark(node, Deal(labels, bounds, self.together, copies, ahead)).child(0)
+        shared = (tree.tiles_of(a.loop, a.size) for k, a in enumerate(self.axes) if k not in self._carried[:1])
+        node = tree.insert_mark(node, Deal(labels, bounds, self.together, copies, ahead, tuple(shared))).child(0)
         own = [*self.names, SLOT]
         return introduce(node, [*own, *map(ahead_name, own)])
 

@@ -82,6 +82,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 surroundings,
                 span,
                 nest.reaches,
+                nest.loop_tokens,
             )
             nest.keep_what_is_read_again(scop)
             break
@@ -103,6 +104,7 @@ class _Nest:
         self._values = Values(state)
         walker = Statements(state, self._values)
         walker.sequence(nodes)
+        self.loop_tokens = walker.loop_tokens
         self.epilogue = self._last_values([found for found in walker.found if found.variable])
         for variable, call in self._values.read_by_calls.items():
             self._values.watch(call, variable, is_write=False)

@@ -53,6 +53,7 @@ class Statements:
         self._syntax, self._affine = state.syntax, values.affine
         self.found: list[Found] = []
         self.endless = sets.NEVER
+        self.loop_tokens: dict[tuple[int, ...], int] = {}
         self._position = [0]
         self._loops: list[str] = []
         self._flags: list[Expr] = []  # conditions on data that enclose the current loop
@@ -298,6 +299,7 @@ class Statements:
         outside = state.reached
         state.values |= loop.inside
         state.reached, state.depth = loop.domain, state.depth + 1
+        self.loop_tokens[tuple(self._position)] = node.coord.line
         self._position.append(0)
         self._loops.append(loop.name)
         self.sequence(_items(node.stmt), ends_iteration=True)

@@ -77,6 +77,8 @@ class RowFits:
 @dataclass
 class Checks:
     holds: isl.Set  # of the parameters
+    # For `verify`, whose tests say why they fail: `holds` before and after --assume narrowed it. Otherwise None.
+    traced: tuple[isl.Set, isl.Set] | None = field(default=None, kw_only=True)
     conditions: list[Expr | AtMost | AnyOf | RowFits] = field(default_factory=list)
     disjoint: list[tuple[Extent, Extent]] = field(default_factory=list)
     scans: list[Scan] = field(default_factory=list)  # a written one must also miss every other row

@@ -96,6 +96,8 @@ class Scop:
     span: Span
     # For arrays that are read indirectly, where all those reads can be replayed ahead: the element that each gets to.
     reaches: Mapping[Array, tuple[Extent, ...]] = field(default_factory=dict)
+    # The token of each source loop's `for`, by the prefix that the positions of the loop's statements share.
+    loop_tokens: Mapping[tuple[int, ...], int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]
