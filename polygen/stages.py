@@ -4,9 +4,9 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from polygen.common import sets
@@ -14,7 +14,7 @@ from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
 from polygen.common.isolation import within
 from polygen.options import Options
-from polygen.report import describe_nest
+from polygen.report import LoopOutcome, describe_nest
 from polygen.schedule import tree
 from polygen.schedule.bands import Band, as_written, could_be_deeper, rescheduled
 from polygen.schedule.config import Config, Counter
@@ -22,11 +22,13 @@ from polygen.schedule.grid_marks import Grid
 from polygen.schedule.marks import Offload
 from polygen.schedule.obligations import honour
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.thresholds import never_enters
 from polygen.schedule.transform.recompute import bypassing
 from polygen.schedule.validate import validate
 from polygen.scop.analysis.assumptions import Assumptions
 from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.analysis.prepare import simplified, with_expansions
+from polygen.scop.c.regions import is_in_parallel_region
 from polygen.scop.extract import Candidate
 from polygen.scop.model.scop import Scop
 from polygen.targets import OpenMp, Target
@@ -36,6 +38,7 @@ _log = logging.getLogger(__name__)
 # take isl 5 s must not lose them on a machine that is merely busy.
 _THOROUGH = 2.5
 _HURRIED = "skewing and index-set splitting were left out, because a first attempt with them took too long"
+_TOO_SMALL = "the bounds allow too little work to repay new code, so the loops stay as they are"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Analysed:
     seconds: float  # that an attempt to schedule it may take
     compact: tuple[Scop, Dependences]  # before temporaries were expanded
     deeper: dict[Band, Band] = field(default_factory=dict)  # what isl's scheduler has answered
+    is_in_parallel_region: bool = False  # of the user's, where OpenMP gives a further team one thread by default
 
     def deepen(self, band: Band) -> Band:
         if band not in self.deeper:
@@ -61,9 +65,9 @@ class Analysed:
     def plan(self, problem: Problem, target: Target) -> Plan:
         may_skew = not problem.is_hurried and problem.config.tile_time != 0
         deepen: Callable[[Band], Band] = self.deepen if may_skew else lambda band: band
-        return honour(
-            problem, lambda: target.plan(problem, self.bands, deepen), is_remote=not isinstance(target, OpenMp)
-        )
+        is_remote = not isinstance(target, OpenMp)
+        plan = honour(problem, lambda: target.plan(problem, self.bands, deepen), is_remote=is_remote)
+        return Plan(None, 0, [_TOO_SMALL]) if never_enters(plan, problem.scop) else plan
 
 
 @dataclass(frozen=True)
@@ -78,18 +82,24 @@ class Generated:
     chosen: dict[str, set[int]]  # by a config's key
     offloaded: frozenset[str]  # statements
     is_hurried: bool
+    outcomes: Mapping[int, LoopOutcome] = field(default_factory=dict)  # by the token of each loop's `for`
 
     @property
     def loops(self) -> list[str]:
         return [counter.name for counter in self.counters]
 
 
-def analysed(candidate: Candidate, options: Options, assumptions: Assumptions) -> Analysed:
+def analysed(candidate: Candidate, options: Options, assumptions: Assumptions, *, is_traced: bool = False) -> Analysed:
+    """If it `is_traced`, each test at the nest's entry will tell `verify` when it fails."""
     scop = candidate.model()
     if not scop.statements:
         raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
     _log.debug("model of %s:\n%s", scop.span, scop)
-    return prepared(simplified(assumptions.applied(scop)), options, candidate.seconds)
+    assumed = assumptions.applied(scop)
+    if is_traced:
+        assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
+    is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
+    return replace(prepared(simplified(assumed), options, candidate.seconds), is_in_parallel_region=is_nested)
 
 
 def prepared(compact: tuple[Scop, Dependences], options: Options, seconds: float) -> Analysed:

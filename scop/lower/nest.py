@@ -89,6 +89,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 nest.reaches,
                 directives.private,
                 directives.num_threads,
+                nest.loop_tokens,
             )
             nest.keep_what_is_read_again(scop)
             break
@@ -107,6 +108,7 @@ class _Nest:
         self._values = Values(state)
         walker = Statements(state, self._values)
         walker.sequence(nodes)
+        self.loop_tokens = walker.loop_tokens
         self.epilogue = self._last_values([found for found in walker.found if found.variable])
         for variable, call in self._values.read_by_calls.items():
             self._values.watch(call, variable, is_write=False)

@@ -125,6 +125,8 @@ class Scop:
     reaches: Mapping[Array, tuple[Extent, ...]] = field(default_factory=dict)
     private: tuple[str, ...] = ()  # variables that the user's OpenMP directives leave as they were
     num_threads: str = ""  # the user's clause, if there is one
+    # The token of each source loop's `for`, by the prefix that the positions of the loop's statements share.
+    loop_tokens: Mapping[tuple[int, ...], int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]
