@@ -19,6 +19,7 @@ from polygen.schedule.communicate.conditions import Flow, flow_of
 from polygen.schedule.communicate.pipeline import pipelined
 from polygen.schedule.communicate.plan import planned
 from polygen.schedule.config import Configs
+from polygen.scop.c.ranks import marked_to_spread
 from polygen.scop.c.regions import check_enterable
 from polygen.scop.c.source import Edit, Source
 from polygen.scop.c.structure import Outline
@@ -71,7 +72,8 @@ def for_regions(unit: Unit, options: Options) -> Options:
         if unit.tokens[position] in options.distribute:
             message, advice = f"a block cannot use '{unit.tokens[position]}', which is distributed", "send a copy"
             raise PolygenError(message, unit.tokens.span(position), "distribute", advice)
-    return replace(options, mpi=False) if starts and not (options.grid or options.distribute) else options
+    is_requested = options.grid or options.distribute or marked_to_spread(unit)
+    return replace(options, mpi=False) if starts and not is_requested else options
 
 
 def refuse_blocks(unit: Unit) -> None:
@@ -99,7 +101,7 @@ def translated_blocks(unit: Unit, options: Options, configs: Configs, nests: Seq
     if isinstance(unit.source, Lowered):  # the user wrote no block, so news of them would only puzzle
         blocks = Blocks(edits=blocks.edits)
     elif nests and not for_regions(unit, options).mpi:
-        message = "regions run on each rank, since this file has @communicate blocks; --grid spreads them"
+        message = "regions run on each rank, since this file has @communicate blocks; '#pragma scop spread' spreads one"
         blocks.diagnostics.append(Diagnostic("remark", message))
     return replace(blocks, edits=names + blocks.edits)
 

@@ -12,6 +12,7 @@ from polygen.report import describe_spread
 from polygen.schedule.config import Config
 from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.distribution import distributed_in
+from polygen.schedule.mpi.inputs import outweighs_work
 from polygen.schedule.mpi.model import MAX_AXES, NotSpread, Phase
 from polygen.schedule.mpi.spread import Spread, spread
 from polygen.scop.analysis.prepare import as_it_is
@@ -37,6 +38,10 @@ def translated(nest: Analysed, target: Target, options: Options, config: Config)
     """With or without MPI. To be run with a time limit; spreading has an allowance of its own."""
     if not options.mpi:
         return optimized(nest, target, options, config)
+    surroundings = nest.scop.surroundings
+    if surroundings.has_own_data and not _is_marked(nest.scop, options):
+        why = "this file is written for several ranks; '#pragma scop spread' says that all run them on the same data"
+        return _on_each_rank(nest, optimized(nest, target, options, config), why)
     try:
         result = within(2 * nest.seconds, lambda: _spread(nest, target, options, config))
     except OverBudget:
@@ -46,8 +51,16 @@ def translated(nest: Analysed, target: Target, options: Options, config: Config)
     if arrays := distributed_in(nest.scop, options.distribute):
         advice = f"simplify them, or do not distribute '{arrays[0].label}'"
         raise Unsupported(f"these loops cannot be spread: {result}", nest.scop.span, "distribute", advice)
-    alone = _alike_on_all_ranks(nest, target, options, config)
-    remark = printable(f"the loops at line {nest.scop.span.line} run on each rank: {result}")
+    return _on_each_rank(nest, _alike_on_all_ranks(nest, target, options, config), result)
+
+
+def _is_marked(scop: Scop, options: Options) -> bool:
+    """Whether the user says that all ranks come to a nest together, with the same data."""
+    return scop.surroundings.is_marked_to_spread or bool(options.grid or options.distribute)
+
+
+def _on_each_rank(nest: Analysed, alone: Generated, why: str) -> Generated:
+    remark = printable(f"the loops at line {nest.scop.span.line} run on each rank: {why}")
     alone.facts.update(spread=False, pipelined=False, overlapped=False, remarks=[remark, *alone.facts["remarks"]])
     return alone
 
@@ -63,8 +76,11 @@ def spread_of(nest: Analysed, options: Options, config: Config) -> Spread:
 def _alike_on_all_ranks(nest: Analysed, target: Target, options: Options, config: Config) -> Generated:
     """Threads add up their sums in no fixed order. Ranks that round differently may take different branches."""
     result = optimized(nest, target, options, config)
-    may_vary = options.fast_math and result.facts["reductions"] and result.facts["parallel"]
-    return optimized(nest, target, replace(options, fast_math=False), config) if may_vary else result
+    return optimized(nest, target, replace(options, fast_math=False), config) if _may_vary(result, options) else result
+
+
+def _may_vary(result: Generated, options: Options) -> bool:
+    return bool(options.fast_math and result.facts["reductions"] and result.facts["parallel"])
 
 
 @dataclass
@@ -96,6 +112,9 @@ class _Node:
             return None
         return self.results[-1].lines
 
+    def sums_vary(self) -> bool:
+        return any(_may_vary(result, self.options) for result in self.results)
+
 
 def _spread(nest: Analysed, target: Target, options: Options, config: Config) -> Generated | str:
     """Or the reason why not."""
@@ -103,10 +122,19 @@ def _spread(nest: Analysed, target: Target, options: Options, config: Config) ->
     try:
         plan = spread_of(nest, options, config)
         lines = generate(
-            plan, node.block, config.strip, always_transform=options.always_transform, is_c99=target.is_c99
+            plan,
+            node.block,
+            node.sums_vary,
+            config.strip,
+            always_transform=options.always_transform,
+            is_marked=_is_marked(scop, options),
+            is_c99=target.is_c99,
         )
     except NotSpread as why:
         return str(why)
+    if not (options.always_transform or plan.distributed or node.sums_vary()) and outweighs_work(plan.checked, scop):
+        cause = "the ranks would take too long to compare their input"
+        node.remarks.append(f"the loops at line {scop.span.line} run on each rank without --always-transform: {cause}")
     chosen: dict[str, set[int]] = {}
     for key, values in (pair for result in node.results for pair in result.chosen.items()):
         chosen.setdefault(key, set()).update(values)

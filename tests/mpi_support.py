@@ -1,13 +1,30 @@
 """Run programs on several ranks of this machine, and see what they sent."""
 
+import shutil
+import subprocess
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import run
+import pytest
+
+from polygen.scop.c.preprocess import c_compiler
+from polygen.verify.ranks import LOCAL, launcher
+from tests.support import ENVIRONMENT
 
 COUNTER = Path(__file__).with_name("mpi_counter.c")  # link it in to have `calls`
-LOOPBACK = {"UCX_TLS": "self,sm", "HYDRA_LAUNCHER": "fork", "HYDRA_IFACE": "lo", "OMP_NUM_THREADS": "2"}
+LOOPBACK = LOCAL | {"OMP_NUM_THREADS": "2"}
+HAS_MPI = bool(shutil.which(c_compiler(mpi=True)[0]) and shutil.which(launcher()[0]))
+_NO_MPI = "there is no MPI: install MPICH, or set MPICC and MPIEXEC"
+needs_mpi = pytest.mark.skipif(not HAS_MPI, reason=_NO_MPI)
+
+# Each rank has its number in $RANK, and its own files for what it prints.
+_EACH = 'export RANK=${PMI_RANK:-$OMPI_COMM_WORLD_RANK}; %s exec "$0" "$@" > "printed.$RANK" 2> "said.$RANK"'
+
+
+def skip_without_mpi():
+    if not HAS_MPI:
+        pytest.skip(_NO_MPI)
 
 
 class Call(NamedTuple):
@@ -20,6 +37,8 @@ class Call(NamedTuple):
 class Ran(NamedTuple):
     outputs: list[str]  # by rank
     calls: list[Call]
+    status: int
+    errors: str  # of all ranks, and of the launcher
 
     @property
     def messages(self):
@@ -33,16 +52,34 @@ class Ran(NamedTuple):
         return dict(totals)
 
 
-def run_on_ranks(program, ranks, *arguments, **environment):
+def run_on_ranks(program, ranks, *arguments, **settings):
+    ran = launch(program, ranks, *arguments, **settings)
+    assert ran.status == 0, f"{program} exited with {ran.status}:\n{ran.errors[-3000:]}"
+    assert "cannot use a GPU" not in ran.errors, ran.errors  # the original loops would have hidden a fault
+    return ran
+
+
+def launch(program, ranks, *arguments, stdin=b"", before="", **environment):
+    """`before` is a shell command for each rank, with its semicolon. A run that hangs raises `TimeoutExpired`."""
+    skip_without_mpi()
     folder = Path(program).parent
-    for stale in folder.glob("calls.*"):
+    for stale in (path for stem in ("calls", "printed", "said") for path in folder.glob(f"{stem}.*")):
         stale.unlink()
-    each = ["sh", "-c", 'exec "$0" "$@" > "printed.$PMI_RANK"', program, *arguments]
-    run(["mpiexec", "-hosts", "127.0.0.1", "-wdir", folder, "-n", ranks, *each], **LOOPBACK | environment)
-    lines = [(int(path.suffix[1:]), line.split()) for path in sorted(folder.glob("calls.*")) for line in _lines(path)]
+    command = [*launcher(), "-host", "127.0.0.1", "-wdir", folder, "-n", ranks, "sh", "-c", _EACH % before, program]
+    done = subprocess.run(
+        list(map(str, [*command, *arguments])),
+        env=ENVIRONMENT | LOOPBACK | environment,
+        input=stdin,
+        capture_output=True,
+        timeout=120,
+    )
+    printed, said, noted = (
+        [_text(folder / f"{stem}.{rank}") for rank in range(ranks)] for stem in ("printed", "said", "calls")
+    )
+    lines = [(rank, line.split()) for rank in range(ranks) for line in noted[rank].splitlines() if not done.returncode]
     calls = [Call(rank, name, int(peer), int(size)) for rank, (name, peer, size) in lines]
-    return Ran([(folder / f"printed.{rank}").read_text() for rank in range(ranks)], calls)
+    return Ran(printed, calls, done.returncode, "".join(said) + (done.stdout + done.stderr).decode(errors="replace"))
 
 
-def _lines(path):
-    return path.read_text().splitlines()
+def _text(path):
+    return path.read_text(errors="replace") if path.exists() else ""

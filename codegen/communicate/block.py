@@ -1,10 +1,8 @@
 """Print a block: enter it, list what is sent and received, move it, and combine what a reduction gets."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 import islpy as isl
 
@@ -13,19 +11,19 @@ from polygen.codegen.affine import Site
 from polygen.codegen.communicate.transfers import Body, TransferPrinter, Window, linear_rank, numbers
 from polygen.codegen.expressions import headed, if_statement
 from polygen.codegen.heap import Heap
+from polygen.codegen.mpi.places import c_string, name_of, number_of
 from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.common import sets
-from polygen.common.diagnostics import Span, printable
 from polygen.schedule.communicate.plan import BlockPlan, Doubt
 from polygen.schedule.communicate.routes import Route, at_own_rank
+from polygen.schedule.mpi import patience
 from polygen.schedule.problem import Plan
 from polygen.scop.c.lexer import lex_plain
-from polygen.scop.communicate.model import Side, Transfer, doubtful
+from polygen.scop.communicate.model import Block, Side, Transfer, doubtful
 
-_LINES = 10_000_000  # a block's number ends in its line
 _COMBINED = {"sum": "{a} + {b}", "prod": "{a} * {b}", "min": "{b} < {a} ? {b} : {a}", "max": "{b} > {a} ? {b} : {a}"}
 
 
@@ -40,10 +38,10 @@ class Strip:
     is_reserved: Callable[[str], bool] = lambda name: False
 
 
-def entering(span: Span, *, is_pipeline: bool = False) -> str:
-    where = json.dumps(f"{printable(Path(span.path).name)}:{span.line}", ensure_ascii=False).replace("??", "?\\?")
-    number = (2 * span.column + is_pipeline) * _LINES + span.line % _LINES
-    return f"polygen_mpi_block_enter({where}, {number});"
+def entering(block: Block, *, is_pipeline: bool = False) -> str:
+    number = number_of(block.span, "pipeline" * is_pipeline)
+    seconds = patience.at_step(block.reached)
+    return f"__polygen_mpi_block_enter({c_string(name_of(block.span))}, {number}, {seconds});"
 
 
 def compared(set_values: Sequence[str], shape_values: Sequence[str]) -> str:
@@ -67,7 +65,7 @@ def block_lines(plan: BlockPlan, strip: Strip | None = None) -> list[str]:
     brace, *rest = nest_block(scope, lines, Heap(scope), Plan(None, 0), [], syntax.TRUE)
     used = set(lex_plain("\n".join(rest)))
     unused = [f"  (void){name};" for name in plan.block.mentioned if name not in used and not strip]  # no warnings
-    return [brace, f"  {entering(plan.block.span)}", *unused, *rest]  # it enters before it asks for the rank
+    return [brace, f"  {entering(plan.block)}", *unused, *rest]  # it enters before it asks for the rank
 
 
 def _either(test: Text, then: Callable[[], list[str]], otherwise: Callable[[], list[str]]) -> list[str]:
@@ -98,25 +96,25 @@ class _BlockPrinter:
             self._sets_differ, self._by_notice, lambda: [own for k in transfers for own in self._receives(k)]
         )
         must_look = plan.may_collide or self._reductions
-        lines.append(f"polygen_mpi_block_prepare({syntax.TRUE if must_look else self._sets_differ});")
+        lines.append(f"__polygen_mpi_block_prepare({syntax.TRUE if must_look else self._sets_differ});")
         for (_, call), route in self._collectives.items():
             lines += headed(f"if ({route})", [call.replace("ROUTE", route.code, 1)])
-        lines.append("polygen_mpi_block_exchange();")
+        lines.append("__polygen_mpi_block_exchange();")
         lines += [line for number, own in enumerate(self._reductions, 1) for line in self._combining(number, own)]
-        return [*lines, "polygen_mpi_block_end();", *([] if self._strip else ["polygen_mpi_block_flush();"])]
+        return [*lines, "__polygen_mpi_block_end();", *([] if self._strip else ["__polygen_mpi_end();"])]
 
     def _opening(self) -> list[str]:
         plan, lines = self._plan, []
         if self._block.has_shape:
             extents = [extent.text for extent in self._block.extents]
-            call = f"polygen_mpi_block_use_grid({len(extents)}, {numbers(extents)});"
+            call = f"__polygen_mpi_block_use_grid({len(extents)}, {numbers(extents)});"
             lines.append(f"const int {self._is_whole} = {call}" if self._collectives else call)
         if plan.votes:
-            call = f"polygen_mpi_block_vote({compared(plan.set_doubt.compared, plan.shape_doubt.compared)}, 0);"
+            call = f"__polygen_mpi_block_vote({compared(plan.set_doubt.compared, plan.shape_doubt.compared)}, 0);"
             is_used = plan.set_doubt.compared or plan.shape_doubt.compared
             lines.append(f"const int {self._votes} = {call}" if is_used else call)
         if self._shapes_differ != syntax.FALSE:
-            lines.append(f"polygen_mpi_block_compare_shapes({self._shapes_differ});")
+            lines.append(f"__polygen_mpi_block_compare_shapes({self._shapes_differ});")
         for number, ((test, _), route) in enumerate(self._collectives.items(), 1):
             lines.append(f"const int {route} = {number if test == '1' else f'{test} ? {number} : 0'};")
         return lines
@@ -137,7 +135,7 @@ class _BlockPrinter:
             arguments += [f'"{transfer.operator}"', f'"{transfer.target.element.name}"']
         key = (
             syntax.all_of(tests).at(syntax.CONDITIONAL + 1),
-            f"polygen_mpi_block_route_{kind}({', '.join(arguments)});",
+            f"__polygen_mpi_block_route_{kind}({', '.join(arguments)});",
         )
         return self._collectives.setdefault(key, Text(self._names.of(key, route.kind.replace("-", "_"))))
 
@@ -164,10 +162,10 @@ class _BlockPrinter:
         def body(peer: Text) -> list[str]:
             values = [peer, number, *transfer.generators]
             notice = [
-                f"polygen_mpi_block_notify({self._width}, {numbers(values + [0] * (self._width - len(values)))});"
+                f"__polygen_mpi_block_notify({self._width}, {numbers(values + [0] * (self._width - len(values)))});"
             ]
             lines = [
-                f"polygen_mpi_block_to({self._routes[number]}, {peer});",
+                f"__polygen_mpi_block_to({self._routes[number]}, {peer});",
                 *_either(self._sets_differ, notice.copy, list),
             ]
             return lines + self._printer(transfer).elements(transfer.source)
@@ -177,14 +175,16 @@ class _BlockPrinter:
     def _receiving(self, number: int, peer: Text) -> list[str]:
         transfer, keys = self._block.transfers[number], [*map(self._reduction_key, self._reductions)]
         reduction = keys.index(self._reduction_key(transfer)) + 1 if transfer.operator else 0
-        start = f"polygen_mpi_block_from({self._routes[number]}, {peer}, {reduction}, sizeof {transfer.target.sample});"
+        start = (
+            f"__polygen_mpi_block_from({self._routes[number]}, {peer}, {reduction}, sizeof {transfer.target.sample});"
+        )
         return [start, *self._printer(transfer).elements(transfer.target)]
 
     def _receives(self, number: int) -> list[str]:
         return self._scan(number, self._block.transfers[number].target, partial(self._receiving, number))
 
     def _by_notice(self) -> list[str]:
-        lines, cases, notice = [f"polygen_mpi_block_deliver_notices({self._width});"], [], self._names.fixed("notice")
+        lines, cases, notice = [f"__polygen_mpi_block_deliver_notices({self._width});"], [], self._names.fixed("notice")
         for number, transfer in enumerate(self._block.transfers):
             printer = self._printer(transfer)
             if doubtful([own for part in transfer.source.rank for own in part.inputs]):
@@ -193,16 +193,16 @@ class _BlockPrinter:
             cases += headed(
                 f"if ({notice}[1] == {number})", printer.from_notice(notice, partial(self._receiving, number))
             )
-        head = f"for (const long *{notice}; ({notice} = polygen_mpi_block_next_notice({self._width}));)"
+        head = f"for (const long *{notice}; ({notice} = __polygen_mpi_block_next_notice({self._width}));)"
         return lines + headed(head, cases)
 
     def _requiring(self, number: int, peer: Text) -> list[str]:
-        return [f"polygen_mpi_block_require_notice({self._width}, {peer}, {number});"]
+        return [f"__polygen_mpi_block_require_notice({self._width}, {peer}, {number});"]
 
     def _combining(self, number: int, transfer: Transfer) -> list[str]:
         total, term, cursor = (self._names.fixed(stem) for stem in ("total", "term", "cursor"))
         form = _COMBINED[transfer.operator or ""] if transfer.is_built_in else f"{transfer.operator}({{a}}, {{b}})"
-        head = f"while (({total} = polygen_mpi_block_next_term({number}, {cursor}, (void *)&{term})))"
+        head = f"while (({total} = __polygen_mpi_block_next_term({number}, {cursor}, (void *)&{term})))"
         lines = [f"__typeof__({transfer.target.sample}) *{total}, {term};", f"long {cursor}[2] = {{0, 0}};"]
         lines += headed(head, [f"*{total} = {form.format(a=f'(*{total})', b=term)};"])
         return ["{", *(f"  {line}" for line in lines), "}"]

@@ -54,7 +54,7 @@ def pipeline_lines(pipeline: Pipeline, strip: int | None) -> list[str]:
     lines = call_macro(
         "communicate/strips",
         "strips",
-        entering=entering(blocks[0].span, is_pipeline=True),
+        entering=entering(blocks[0], is_pipeline=True),
         own=[test, first, last, effort],
         compared=compared(*values),
         size=strip,
@@ -88,7 +88,7 @@ def _ends(scope: Scope, pipeline: Pipeline) -> Iterator[Text]:
             texts.append(only_when(scope, when, value, Text(nothing, syntax.UNARY)))
         total, *others = dict.fromkeys(texts)
         for other in others:
-            total = syntax.call(f"polygen_mpi_{function}", [total, other])
+            total = syntax.call(f"__polygen_mpi_{function}", [total, other])
         yield total
 
 

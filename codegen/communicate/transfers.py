@@ -95,7 +95,7 @@ class TransferPrinter:
         name, ends = generator.name, [[Text(f"(long){end.text}") for end in pair] for pair in generator.intervals]
         first, last = ends[0]
         for low, high in ends[1:]:
-            first, last = syntax.call("polygen_mpi_min", [first, low]), syntax.call("polygen_mpi_max", [last, high])
+            first, last = syntax.call("__polygen_mpi_min", [first, low]), syntax.call("__polygen_mpi_max", [last, high])
         if len(ends) > 1:
             lines = headed(f"if ({' || '.join(f'({name} >= {low} && {name} <= {high})' for low, high in ends)})", lines)
         end = self._names.of(("end", name), f"{name}_last")
@@ -107,7 +107,7 @@ class TransferPrinter:
         if side.root is None:
             value = self._names.fixed("value")
             declaration = f"const __typeof__({transfer.target.sample}) {value} = {side.base};"
-            return [declaration, f"polygen_mpi_block_computed(&{value}, sizeof {value});"]
+            return [declaration, f"__polygen_mpi_block_computed(&{value}, sizeof {value});"]
         other, verb = (transfer.source, "target") if side is transfer.target else (transfer.target, "source")
         lines, loops, indices, count = [], [], [], syntax.TRUE
         for dimension, (part, facing) in enumerate(zip(side.slices, other.slices, strict=True)):
@@ -115,8 +115,8 @@ class TransferPrinter:
             lines.append(f"const long {end} = {self._length(part, facing)};")
             if self._window and self._window.dimension == dimension:
                 start, stop = (Text(self._names.fixed(stem)) for stem in ("start", "stop"))
-                lines.append(f"const long {start} = polygen_mpi_max(0, {self._window.first});")
-                lines.append(f"const long {stop} = polygen_mpi_min({end}, {self._window.last} + 1);")
+                lines.append(f"const long {start} = __polygen_mpi_max(0, {self._window.first});")
+                lines.append(f"const long {stop} = __polygen_mpi_min({end}, {self._window.last} + 1);")
                 end = stop
             offset = start
             if part is side.steps[-1]:
@@ -125,7 +125,7 @@ class TransferPrinter:
                 offset = Text(self._names.of(("offset", dimension), "offset"))
                 loops.append(f"for (long {offset} = {start}; {offset} < {end}; {offset}++)")
             indices.append(syntax.total([Text(part.first.text), offset]).code)
-        listing = [f"polygen_mpi_block_{verb}(&{side.element_at(indices)}, {count}, {size});"]
+        listing = [f"__polygen_mpi_block_{verb}(&{side.element_at(indices)}, {count}, {size});"]
         for head in reversed(loops):
             listing = headed(head, listing)
         return lines + listing
@@ -147,4 +147,4 @@ class TransferPrinter:
         other = syntax.FALSE if self._shapes_differ == syntax.TRUE else text(facing.length)
         if self._shapes_differ not in (syntax.TRUE, syntax.FALSE) and not other.code.isidentifier():
             other = syntax.choice(self._shapes_differ, syntax.FALSE, other)
-        return syntax.call("polygen_mpi_block_length", [text(part.length), other])
+        return syntax.call("__polygen_mpi_block_length", [text(part.length), other])

@@ -9,7 +9,7 @@ from polygen.common import sets
 from polygen.schedule.mpi.model import Ends, Layout, between
 from polygen.schedule.mpi.spread import Spread
 
-_SAMPLES = 64  # as `polygen_mpi_weighted` expects
+_SAMPLES = 64  # as `__polygen_mpi_weighted` expects
 _SLICE = "slice"
 
 
@@ -17,15 +17,15 @@ def laid_out(scope: RankScope, plan: Spread, layout: Layout) -> list[str]:
     ends = [own.everywhere() for own in layout.ends]
     firsts, lasts = ([scope.value(own[side]) for own in ends] for side in (0, 1))
     box, costs = box_of(firsts, lasts), listed("double", plan.face_costs(layout))
-    head = f"struct polygen_mpi_layout *const {scope.layout(layout)} ="
+    head = f"struct __polygen_mpi_layout *const {scope.layout(layout)} ="
     if home := plan.home_of(layout):
         owners = scope.layout(next(own.owners for own in plan.distributed if own.array is home[0]))
         return [
-            f"{head} polygen_mpi_lay_out_like({owners}, {layout.axes}, {box}, {listed('int', [*home[1]])}, {costs});"
+            f"{head} __polygen_mpi_lay_out_like({owners}, {layout.axes}, {box}, {listed('int', [*home[1]])}, {costs});"
         ]
     unit = plan.unit_of(layout)
     lines, weights = _weights(scope, plan, layout, ends[0])
-    return [*lines, f"{head} polygen_mpi_lay_out({scope.ranks}, {layout.axes}, {box}, {costs}, {weights}, {unit});"]
+    return [*lines, f"{head} __polygen_mpi_lay_out({scope.ranks}, {layout.axes}, {box}, {costs}, {weights}, {unit});"]
 
 
 def _weights(scope: RankScope, plan: Spread, layout: Layout, ends: Ends) -> tuple[list[str], str]:

@@ -8,6 +8,7 @@ import islpy as isl
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.expressions import headed
+from polygen.codegen.mpi.shield import member_name
 from polygen.codegen.names import Names
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
@@ -27,10 +28,24 @@ class RankScope(Scope):
 
     def helper(self, what: str) -> str:
         """Functions of the runtime, since the inner blocks define and undefine the macros."""
-        return super().helper(what) if what == "quote" else f"polygen_mpi_{what}"
+        return super().helper(what) if what == "quote" else f"__polygen_mpi_{what}"
 
     def layout(self, layout: Layout) -> str:
         return self.names.of(layout, "blocks" if layout.model else "owners")
+
+    def member(self, name: str) -> str:
+        return member_name(name, self.scop.surroundings.is_size_macro)
+
+    def of_layout(self, layout: Layout, member: str) -> str:
+        return f"{self.layout(layout)}->{self.member(member)}"
+
+    def ends_in(self, box: str, role: str, axes: int) -> dict[str, Text]:
+        """The parameters for a block, where `box` is what comes before the members of a `__polygen_mpi_box`."""
+        return {
+            name: Text(f"{box}{self.member(side)}[{k}]")
+            for k in range(axes)
+            for side, name in zip(("first", "last"), end_names(role, k), strict=True)
+        }
 
     def value(self, value: isl.PwAff) -> Text:
         return Site.at_entry(self.affine, self.known).value(value.gist(self.known))
@@ -53,19 +68,9 @@ class RankScope(Scope):
         lines += body if test == syntax.TRUE or not body else headed(f"if ({test})", body)
 
 
-def ends_in(box: str, role: str, axes: int) -> dict[str, Text]:
-    """The parameters for a block, where `box` is what comes before the members of a `polygen_mpi_box`."""
-    sides = ("first", "last")
-    return {
-        name: Text(f"{box}{side}[{k}]")
-        for k in range(axes)
-        for side, name in zip(sides, end_names(role, k), strict=True)
-    }
-
-
 def listed(type_name: str, values: list[Text] | list[int]) -> str:
     return f"(const {type_name}[]){{{', '.join(map(str, values or [0]))}}}"
 
 
 def box_of(firsts: list[Text], lasts: list[Text]) -> str:
-    return f"(struct polygen_mpi_box){{{{{', '.join(map(str, firsts))}}}, {{{', '.join(map(str, lasts))}}}}}"
+    return f"(struct __polygen_mpi_box){{{{{', '.join(map(str, firsts))}}}, {{{', '.join(map(str, lasts))}}}}}"

@@ -44,12 +44,12 @@ class Shares:
             scope.names.fixed(name)
 
     def of_box(self, phase: Phase, box: str, counters: dict[str, str]) -> list[str]:
-        """The instances in a `polygen_mpi_box` and in the current strip. `counters` label the serial loops."""
+        """The instances in a `__polygen_mpi_box` and in the current strip. `counters` label the serial loops."""
         if not phase.layout or not phase.is_factorization or self._plan.tile == 1:
             return self._windowed(phase, box, counters, 1, is_plain=False)
         tiled = self._windowed(phase, box, counters, self._plan.tile, is_plain=False)
         small = self._windowed(phase, box, counters, 1, is_plain=True)
-        return if_statement(Text(f"{self._scope.layout(phase.layout)}->unit > 1"), tiled, small)
+        return if_statement(Text(f"{self._scope.of_layout(phase.layout, 'unit')} > 1"), tiled, small)
 
     def _windowed(self, phase: Phase, box: str, counters: dict[str, str], unit: int, *, is_plain: bool) -> list[str]:
         scope, share = self._scope, share_of(phase, self._plan, self._scope.stand_ins, unit)
@@ -76,7 +76,8 @@ class Shares:
             if phase.has_strips_of_rows:  # the first one may start early
                 first = syntax.call(scope.helper("max"), [first, scope.value(ends.first)])
             return "part", first, last
-        first, last, whole = Text(f"{box}first[{number}]"), Text(f"{box}last[{number}]"), phase.layout.ends[number]
+        first, last = (Text(f"{box}{scope.member(side)}[{number}]") for side in ("first", "last"))
+        whole = phase.layout.ends[number]
         if not whole.first.is_equal(ends.first):
             first = syntax.call(scope.helper("max"), [first, scope.value(ends.first)])
         if not whole.last.is_equal(ends.last):

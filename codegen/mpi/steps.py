@@ -61,7 +61,7 @@ class Steps:
 
     def _phase(self, phase: Phase) -> list[str]:
         scope, exchange = self._scope, self._plan.exchanges.get(phase)
-        mine = f"{scope.layout(phase.layout)}->mine." if phase.layout else ""
+        mine = f"{scope.of_layout(phase.layout, 'mine')}." if phase.layout else ""
         if phase.directions:
             lines = self._pipeline(phase, exchange, mine)
         elif exchange and exchange.overlaps:
@@ -90,7 +90,8 @@ class Steps:
         row_axis = next((k for k, axis in enumerate(phase.axes) if runs_along_rows(axis, phase.main)), -1)
         pieces, piece = map(self._scope.names.fixed, ("pieces", "piece"))
         described = messages.for_walk(self._scope, exchange.parcels)
-        post = self._posted(phase, exchange, described, uncut=f"{pieces}.uncut", is_rest=f"{piece} == {pieces}.count")
+        uncut, count = (f"{pieces}.{self._scope.member(name)}" for name in ("uncut", "count"))
+        post = self._posted(phase, exchange, described, uncut=uncut, is_rest=f"{piece} == {count}")
         return self._in_pieces(phase, "edge_first", widths=listed("int", widths), row_axis=row_axis, post=post)
 
     def _interior_first(self, phase: Phase, early: dict[Array, list[Reach]]) -> list[str]:
@@ -101,7 +102,8 @@ class Steps:
     def _in_pieces(self, phase: Phase, macro: str, **values: object) -> list[str]:
         assert phase.layout is not None
         pieces, piece, blocks = *map(self._scope.names.fixed, ("pieces", "piece")), self._scope.layout(phase.layout)
-        compute = self._computed(phase, f"{pieces}.of[{piece}].")
+        compute = self._computed(phase, f"{pieces}.{self._scope.member('of')}[{piece}].")
+        values |= {name: self._scope.member(name) for name in ("count", "edges", "mine")}
         return call_macro("spread/steps", macro, blocks=blocks, pieces=pieces, piece=piece, compute=compute, **values)
 
     def _pipeline(self, phase: Phase, exchange: Exchange | None, mine: str) -> list[str]:
@@ -126,14 +128,16 @@ class Steps:
         if unit := self._strip_unit(phase, extent):
             if first != syntax.FALSE:
                 first = syntax.product([syntax.call(scope.helper("floor_div"), [first, unit]), unit])
-            length = syntax.total([length, unit]) if self._strip == 0 else Text(f"polygen_mpi_round({length}, {unit})")
+            length = (
+                syntax.total([length, unit]) if self._strip == 0 else Text(f"__polygen_mpi_round({length}, {unit})")
+            )
         names = {"start": start, "end": end, "size": size, "min": scope.helper("min")}
         return call_macro("spread/steps", "strips", first=first, last=last.at(_SUM), length=length, body=body, **names)
 
     def _strip_unit(self, phase: Phase, extent: Text) -> Text | None:
         """Strips start where the node's tiles do, or its groups of rows."""
         if phase.layout and phase.is_factorization:
-            return Text(f"{self._scope.layout(phase.layout)}->unit")
+            return Text(self._scope.of_layout(phase.layout, "unit"))
         if self._strip is None and phase.has_strips_of_rows:
             return Text(f"({extent} >= {4 * costs.ROWS} ? {costs.ROWS} : 1)")
         return None
@@ -145,10 +149,10 @@ class Steps:
         instances = volume(scope, phase.in_step(phase.main).remove_divs(), "double")
         each = weight(phase.statements)
         work = syntax.binary("/", syntax.product([instances, syntax.integer(each)]), Text(scope.ranks))
-        along = [f"{scope.layout(phase.layout)}->parts[{k}]" for k, sign in enumerate(phase.directions) if sign]
+        along = [f"{scope.of_layout(phase.layout, 'parts')}[{k}]" for k, sign in enumerate(phase.directions) if sign]
         depth = Text(f"{' + '.join(along)} - {len(along)}" if along else "0")
         per_row = f"{costs.ROW / each:.3g}" if runs_along_rows(phase.strip, phase.main) else "0"
-        return syntax.call("polygen_mpi_strip", [extent, work, depth, Text(per_row)])
+        return syntax.call("__polygen_mpi_strip", [extent, work, depth, Text(per_row)])
 
     def _reduced(self, phase: Phase, reduction: Reduction, step: list[str]) -> list[str]:
         """Every rank adds up the partial results in the same order, so all get the same bits."""

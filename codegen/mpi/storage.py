@@ -9,7 +9,7 @@ import islpy as isl
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
-from polygen.codegen.mpi.scope import RankScope, box_of, ends_in, listed
+from polygen.codegen.mpi.scope import RankScope, box_of, listed
 from polygen.codegen.syntax import Text
 from polygen.codegen.volumes import only_when
 from polygen.common import sets
@@ -29,30 +29,32 @@ def handle_of(array: Array) -> str:
 
 def shaped(scope: RankScope, array: Array) -> str:
     handle = handle_of(array)
-    return f'polygen_mpi_shape({handle}, "{handle}", {array.rank}, {listed("long", scope.pitches(array))});'
+    return f'__polygen_mpi_shape({handle}, "{handle}", {array.rank}, {listed("long", scope.pitches(array))});'
 
 
 def opened(scope: RankScope, kept: Distributed) -> list[str]:
     array = kept.array
     arguments = f"{handle_of(array)}, {array.rank}, {listed('long', scope.pitches(array))}"
-    return [f"const struct polygen_mpi_layout *const {scope.layout(kept.owners)} = polygen_mpi_owners({arguments});"]
+    return [
+        f"const struct __polygen_mpi_layout *const {scope.layout(kept.owners)} = __polygen_mpi_owners({arguments});"
+    ]
 
 
 def grown(scope: RankScope, kept: Distributed) -> list[str]:
     lines: list[str] = []
     for layout, elements in ((parcel.receiver, parcel.elements) for parcel in kept.footprints):
-        mine = ends_in(f"{scope.layout(layout)}->mine.", RECEIVER, layout.axes) if layout else {}
+        mine = scope.ends_in(f"{scope.of_layout(layout, 'mine')}.", RECEIVER, layout.axes) if layout else {}
         with scope.setting(mine), scope.given(elements.remove_divs().params(), lines) as body:
             firsts, lasts = zip(*(map(scope.value, Ends.of(elements, k)) for k in range(kept.array.rank)), strict=True)
-            body.append(f"polygen_mpi_keep({handle_of(kept.array)}, {box_of([*firsts], [*lasts])});")
+            body.append(f"__polygen_mpi_keep({handle_of(kept.array)}, {box_of([*firsts], [*lasts])});")
     return lines
 
 
 def in_view(scope: RankScope, array: Array) -> list[str]:
     """To come after every array has `grown`, since two may be views of one."""
     handle = handle_of(array)
-    pitches = [Text(f"polygen_mpi_pitch({handle}, {k})") for k in range(array.rank - 1)]
-    return _stand_in(scope, array, f"{array.label}_part", pitches, f"polygen_mpi_origin({handle})")
+    pitches = [Text(f"__polygen_mpi_pitch({handle}, {k})") for k in range(array.rank - 1)]
+    return _stand_in(scope, array, f"{array.label}_part", pitches, f"__polygen_mpi_origin({handle})")
 
 
 def declared(scope: RankScope, array: Array) -> list[str]:

@@ -4,6 +4,9 @@
 STEP = 10_000
 # Starting MPI's share of a nest: agreeing to spread it, and gathering its results.
 NEST = 100_000
+# For a checksum, every rank reads a nest's input at so many bytes in a cycle. That may take this share of the time that
+# the nest would take on one rank. A division takes more cycles than other operations.
+CHECKED_BYTES, CHECKED_SHARE, DIVISION_CYCLES = 4, 1 / 3, 13
 # A row that a strip cuts short starts with a cache miss.
 ROW = 32
 # Packing, sending and unpacking an element of a face, and one of a face that cuts across rows.

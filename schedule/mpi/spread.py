@@ -11,6 +11,7 @@ from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.axes import dimensions_along, runs_along_rows
 from polygen.schedule.mpi.flows import Flows
 from polygen.schedule.mpi.halos import Halo, Reach, halo_of, reaches_of
+from polygen.schedule.mpi.inputs import Inputs, inputs_of
 from polygen.schedule.mpi.layouts import laid_out
 from polygen.schedule.mpi.messages import Parcel, Post
 from polygen.schedule.mpi.model import Layout, NotSpread, Phase, Serial, phases_in
@@ -18,7 +19,6 @@ from polygen.schedule.mpi.phases import Finder
 from polygen.schedule.mpi.stores import doubtful, obstacle
 from polygen.scop.analysis.dependences import Dependences, carries
 from polygen.scop.analysis.reductions import reduction_operator
-from polygen.scop.model.effects import exact_boxes
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
@@ -53,6 +53,7 @@ class Spread:
     # If the first phase computes what needs no input while those travel: how far it reads in each distributed array.
     early: dict[Array, list[Reach]] | None
     results: list[Parcel]  # to every rank
+    checked: Inputs  # what the ranks compare, other than distributed arrays
     remarks: list[str]
     tile: int  # of factorizations
 
@@ -76,18 +77,6 @@ class Spread:
         """Elements that messages may copy, and that must be shown to lie in their variable."""
         statements = [statement for phase in self.phases if phase.axes for statement in phase.statements]
         return list(doubtful(statements, self.scop, [own.array for own in self.distributed]))
-
-    @property
-    def sure_inputs(self) -> Iterator[tuple[Array, isl.Set]]:
-        """In convex pieces, the elements whose values from before the nest it reads whatever the data."""
-        for array in (own for own in self.scop.arrays if not own.is_temporary and own.pointer_rank <= 2):
-            reads = [(s, own) for s in self.scop.statements for own in s.effects if own.access.array is array]
-            sure = [(s, own) for s, own in reads if own.is_exposed and own.is_certain and own.access.is_affine]
-            for statement in dict.fromkeys(own for own, _ in sure):
-                for box in exact_boxes([own for s, own in sure if s is statement], statement.name):
-                    older = [part for s, part in self.flows.live_in.get(array, [(statement, box)]) if s is statement]
-                    elements = sets.united([box.subtract(box), *map(box.intersect, older)]).range().coalesce()
-                    yield from ((array, isl.Set.from_basic_set(piece)) for piece in elements.get_basic_sets())
 
     def unit_of(self, layout: Layout) -> int:
         """What its cuts are rounded to, if it is large."""
@@ -143,6 +132,7 @@ def spread(
         [parcel for own in kept for parcel in post.results(own.array, own.owners)],
         _early(first, finder) if first and not (first in exchanges and exchanges[first].overlaps) else None,
         [parcel for array in gathered for parcel in post.results(array, None)],
+        inputs_of(scop, flows, distributed),
         list(_remarks(phases, finder)),
         config.tile or costs.TILE,
     )

@@ -33,10 +33,15 @@ def doubtful(
         array, elements = effect.access.array, effect.relation(statement.name).range()
         if effect.is_certain or not array.steps or array.is_temporary or array in distributed:
             continue
-        effects = ((s, own) for s in scop.statements for own in s.effects if own.access.array is array)
-        sure = [own.relation(s.name).range() for s, own in effects if own.is_certain and own.access.is_affine]
-        if not sure or not elements.intersect_params(scop.context).is_subset(sets.united(sure)):
+        if not is_sure_to_exist(scop, array, elements):
             yield array, elements
+
+
+def is_sure_to_exist(scop: Scop, array: Array, elements: isl.Set) -> bool:
+    """Whether the nest touches all of these elements, whatever the data."""
+    effects = ((s, own) for s in scop.statements for own in s.effects if own.access.array is array)
+    sure = [own.relation(s.name).range() for s, own in effects if own.is_certain and own.access.is_affine]
+    return bool(sure) and elements.intersect_params(scop.context).is_subset(sets.united(sure))
 
 
 def _stores(statements: Sequence[Statement]) -> Iterator[tuple[Statement, Effect]]:

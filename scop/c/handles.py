@@ -4,7 +4,8 @@ The pointer to such an array is only a handle, so every use of it must be one th
 allocating, freeing, testing, passing or assigning it to another of the names, `sizeof`, and single elements.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,11 +15,15 @@ from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import Token, is_name, match_brackets
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
+from polygen.scop.communicate.knowledge import Knowledge
+from polygen.scop.communicate.model import Known
+from polygen.scop.model.expr import ASSIGNMENTS
 from polygen.scop.model.types import Scalar
 
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc"})
 _TESTS = frozenset({"==", "!=", "&&", "||"})
 _MAX_DIMENSIONS = 6
+_STEPS = ("++", "--")
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,22 @@ class Allocation:
 
 
 @dataclass(frozen=True)
+class Change:
+    """An assignment to an element, or an increment or decrement of it."""
+
+    operator: str
+    offsets: range  # of the whole expression
+
+
+@dataclass(frozen=True)
 class Element:
     name: str
     offsets: range
+    span: Span
     dimensions: int
-    is_read: bool
+    type: Scalar
+    reached: Known  # whether all ranks come here together
+    change: Change | None  # None if it is only read
 
 
 def uses_of(unit: Unit, names: Collection[str], nests: Sequence[range]) -> list[Allocation | Element]:
@@ -56,9 +72,35 @@ def _dimensions(pointed_to: CType) -> int | None:
     return 1 if isinstance(pointed_to, Scalar) else None
 
 
+def _scalar_of(declared: CType) -> Scalar:
+    while isinstance(declared, Pointer | ArrayOf):
+        declared = declared.target if isinstance(declared, Pointer) else declared.element
+    assert isinstance(declared, Scalar)
+    return declared
+
+
+def _element_at(texts: Sequence[str], partner: Mapping[int, int], at: int) -> tuple[int, int]:
+    """The first and the last token of a name with its subscripts, and with any parentheses that only group that."""
+    first = last = at
+    while texts[last + 1] == "[":
+        last = partner[last + 1]
+    while (texts[first - 1], texts[last + 1]) == ("(", ")") and (
+        not is_name(texts[first - 2]) or texts[first - 2] in ("return", "else", "do")
+    ):
+        first, last = first - 1, last + 1
+    return first, last
+
+
+def _is_changed(texts: Sequence[str], partner: Mapping[int, int], at: int) -> bool:
+    """Whether an element is, whose array is named at a token."""
+    first, last = _element_at(texts, partner, at)
+    return texts[at + 1] == "[" and (texts[first - 1] in _STEPS or texts[last + 1] in (*ASSIGNMENTS, *_STEPS))
+
+
 class _Finder:
     def __init__(self, unit: Unit, names: Collection[str], nests: Sequence[range]) -> None:
         self._unit, self._names, self._nests = unit, names, nests
+        self._knowledge = Knowledge(unit)
         self._saved = [token for token in unit.source.tokens if token.words is None]
         self._texts = [*(token.text for token in self._saved), "", "", ""]
         self._partner = match_brackets(self._texts)
@@ -97,12 +139,21 @@ class _Finder:
                 raise _refusal(
                     name, "a macro or a header cannot use it outside a region", tokens.span(position), advice
                 )
+            if _is_changed(tokens.texts, tokens.partner, position) and not self._changes(
+                name, segment.start, segment.end
+            ):
+                raise _refusal(name, "a macro cannot store to it", tokens.span(position), "write the assignment out")
             before = next(at for at in range(position - 1, 0, -1) if tokens[at] != "(")
             is_operand = tokens[before - 1] == "]" or (
                 tokens[before - 1][0].isalnum() and tokens[before - 1] != "return"
             )
             if tokens[before] == "&" and not is_operand:
                 raise _refusal(name, "it has no address", tokens.span(position), "copy elements to an ordinary array")
+
+    def _changes(self, name: str, start: int, end: int) -> bool:
+        """Whether the saved text between two offsets changes an element of an array."""
+        first, last = (bisect_left(self._saved, offset, key=lambda token: token.start) for offset in (start, end))
+        return any(self._texts[at] == name and _is_changed(self._texts, self._partner, at) for at in range(first, last))
 
     def uses(self) -> Iterator[Allocation | Element]:
         takers = {own.declaration.name: own for own in self._functions if self._slots(own)}
@@ -141,8 +192,10 @@ class _Finder:
                 ends.append(self._partner[ends[-1] + 1])
             if len(ends) - 1 != self.variables[variable]:
                 raise _refusal(name, "its rows have no address", span, "copy elements to an ordinary array")
-            offsets = range(self._saved[at].start, self._saved[ends[-1]].end)
-            yield Element(name, offsets, len(ends) - 1, texts[ends[-1] + 1] != "=")
+            change = self._change(at) if _is_changed(texts, self._partner, at) else None
+            offsets = self._offsets(*(_element_at(texts, self._partner, at) if change else (at, ends[-1])))
+            reached = self._knowledge.of_reaching(self._place_of(at) or 0)
+            yield Element(name, offsets, span, len(ends) - 1, _scalar_of(variable.type), reached, change)
         elif after == "=" and before != "*":
             yield from self._assigned(at + 2, name)
         elif is_argument and callee == "free":
@@ -158,6 +211,23 @@ class _Finder:
         ):
             advice = "only its elements can be used, or another variable that is distributed too"
             raise _refusal(name, "it is no ordinary pointer", span, advice)
+
+    def _change(self, at: int) -> Change:
+        texts, (first, last) = self._texts, _element_at(self._texts, self._partner, at)
+        if texts[first - 1] in _STEPS:
+            return Change(texts[first - 1], self._offsets(first - 1, last))
+        operator, end, choices = texts[last + 1], last + 2, 0
+        while operator not in _STEPS and texts[end] not in (";", ",", ")", "]", "}", "", ":" * (not choices)):
+            choices += (texts[end] == "?") - (texts[end] == ":")
+            end = self._partner.get(end, end) + 1
+        offsets = self._offsets(first, end - 1)
+        directives = [token.directive for token in self._unit.source.tokens_between(offsets.start, offsets.stop)]
+        if sum(word.startswith("if") for word in directives) != directives.count("endif"):
+            raise _refusal(texts[at], "a store to it cannot end inside an #if", self._span(at), "move the ';' out")
+        return Change(operator, offsets)
+
+    def _offsets(self, first: int, last: int) -> range:
+        return range(self._saved[first].start, self._saved[last].end)
 
     def _assigned(self, at: int, name: str) -> Iterator[Allocation]:
         """The value that starts at a token."""

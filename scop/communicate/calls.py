@@ -15,7 +15,7 @@ QUERIES = {RANK: Known.BY_RANK, RANKS: Known.SAME, EXTENT: Known.SAME, COORDINAT
 
 def in_runtime(query: str) -> str:
     """The function that answers a query, or the same for a whole call."""
-    return query.replace("polygen_", "polygen_mpi_query_", 1)
+    return query.replace("polygen_", "__polygen_mpi_query_", 1)
 
 
 def queries_in(unit: Unit) -> list[str]:

@@ -96,7 +96,7 @@ class _Lowering:
         texts = [extent.text for extent in self._extents]
         strides = [" * ".join(texts[axis + 1 :]) or "1" for axis in range(self._axes)]
         return [
-            f"polygen_mpi_query_digit({stride}, {texts[axis] if axis else 0})" for axis, stride in enumerate(strides)
+            f"__polygen_mpi_query_digit({stride}, {texts[axis] if axis else 0})" for axis, stride in enumerate(strides)
         ]
 
     def _transfer(self, written: WrittenTransfer) -> Transfer:

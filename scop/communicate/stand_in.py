@@ -26,7 +26,7 @@ from polygen.scop.model.expr import Expr, Op, is_op
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import Scalar
 
-_FUNCTIONS = (*QUERIES, *map(in_runtime, QUERIES), "polygen_mpi_query_digit")
+_FUNCTIONS = (*QUERIES, *map(in_runtime, QUERIES), "__polygen_mpi_query_digit")
 
 
 class NotPipelined(Exception):

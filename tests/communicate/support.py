@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from polygen.scop.c.preprocess import c_compiler
-from tests.mpi_support import run_on_ranks
+from tests.mpi_support import run_on_ranks, skip_without_mpi
 from tests.support import run, translate_text
 
 COUNTER = Path(__file__).with_name("counter.c")
@@ -12,12 +12,15 @@ STRICT = ["-O0", "-Wall", "-Wextra", "-Werror", "-Wno-misleading-indentation", "
 
 
 def translated_with_mpi(folder, text, **options):
+    if "<mpi.h>" in text:
+        skip_without_mpi()
     translated = translate_text(folder, text, **{"mpi": True, "always_transform": False, **options})
     assert "internal error" not in str(translated.translation.report)
     return translated
 
 
 def built(translated, *flags):
+    skip_without_mpi()
     program = translated.path.with_name("program")
     run([*c_compiler(mpi=True), *STRICT, translated.output, COUNTER, *flags, "-o", program, "-lm"])
     return program

@@ -1,14 +1,11 @@
 """What is wrong with a block is told at its place: when translating if that can be, else when it runs."""
 
-import subprocess
-
 import pytest
 
 from polygen import PolygenError
 from polygen.cli import main
 from tests.communicate.support import built, translated_with_mpi
-from tests.mpi_support import LOOPBACK
-from tests.support import ENVIRONMENT
+from tests.mpi_support import launch
 
 AROUND = """\
 #define N 8
@@ -114,9 +111,6 @@ def test_what_only_a_run_can_show_stops_the_program(tmp_path):
     assert [(own.code, own.span.line) for own in translated.warnings] == [("block-reach", 17)]
     program = built(translated)
     for which, message in enumerate(AT_RUN_TIME):
-        # MPI_Abort may end the launcher before it has passed on what a rank printed.
-        each = ["sh", "-c", f'exec "$0" {which} 2>> errors{which}', program]
-        command = ["mpiexec", "-hosts", "127.0.0.1", "-wdir", tmp_path, "-n", "2", *each]
-        done = subprocess.run(command, env=ENVIRONMENT | LOOPBACK, capture_output=True, timeout=60)
-        assert done.returncode != 0
-        assert message in (tmp_path / f"errors{which}").read_text()
+        ran = launch(program, 2, which)
+        assert ran.status != 0
+        assert message in ran.errors

@@ -3,13 +3,14 @@
 import pytest
 
 import polygen
-from tests.mpi_support import COUNTER, run_on_ranks
+from tests.mpi_support import COUNTER, needs_mpi, run_on_ranks
 from tests.support import EXACT, PRELUDE, ROOT, run
 
 HEAT = (ROOT / "examples" / "mpi" / "heat.c").read_text()
 HEADERS = "#include <stdlib.h>\n#include <string.h>\n"
 
 
+@needs_mpi
 def test_the_example_exchanges_only_halos_and_its_memory_falls(translate):
     peak = 'struct rusage usage; getrusage(RUSAGE_SELF, &usage); printf("%ld\\n", usage.ru_maxrss); free(u);'
     text = "#include <sys/resource.h>\n" + HEAT.replace("free(u);", peak)
@@ -65,6 +66,7 @@ int main(int argc, char **argv) {{
         built.on(ranks, n, grid=grid)
 
 
+@needs_mpi
 def test_a_failed_safety_test_stops_the_program(translate):
     text = HEAT.replace("step(n, u, next);", "step(n, u, u);").replace(
         "#pragma scop\n  for (int i = 0", "  for (int i = 0"
@@ -86,6 +88,7 @@ def test_a_failed_safety_test_stops_the_program(translate):
         ("memset(a[1], 0, 8);", "its rows have no address"),
         ("memset((void *)&(a[1][0]), 0, 8);", "it has no address"),
         ("CORNER = 1;", "a macro or a header cannot use it"),
+        ("CLEAR(a[0][0]);", "a macro cannot store to it"),
         ("a = realloc(0, 8);", "has to see its allocation"),
         ("a = malloc(99) + 1;", "has to see its allocation"),
         ("double a[9][9];", "it cannot be declared whole"),
@@ -94,11 +97,11 @@ def test_a_failed_safety_test_stops_the_program(translate):
     ],
 )
 def test_other_uses_are_located_errors(translate, use, complaint):
-    text = f"{HEADERS}#define CORNER a[0][0]\nvoid f(double a[][9]) {{\n  a[1][1] = sizeof a[0];\n  {{ {use} }}\n}}\n"
+    text = f"{HEADERS}#define CORNER a[0][0]\n#define CLEAR(x) (x) = 0\nvoid f(double a[][9]) {{\n  a[1][1] = sizeof a[0];\n  {{ {use} }}\n}}\n"
 
     with pytest.raises(polygen.PolygenError, match=complaint) as caught:
         translate(text, mpi=True, distribute=["a"])
-    assert caught.value.diagnostic.span.line == 6
+    assert caught.value.diagnostic.span.line == 7
 
 
 def test_an_unknown_name_is_an_error(translate):
@@ -111,4 +114,4 @@ def test_a_gather_falls_back_on_single_elements_with_a_warning(translate):
     translated = translate(f"void f(int n, double *x, double *y, int *at) {{\n{body}}}", mpi=True, distribute=["x"])
 
     assert "a subscript of it is not linear" in translated.warnings[0].message
-    assert 'polygen_mpi_element(x, "x", &x[at[i]], 1' in translated.code
+    assert '__polygen_mpi_load(x, "x", &x[at[i]], 1' in translated.code

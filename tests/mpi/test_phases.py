@@ -125,7 +125,7 @@ def test_what_cannot_be_spread_runs_on_each_rank(translate, body, why):
     assert translated.region["status"] == "optimized"
     assert not translated.region["spread"]
     assert any("run on each rank" in own.message and why in own.message for own in translated.translation.diagnostics)
-    assert "mpi" not in translated.code
+    assert "__polygen_mpi_offer(" not in translated.code
 
 
 def test_small_nests_send_nothing_by_default(spread):

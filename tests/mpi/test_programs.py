@@ -1,11 +1,13 @@
 """Programs around the regions: their own MPI, their macros, and the commands."""
 
+import shlex
+
 import pytest
 
 import polygen
 from polygen.cli import main
 from polygen.verify.check import Settings, verify
-from tests.mpi_support import COUNTER, run_on_ranks
+from tests.mpi_support import COUNTER, needs_mpi, run_on_ranks
 from tests.support import PRELUDE, program
 
 SMOOTH = """static double x[64], y[64];
@@ -16,12 +18,14 @@ static void smooth(int n) {
 #pragma endscop
 }
 """
+MARKED = SMOOTH.replace("#pragma scop", "#pragma scop spread")
 SWEEP = "for (int i = 1; i < n; i++) for (int j = 1; j < m; j++) A[i][j] = A[i - 1][j] / A[i][j - 1];"
 
 
+@needs_mpi
 def test_a_program_keeps_its_own_mpi(translate):
     text = f"""#include <mpi.h>
-{PRELUDE}{SMOOTH}
+{PRELUDE}{MARKED}
 int main(int argc, char **argv) {{
   int rank, got = -1;
   MPI_Request request;
@@ -46,7 +50,7 @@ int main(int argc, char **argv) {{
   return 0;
 }}"""
     spread = run_on_ranks(translate(text, mpi=True).build([str(COUNTER)]), 2)
-    alone = translate(text.replace("#pragma scop", "").replace("#pragma endscop", ""), mpi=True)
+    alone = translate(text.replace("#pragma scop spread", "").replace("#pragma endscop", ""), mpi=True)
 
     assert spread.bytes_by_pair == {(0, 1): 8}
     assert spread.outputs == run_on_ranks(alone.build(), 2).outputs
@@ -76,6 +80,7 @@ def test_row_pointers_and_struct_members_travel(spread):
     )
 
 
+@needs_mpi
 def test_verify_compares_every_rank(tmp_path, monkeypatch):
     (tmp_path / "in.c").write_text(program(SWEEP))
     options, settings = polygen.Options(mpi=True), Settings(arguments=["20", "9", "0"], ranks=3, timeout=60)
@@ -87,7 +92,7 @@ def test_verify_compares_every_rank(tmp_path, monkeypatch):
         runtime = compare(*arguments)
         return runtime._replace(
             ending=runtime.ending.replace(
-                "if (message.is_incoming)\n", "if (message.is_incoming && polygen_mpi_world.rank < 2)\n"
+                "if (message.is_incoming)\n", "if (message.is_incoming && __polygen_mpi_world.rank < 2)\n"
             )
         )
 
@@ -96,6 +101,51 @@ def test_verify_compares_every_rank(tmp_path, monkeypatch):
         verify(tmp_path / "in.c", options, settings)
 
 
+@needs_mpi
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            f"#include <mpi.h>\n{MARKED}int main(void) {{ smooth(9); MPI_Init(0, 0); return MPI_Finalize(); }}",
+            "before MPI_Init",
+        ),
+        (
+            f"#include <mpi.h>\n{SMOOTH}int main(void) {{ MPI_Init(0, 0); smooth(9); return MPI_Finalize(); }}",
+            "scop spread",
+        ),
+    ],
+    ids=["too early", "not marked"],
+)
+def test_verify_fails_if_no_nest_was_spread(tmp_path, text, cause):
+    (tmp_path / "in.c").write_text(text)
+
+    with pytest.raises(polygen.PolygenError, match=f"no nest was spread.*{cause}"):
+        verify(tmp_path / "in.c", polygen.Options(mpi=True), Settings(ranks=2, timeout=60))
+
+
+@needs_mpi
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        ("echo not enough slots; exit 1", "cannot start 2 ranks; it exited with status 1\n  not enough slots"),
+        (
+            'for word; do case $word in -n|1) ;; :) $line; line= ;; *) line="$line $word" ;; esac; done; $line',
+            "did not join",
+        ),
+    ],
+    ids=["refuses", "of another MPI"],
+)
+def test_verify_tells_a_launchers_failure_from_a_mismatch(tmp_path, monkeypatch, script, complaint):
+    (tmp_path / "in.c").write_text(f"{SMOOTH}int main(void) {{ smooth(9); }}")
+    (tmp_path / "launcher").write_text(script)
+    monkeypatch.setenv("MPIEXEC", shlex.join(["sh", str(tmp_path / "launcher")]))
+
+    with pytest.raises(polygen.PolygenError, match=complaint) as caught:
+        verify(tmp_path / "in.c", polygen.Options(mpi=True), Settings(ranks=2, timeout=60))
+    assert caught.value.diagnostic.code == "launcher"
+
+
+@needs_mpi
 def test_the_strip_is_in_the_space_and_variants_can_be_measured():
     space = polygen.loads(
         program(SWEEP), polygen.Options(mpi=True, always_transform=True, config={"tiling": 0})

@@ -1,0 +1,28 @@
+"""What a file says about ranks: whether it uses MPI itself, and which regions it marks as the same on all ranks."""
+
+from polygen.scop.c.unit import Unit
+
+MARK = "spread"  # after `#pragma scop`
+_ASKS_FOR_RANK = frozenset({"polygen_rank", "polygen_coordinate"})
+
+
+def mpi_calls(unit: Unit) -> set[str]:
+    """The MPI functions that the file and its headers call, other than stand-ins that they define."""
+    texts = unit.tokens.texts
+    calls = (at for function in unit.outline.functions for at in function.tokens if texts[at].startswith("MPI_"))
+    return {texts[at] for at in calls if texts[at + 1] == "("} - unit.outline.by_name.keys()
+
+
+def has_own_data(unit: Unit) -> bool:
+    """Whether the file is written for several ranks, each of which then has its own data and its own way."""
+    asks = any(word == "@" or word in _ASKS_FOR_RANK for word in unit.tokens.texts)
+    return asks or bool(mpi_calls(unit))
+
+
+def marked_to_spread(unit: Unit) -> list[range]:
+    """The tokens of each region that starts with `#pragma scop spread`."""
+    marks = [
+        mark for marks in unit.tokens.pragmas.values() for mark in marks if mark.words[:1] in (["scop"], ["endscop"])
+    ]
+    pairs = zip(marks[::2], marks[1::2], strict=False)
+    return [range(opening.position, closing.position) for opening, closing in pairs if MARK in opening.words]
