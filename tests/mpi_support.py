@@ -18,8 +18,9 @@ HAS_MPI = bool(shutil.which(c_compiler(mpi=True)[0]) and shutil.which(launcher()
 _NO_MPI = "there is no MPI: install MPICH, or set MPICC and MPIEXEC"
 needs_mpi = pytest.mark.skipif(not HAS_MPI, reason=_NO_MPI)
 
-# Each rank has its number in $RANK, and its own files for what it prints.
-_EACH = 'export RANK=${PMI_RANK:-$OMPI_COMM_WORLD_RANK}; %s exec "$0" "$@" > "printed.$RANK" 2> "said.$RANK"'
+# Each rank has its number in $RANK, and its own files for what it prints. Open MPI stops passing on stdin once a rank
+# has closed both of its outputs, so one stays open.
+_EACH = 'export RANK=${PMI_RANK:-$OMPI_COMM_WORLD_RANK}; %s exec "$0" "$@" 3>&2 > "printed.$RANK" 2> "said.$RANK"'
 
 
 def skip_without_mpi():

@@ -43,7 +43,8 @@ def _around(use: Element) -> Iterator[Edit]:
     prefix = change.operator * (change.offsets.start < start)
     size = hashed_size(use.type, f"(signed)sizeof {_VALUE}")
     middle = f"; {scalar} {_VALUE};{load} {scalar} {_RESULT} = {prefix}{_VALUE}"
-    closing = f"; __polygen_mpi_store({array}, {_AT}, {shape}, &{_VALUE}, {size}); {_RESULT}; }})"
+    closing = f"; __polygen_mpi_store({array}, {_AT}, {shape}, &{_VALUE}, {size});"
+    closing += f" {_VALUE} = {_RESULT}; }})"  # an assignment, since its value is seldom used
     yield Edit(change.offsets.start, start, f"__extension__({{ __typeof__(&{rows[-1]}) {_AT} = &")
     yield Edit(change.offsets.stop, change.offsets.stop, closing)
     yield Edit(end, end, middle)

@@ -5,7 +5,7 @@ import pytest
 from polygen import PolygenError
 from polygen.cli import main
 from tests.communicate.support import built, translated_with_mpi
-from tests.mpi_support import launch
+from tests.mpi_support import launch, run_on_ranks
 
 AROUND = """\
 #define N 8
@@ -89,6 +89,7 @@ int main(int argc, char **argv) {
   if (which == 7 && me == 0) @communicate { a@0 <<= b@1 }
   if (which == 7) @communicate { a@0 <<= b@1 }
   if (which == 8 && me == 1) return MPI_Finalize();
+  if (which == 9 && me == 1) MPI_Barrier(MPI_COMM_WORLD);
   @communicate { a@0 <<= b@1 }
   return MPI_Finalize();
 }
@@ -102,7 +103,8 @@ AT_RUN_TIME = [
     "in.c:15: rank 1: this rank names rank 0 as a sender",
     "the grid needs at least 4 ranks, and there are 2",
     "the ranks did not all come to this block together",
-    "rank 0 waits in the block at line 20, but this rank did not come to that block",
+    "rank 0 waits in the block at line 21, but this rank did not come to that block",
+    "in.c:21: rank 0: not every rank has come to this block after 1 s",
 ]
 
 
@@ -111,6 +113,35 @@ def test_what_only_a_run_can_show_stops_the_program(tmp_path):
     assert [(own.code, own.span.line) for own in translated.warnings] == [("block-reach", 17)]
     program = built(translated)
     for which, message in enumerate(AT_RUN_TIME):
-        ran = launch(program, 2, which)
+        ran = launch(program, 2, which, POLYGEN_MPI_TIMEOUT=str(int(which == 9)))
         assert ran.status != 0
         assert message in ran.errors
+
+
+WITHOUT_MPI_CALLS = r"""#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+  int a = 0, b = 0, status, which = argc > 1 ? atoi(argv[1]) : 0;
+  if (which == 0 && polygen_rank() == 1)
+    while (getchar() != EOF) b++;
+  if (which == 1 && polygen_rank() == 1) exit(3);
+  if (which == 2 && fork()) return wait(&status), WEXITSTATUS(status);
+#pragma omp parallel num_threads(2) if (which == 3)
+  {
+    @communicate { a@0 <<= b@1 }
+  }
+  return printf("%d\n", a) < 0;
+}
+"""
+
+
+def test_blocks_among_stdin_exits_forks_and_threads(tmp_path):
+    program = built(translated_with_mpi(tmp_path, WITHOUT_MPI_CALLS), "-fopenmp")
+
+    assert run_on_ranks(program, 2, 0, stdin=b"x" * 1000).outputs == ["1000\n", "0\n"]
+    for which, cause in enumerate(["it has exited with status 3", "a fork of a rank", "OpenMP parallel region"], 1):
+        ran = launch(program, 2, which)
+        assert ran.status != 0
+        assert cause in ran.errors

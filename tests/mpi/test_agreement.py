@@ -86,6 +86,7 @@ int main(int argc, char **argv) {
   if (IS("team")) shift(kept);
   mix(n, big, far);
   DUMP(y); DUMP(kept); DUMP(rare);
+  if (IS("pthread_exit")) pthread_exit(0);
   return IS("all fail") * 4;
 }
 """
@@ -112,7 +113,7 @@ def is_spread(ran):
     return any(call.name == "broadcast" for call in ran.calls)
 
 
-@pytest.mark.parametrize("case", ["same", "fork", "team"])
+@pytest.mark.parametrize("case", ["same", "fork", "team", "pthread_exit"])
 def test_ranks_that_agree_spread_the_nest(serial, case):
     ran = run_on_ranks(serial[1], 3, case, OMP_NUM_THREADS="1")
 
@@ -300,6 +301,27 @@ int main(int argc, char **argv) {{
         False,
         True,
     ]
+
+
+def test_ranks_with_other_numbers_of_threads_get_the_same_bits_of_a_sum(translate):
+    text = f"""{PRELUDE}static double x[400000];
+static double total(int n) {{
+  double sum = 0;
+#pragma scop
+  for (int i = 0; i < n; i++) sum += __builtin_exp(x[i]);
+#pragma endscop
+  return sum;
+}}
+int main(void) {{
+  FILL(x, double);
+  for (int n = 1000; n <= 400000; n += n / 4) printf("%a\\n", total(n));
+}}"""
+    translated = translate(text, mpi=True, always_transform=False, fast_math=True)
+    ran = run_on_ranks(translated.build([str(COUNTER)]), 2, before="export OMP_NUM_THREADS=$((1 + 2 * RANK));")
+
+    assert translated.region["parallel"]
+    assert translated.region["spread"]
+    assert ran.outputs[0] == ran.outputs[1]
 
 
 DISTRIBUTED = r"""#include <mpi.h>

@@ -88,10 +88,10 @@ def plain(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", DEFINITIONS)
 def test_every_name_may_be_the_users(tmp_path, plain, kind):
-    # Those two are how the runtime gets around a definition of another name.
-    names = [name for name in plain[0] if "macro" in kind or not name.startswith(("dlsym", "PMPI_"))]
+    # The runtime gets around the definition of other names through the first two. The rest are Open MPI's symbols.
+    names = [name for name in plain[0] if "macro" in kind or not name.startswith(("dlsym", "PMPI_", "ompi_", "OMPI_"))]
     if kind == "size macro":  # one that the loops use stays a name there
-        names = [name for name in names if name.islower() and not name.startswith(("polygen_", "ompi_"))]
+        names = [name for name in names if name.islower() and not name.startswith(("polygen_", "ompi_", "OMPI_"))]
     definitions = "\n".join(map(DEFINITIONS[kind].format, names))
     terms = "".join(f" + {name}" for name in names) * (kind == "size macro")
 
