@@ -32,7 +32,8 @@ def generate(
     distributed = [own.array for own in plan.distributed]
     scope = RankScope(storage.with_handles(plan.scop, distributed))
     shares = Shares(scope, plan, for_node)
-    lines = [storage.shaped(scope, array) for array in distributed]
+    lines = ["__polygen_mpi_begin_distributed_share();"] if distributed else []
+    lines += [storage.shaped(scope, array) for array in distributed]
     lines += [line for own in plan.distributed for line in storage.opened(scope, own)]
     lines += [line for layout in plan.layouts for line in laid_out(scope, plan, layout)]
     lines += [line for own in plan.distributed for line in storage.grown(scope, own)]
@@ -42,7 +43,7 @@ def generate(
     lines += Steps(scope, plan, shares, strip).body(plan.body)
     lines += messages.exchanged(scope, plan.outputs)
     lines += messages.gathered(scope, plan.results)
-    lines += ["__polygen_mpi_end();"] if distributed else messages.wait(scope, "end")
+    lines += ["__polygen_mpi_end_share();"] if distributed else messages.wait(scope, "end_share")
     lines += [f"__polygen_mpi_discard({scope.layout(layout)});" for layout in plan.layouts]
     number = number_of(plan.scop.span, *lines, *(statement.text for statement in plan.scop.statements))
     is_large = syntax.TRUE

@@ -303,6 +303,25 @@ int main(int argc, char **argv) {{
     ]
 
 
+def test_every_rank_sees_the_flags_and_errno_of_all_shares(spread):
+    text = """#include <errno.h>
+#include <fenv.h>
+#include <math.h>
+#include <stdio.h>
+static double x[64];
+int main(void) {
+  for (int i = 0; i < 64; i++) x[i] = 62 - i;
+#pragma scop
+  for (int i = 0; i < 64; i++) x[i] = sqrt(x[i]);
+#pragma endscop
+  return printf("%d %d\\n", errno == EDOM, !!fetestexcept(FE_INVALID)) < 0;
+}"""
+    ran = spread(text).on(2, OMP_NUM_THREADS="1")
+
+    assert ran.outputs == ["1 1\n"] * 2
+    assert is_spread(ran)
+
+
 def test_ranks_with_other_numbers_of_threads_get_the_same_bits_of_a_sum(translate):
     text = f"""{PRELUDE}static double x[400000];
 static double total(int n) {{

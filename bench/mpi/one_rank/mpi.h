@@ -10,7 +10,7 @@ typedef int MPI_Comm, MPI_Datatype, MPI_Request;
 typedef struct { int MPI_SOURCE; } MPI_Status;
 enum { MPI_SUCCESS, MPI_COMM_WORLD, MPI_COMM_SELF, MPI_ANY_SOURCE, MPI_REQUEST_NULL, MPI_STATUS_IGNORE };
 enum { MPI_THREAD_SERIALIZED, MPI_THREAD_MULTIPLE };
-enum { MPI_BYTE = 1, MPI_LONG = sizeof(long) };
+enum { MPI_BYTE = 1, MPI_INT = sizeof(int), MPI_LONG = sizeof(long) };
 
 static long exchanges, messages, bytes_sent;
 static int is_sending;
