@@ -48,12 +48,8 @@ def generate(
     number = number_of(plan.scop.span, *lines, *(statement.text for statement in plan.scop.statements))
     is_large = syntax.TRUE
     if not always_transform and not distributed:
-        # A large sum that varies is spread whatever its checksum costs: the other way to equal bits is one thread.
+        # A sum that is large enough for threads is spread whatever its checksum costs, so all ranks get the same bits.
         is_large = agreement.is_large(scope, plan, counts_checksum=not sums_vary())
-    if is_large != syntax.TRUE and sums_vary():
-        threads = scope.names.fixed("threads_before")
-        limit = f"const int {threads} = __polygen_mpi_limit_threads({syntax.prefix('!', is_large)});"
-        lines = [limit, *lines, f"__polygen_mpi_restore_threads({threads});"]
 
     def entering(runs: Text) -> list[str]:
         is_safe = syntax.all_of([runs, *(storage.exist(scope, *own) for own in plan.doubtful)])

@@ -323,17 +323,17 @@ int main(void) {
 
 
 def test_ranks_with_other_numbers_of_threads_get_the_same_bits_of_a_sum(translate):
-    text = f"""{PRELUDE}static double x[400000];
+    text = f"""{PRELUDE}static double x[1500000];
 static double total(int n) {{
   double sum = 0;
 #pragma scop
-  for (int i = 0; i < n; i++) sum += __builtin_exp(x[i]);
+  for (int i = 0; i < n; i++) sum += x[i] * x[i];
 #pragma endscop
   return sum;
 }}
 int main(void) {{
   FILL(x, double);
-  for (int n = 1000; n <= 400000; n += n / 4) printf("%a\\n", total(n));
+  for (int n = 1000; n <= 1500000; n += n / 4) printf("%a\\n", total(n));
 }}"""
     translated = translate(text, mpi=True, always_transform=False, fast_math=True)
     ran = run_on_ranks(translated.build([str(COUNTER)]), 2, before="export OMP_NUM_THREADS=$((1 + 2 * RANK));")
