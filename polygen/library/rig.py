@@ -28,7 +28,7 @@ from polygen.verify.outcome import Outcome
 from polygen.verify.probes import probe
 from polygen.verify.processes import finished
 from polygen.verify.programs import Programs
-from polygen.verify.ranks import ranks_for, started_early
+from polygen.verify.ranks import ranks_for
 
 _BUILD_SECONDS = 120.0
 _QUOTED_CHARACTERS = 2000
@@ -123,7 +123,7 @@ class Rig:
             flags = programs.flags(self._options, [str(scratch / "runtime.o"), *self._setup.compiler_arguments])
             self._build(
                 "the variant",
-                programs.write("translation", started_early(versions.translated) + self._ending, companions),
+                programs.write("translation", versions.translated + self._ending, companions),
                 flags,
             )
             if not self._runs:

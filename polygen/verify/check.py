@@ -24,7 +24,7 @@ from polygen.verify.outcome import Outcome, Tally
 from polygen.verify.own_data import verify_own_data
 from polygen.verify.probes import Probe, probe
 from polygen.verify.programs import Programs
-from polygen.verify.ranks import ranks_for
+from polygen.verify.ranks import check_spreading, ranks_for
 from polygen.verify.verdict import Coverage, Driven, Verdict
 
 
@@ -93,6 +93,7 @@ def verify(
             original = runs.compare(settings.arguments)
             if original.status:
                 warn(Diagnostic("warning", f"both versions {original.ending}{original.last_words}"))
+        check_spreading(compilation, Path(scratch), ranks, warn)
 
     coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]
     for nest, tally in zip(nests, runs.tallies, strict=True):

@@ -22,7 +22,7 @@ from polygen.toolchain import build
 from polygen.verify.instrument import WRAP_CLOCKS, Versions
 from polygen.verify.outcome import Outcome, empty_state
 from polygen.verify.processes import kill, wait
-from polygen.verify.ranks import LOCAL, launch_command
+from polygen.verify.ranks import LOCAL, check_launcher, launch_command
 
 _THREADS = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}  # several, and a number that few loops divide by
 _RUNNABLE = "set TMPDIR to a folder from which programs may run"
@@ -138,6 +138,8 @@ class Programs:
         command = launch_command(self._scratch / "polygen_translation", arguments, folders, values)
         with self._started("translation", command, values) as process:
             status = wait(process, time.monotonic() + self._timeout)
+        if status != (original.status if original else 0) or not (folders[-1] / "stderr").exists():
+            check_launcher(self._scratch, self._ranks)
         outcomes = [Outcome(folder, status) for folder in folders if (folder / "stderr").exists()]
         for outcome in outcomes:
             self._add_totals(outcome.folder / "totals")

@@ -14,6 +14,7 @@ from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
+from polygen.scop.communicate.surroundings import with_ranks
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
 from polygen.scop.lower.arrays import Arrays
@@ -65,7 +66,6 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
         is_taken=lambda name: name in words or name in unit.macros,
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
         is_size_macro=unit.is_hidden,
-        knows_its_rank=unit.names_any("MPI_Comm_rank", "polygen_rank"),
     )
     while True:
         with suppress(StartOver):
@@ -79,7 +79,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 nest.context,
                 nest.checks,
                 tuple(nest.epilogue),
-                surroundings,
+                with_ranks(surroundings, unit, positions.start, nest.read_by_calls),
                 span,
                 nest.reaches,
             )
@@ -104,6 +104,7 @@ class _Nest:
         walker = Statements(state, self._values)
         walker.sequence(nodes)
         self.epilogue = self._last_values([found for found in walker.found if found.variable])
+        self.read_by_calls = self._values.read_by_calls
         for variable, call in self._values.read_by_calls.items():
             self._values.watch(call, variable, is_write=False)
 

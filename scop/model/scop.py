@@ -80,7 +80,11 @@ class Surroundings:
     is_taken: Callable[[str], bool]  # must not be declared
     is_macro: Callable[[str], bool]
     is_size_macro: Callable[[str], bool]  # a macro that the model refers to by name
-    knows_its_rank: bool = False  # the file asks MPI for it
+    # With --mpi:
+    has_own_data: bool = False  # the file is written for several ranks
+    is_marked_to_spread: bool = False  # by `#pragma scop spread`
+    read_by_calls: tuple[str, ...] = ()  # as C text, the variables that the called functions read
+    reached: Callable[[], int] = lambda: 1  # what is `Known` of whether all ranks come here together
 
 
 @dataclass(frozen=True, eq=False)
