@@ -30,7 +30,6 @@ class Cause(Enum):
     SMALL = "there is too little work at these sizes", ""
     LAYOUT = "a stride, a row's length, a pointer or a constant is not what the new code needs", "try other sizes"
     ENVIRONMENT = "floating-point traps are on, or a device lacks the mode that is set", "use the default modes"
-    STACK = "the threads' stacks are too small for the functions that are called", "raise OMP_STACKSIZE"
     OVERLAP = "'{}' and '{}' overlap", "try arrays that do not overlap"
     SCATTERED = "rows or indirectly read elements of {} overlap other data", "try arrays that do not overlap"
 
@@ -42,9 +41,8 @@ def traced(scop: Scop, test: Text, cause: Cause, *subjects: str) -> Text:
     """A part of the entry test. In code for `verify` it reports its failure; `subjects` fill the cause's message."""
     if scop.checks.traced is None or test == syntax.TRUE:
         return test
-    words = "\t".join([cause.name, *subjects]).encode(errors="replace")
-    literal = "".join(chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in words)
-    return syntax.binary("||", test, Text(f'polygen_verify_fails("{literal}")'))
+    words = syntax.string("\t".join([cause.name, *subjects]))
+    return syntax.binary("||", test, Text(f"polygen_verify_fails({words})"))
 
 
 class EntryTests:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from polygen.codegen.prologue import LIBRARY_SYMBOLS
 from polygen.codegen.rendering import call_macro
 from polygen.scop.c.unit import Unit
 from polygen.scop.model.checks import Checks
@@ -19,7 +20,8 @@ _WIDTH = 90
 def macro_guards(checks: Checks, prefix: str, *, is_c99: bool = False) -> list[str]:
     """For the start of a nest's block. They test the user's macros, so none of those may be suspended yet."""
     guards = list(dict.fromkeys(checks.guards))
-    names = sorted(guard.name for guard in _of(NoMacro, guards))
+    # The prologue may make macros of the library's symbols.
+    names = sorted(guard.name for guard in _of(NoMacro, guards) if guard.name not in LIBRARY_SYMBOLS)
     names += [prefix + _CHANGED + guard.name for guard in _of(SameOnEntry, guards)]
     lines = call_macro(
         _TEMPLATE,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from polygen.codegen import syntax
 from polygen.codegen.affine import Site
-from polygen.codegen.checks import EntryTests
+from polygen.codegen.checks import Cause, EntryTests, traced
 from polygen.codegen.expressions import ExpressionPrinter, headed
 from polygen.codegen.guards import macro_guards, type_guards
 from polygen.codegen.heap import Heap
@@ -25,6 +25,8 @@ from polygen.scop.model.scop import Scop
 
 # Stands for the nest's own text, which must be neither indented nor wrapped.
 ORIGINAL = "\0"
+# Ends each line that declares a copy of one of the user's `private` variables.
+PRIVATE = "/* private */"
 
 
 class Replacement(NamedTuple):
@@ -44,7 +46,7 @@ def nest_block(
     done: str = "",
     entering: Callable[[Text], list[str]] = lambda test: [],
 ) -> list[str]:
-    """`conditions` are further tests. `threads` says how many to use, and goes into a variable of that name.
+    """`conditions` are more tests for enough work. The number of `threads` goes into a variable of that name.
 
     If the loops may fail, leaving the user's data as it was, they set the variable `done` when they do not.
     `entering` gives statements that run whatever the outcome of the tests, from that outcome.
@@ -53,7 +55,8 @@ def nest_block(
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
     tests, test = EntryTests(scope, plan).print()
-    test = syntax.all_of([test, _environment_test(scope, plan), *conditions])
+    environment = traced(scop, _environment_test(scope, plan), Cause.ENVIRONMENT)
+    test = syntax.all_of([test, environment, *(traced(scop, condition, Cause.SMALL) for condition in conditions)])
     if test != syntax.TRUE and not test.code.isidentifier():
         go = scope.names.fixed("go")
         tests.append(f"{go} = {test};" if tests else f"const int {go} = {test};")
@@ -94,7 +97,7 @@ def _environment_test(scope: Scope, plan: Plan) -> Text:
 
 def _with_private(scop: Scop, lines: list[str]) -> list[str]:
     """Lines that work on copies of the user's `private` variables, in a build in which those directives count."""
-    copies = [f"__typeof__({name}) {name} __attribute__((__unused__));" for name in scop.private]
+    copies = [f"__typeof__({name}) {name} __attribute__((__unused__)); {PRIVATE}" for name in scop.private]
     return braced("", ["#ifdef _OPENMP", *copies, "#endif", *lines]) if copies and lines else lines
 
 

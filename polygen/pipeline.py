@@ -14,7 +14,7 @@ from polygen.codegen.mpi.runtime import runtime_for
 from polygen.codegen.nest import Replacement, spliced
 from polygen.codegen.prologue import prologue
 from polygen.common.context import exclusive
-from polygen.common.diagnostics import Diagnostic, PolygenError
+from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.files import files_read_for, read_source, why_not_writable, write_all
 from polygen.host_flags import HOST_FLAGS
 from polygen.languages import lowered
@@ -24,6 +24,7 @@ from polygen.outcomes import compile_nest
 from polygen.remarks import consolidated, loops_in, no_region, refusals_in, remarks_in, unmet_sizes
 from polygen.report import REPORT_VERSION, describe_region
 from polygen.schedule.config import Configs
+from polygen.schedule.obligations import LOSES_THREADS
 from polygen.scop.analysis.assumptions import Assumptions
 from polygen.scop.c.handles import uses_of
 from polygen.scop.c.preprocess import mpi_include_dirs
@@ -117,7 +118,10 @@ def compile_source(
 
         def optimize(candidate: Candidate) -> Generated:
             nest = analysed(candidate, options, assumptions, is_traced=is_traced)
-            return compile_nest(nest, target, own_options, config)
+            result = compile_nest(nest, target, own_options, config)
+            if LOSES_THREADS in result.facts["remarks"] and not candidate.is_one_statement:
+                raise Unsupported(LOSES_THREADS, nest.scop.span, "pragma")  # so that the other loops are tried apart
+            return result
 
         regions = [*marked_regions(unit), *(function_bodies(unit) if options.autodetect else ())]
         for region in sorted(regions, key=lambda region: region.span.lowered_line or region.span.line):

@@ -27,7 +27,7 @@ def why_as_written(problem: Problem, *, is_remote: bool) -> str:
     if seen.reads_errno and seen.errno_setter and not problem.fast_math:
         return f"the file reads errno, which '{seen.errno_setter}' may set, so the loops stay as they are"
     if problem.keeps_flags and is_remote:
-        return "the file reads the floating-point flags, which only this processor raises, so the loops stay on it"
+        return "the file reads the floating-point flags, so the loops stay on the processor that has them"
     return ""
 
 

@@ -39,6 +39,10 @@ class Candidate:
     offsets: range  # of their saved text
     seconds: float
 
+    @property
+    def is_one_statement(self) -> bool:
+        return any(statement.tokens == self.positions for statement in self.function.body.path_to(self.positions.start))
+
     def model(self) -> Scop:
         return lower(self.unit, self.function, self.positions, self.offsets)
 

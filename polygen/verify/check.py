@@ -28,7 +28,7 @@ from polygen.verify.outcome import Outcome, Paths, Tally
 from polygen.verify.own_data import verify_own_data
 from polygen.verify.probes import Probe, probe
 from polygen.verify.programs import EXACT, Programs
-from polygen.verify.ranks import ranks_for
+from polygen.verify.ranks import check_spreading, ranks_for
 from polygen.verify.verdict import Coverage, Driven, Verdict
 
 
@@ -86,7 +86,8 @@ def verify(
     kept = (unit.tokens.span(nest.candidate.positions.start) for nest in compilation.nests if not nest.replacement)
     warn_once(Diagnostic("warning", "these loops are left as written", span, "not-verified") for span in kept)
 
-    tolerances = tolerances_for(settings.tolerance, is_exact=not options.fast_math)
+    may_round = options.fast_math or any(nest.scop.has_free_sums for nest in nests)
+    tolerances = tolerances_for(settings.tolerance, is_exact=not may_round)
     ending = driver(kernels) + "\n" if kernels else extras_of(source).main
     with tempfile.TemporaryDirectory(prefix="polygen-verify-") as scratch:
         programs = Programs(Path(scratch).absolute(), Path(path), len(nests), settings.timeout, ranks=ranks)
@@ -115,6 +116,7 @@ def verify(
         if not checked:
             raise nothing_verified(gaps)
         require_launches(compilation, options, totals, runs.paths)
+        check_spreading(compilation, Path(scratch), ranks, warn)
         notes = [] if is_forced else list(notes_on_defaults(source, options, nests, checked, try_default))
 
     coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]

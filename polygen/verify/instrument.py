@@ -1,13 +1,15 @@
 """Put the same probes around each nest in the user's file and in its translation, and write their runtime."""
 
-import os
 import re
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from polygen.codegen.nest import PRIVATE
 from polygen.codegen.rendering import call_macro, render
+from polygen.codegen.syntax import string
 from polygen.scop.c.source import Edit, Source
+from polygen.scop.lowered import Lowered
 from polygen.scop.model.types import SCALARS, Scalar
 from polygen.verify.nests import Nest
 from polygen.verify.outcome import NEW, UNTESTED
@@ -31,11 +33,6 @@ def type_arguments(scalar: Scalar) -> str:
     return f"{_TYPES.index(SCALARS[scalar.name.removesuffix(' _Complex')])}, {1 + (scalar.kind == 'complex')}"
 
 
-def c_string(text: str) -> str:
-    plain = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ./_-"
-    return '"' + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
-
-
 def instrumented(source: Source, translated: Source, nests: Sequence[Nest], probes: Sequence[Probe | None]) -> Versions:
     """Both versions keep the user's `__LINE__` and `__FILE__`, and lose the user's own OpenMP directives."""
     in_original = _without_openmp(source, range(len(source.text)))
@@ -45,7 +42,7 @@ def instrumented(source: Source, translated: Source, nests: Sequence[Nest], prob
         part = partial(call_macro, "verify/probe", nest=number)
         before = partial(part, "before", probe=probe, type_arguments=type_arguments)
         after = part("after", probe=probe, type_arguments=type_arguments)
-        first, last = (_presumed_line(source, offset) for offset in (nest.original.start, nest.original.stop))
+        first, last = (_line_at(source, offset) for offset in (nest.original.start, nest.original.stop))
         is_as_written = nest.fallback == nest.translated
         opening = [*before(is_new=True), *(part("fall_back") if is_as_written else ())]
         in_original += [_inserted(nest.original.start, before(is_new=False), first)]
@@ -55,12 +52,13 @@ def instrumented(source: Source, translated: Source, nests: Sequence[Nest], prob
             _inserted(nest.translated.stop, after, last),
         ]
         in_translation += _without_openmp(translated, range(done, nest.translated.start))
+        in_translation += _without_private_copies(translated, nest.translated)
         if nest.fallback:
             in_translation += [] if is_as_written else [_inserted(nest.fallback.start, part("fall_back"), first)]
             in_translation += _without_openmp(translated, nest.fallback)
         done = nest.translated.stop
     in_translation += _without_openmp(translated, range(done, done + len(source.text) - nests[-1].original.stop))
-    prelude = "\n".join([*render("verify/interface"), f"#line 1 {c_string(source.path)}", ""])
+    prelude = "\n".join([*render("verify/interface"), f"#line 1 {string(source.path)}", ""])
     return Versions(
         prelude + source.edited(in_original).removeprefix("\ufeff"),
         prelude + translated.edited(in_translation).removeprefix("\ufeff"),
@@ -71,13 +69,14 @@ def _inserted(offset: int, lines: Sequence[str], next_line: int) -> Edit:
     return Edit(offset, offset, "\n".join(["", *lines, f"#line {next_line}", ""]))
 
 
-def _presumed_line(source: Source, offset: int) -> int:
-    """The value of `__LINE__` at an offset, which a `#line` of the user's may have moved."""
-    line = source.span(offset, offset).line
-    for token in reversed(source.tokens_between(0, offset)):
-        if found := token.words and re.match(r"(?:line )?(\d+)\b", " ".join(token.words)):
-            return int(found[1]) + line - source.line_of(token.end - 1) - 1
-    return line
+def _line_at(source: Source, offset: int) -> int:
+    return source.span(offset, offset).line if isinstance(source, Lowered) else source.presumed_line(offset)
+
+
+def _without_private_copies(translated: Source, offsets: range) -> list[Edit]:
+    """Without the user's directives, no variable is private."""
+    lines = re.compile(rf"__typeof__\(.*{re.escape(PRIVATE)}").finditer(translated.text, offsets.start, offsets.stop)
+    return [Edit(*line.span(), "") for line in lines]
 
 
 def _without_openmp(source: Source, offsets: range) -> list[Edit]:

@@ -16,7 +16,7 @@ from polygen.schedule.mpi.spread import Spread
 from polygen.schedule.tree import Loop
 from polygen.scop.model.checks import Checks, Parameter
 from polygen.scop.model.expr import Access, Array, Expr, pulled_back, rewrite
-from polygen.scop.model.scop import Scop, Statement, arrays_of
+from polygen.scop.model.scop import Marking, Scop, Statement, arrays_of
 
 _SOME_ITERATION = 64  # of a serial loop, for cost models: the first often has no work, or all of it
 
@@ -126,7 +126,9 @@ def _piece(
         return replace(node, array=arrays[node.array]) if isinstance(node, Access) else node
 
     body = rewrite(pulled_back(statement.body, coordinates), redirected)
-    return Statement(domain, body, statement.loops[level:], statement.position[level:], statement.span)
+    # What every rank repeats has to come out the same on each, so there a sum keeps its order.
+    marking = Marking(reductions=statement.marking.reductions if phase.axes else frozenset())
+    return Statement(domain, body, statement.loops[level:], statement.position[level:], statement.span, marking)
 
 
 def _seen_by(phase: Phase, stored: Array, array: Array, plan: Spread) -> Array:

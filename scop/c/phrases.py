@@ -27,7 +27,7 @@ _STARTS_DECLARATION = BASIC_WORDS | QUALIFIERS | STORAGE | TAGS | {"__attribute_
 
 
 def is_loop_hint(pragma: Sequence[str]) -> bool:
-    """For the words after `#pragma`."""
+    """Whether the words after `#pragma` annotate a loop, and can be replaced along with it."""
     return bool(_LOOP_PRAGMA.match(" ".join(pragma)))
 
 

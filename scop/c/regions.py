@@ -4,16 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from polygen.common.diagnostics import PolygenError, Span, Unsupported
+from polygen.scop.c.phrases import is_loop_hint
 from polygen.scop.c.preprocess import CONDITIONALS
 from polygen.scop.c.structure import Function, Outline
 from polygen.scop.c.tokens import Pragma
 from polygen.scop.c.unit import Unit
 
-# Hints that do not change what sequential code computes. They are dropped with the loops that they annotate.
-_HINTS = (
-    "omp parallel for", "omp simd", "omp unroll", "omp tile", "GCC ivdep", "GCC unroll", "GCC novector", "clang loop",
-    "ivdep", "unroll", "nounroll", "unroll_and_jam", "simd", "vector", "novector", "loop_count",
-)  # fmt: skip
 # A loop under one of these words may hold no parallel region, or nothing but the next loop.
 _BINDING_WORDS = frozenset({"simd", "collapse", "ordered", "target", "acc", "tile", "loop", "atomic"})
 
@@ -131,7 +127,7 @@ def extent(unit: Unit, positions: range) -> range:
     leading = [pragma for pragma in tokens.pragmas.get(positions.start, ()) if not _is_mark(pragma)]
     inner = [pragma for position in positions[1:] for pragma in tokens.pragmas.get(position, ())]
     for pragma in leading + inner:
-        if not f"{' '.join(pragma.words)} ".startswith(tuple(f"{hint} " for hint in _HINTS)):
+        if not is_loop_hint(pragma.words):
             advice = "remove it, or leave it outside the loops"
             raise Unsupported(f"'{pragma.text}' is not modelled", _pragma_span(unit, pragma), "pragma", advice)
     marks = [pragma.segment.end for pragma in tokens.pragmas.get(positions.start, ()) if _is_mark(pragma)]

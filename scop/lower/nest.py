@@ -13,6 +13,7 @@ from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
+from polygen.scop.communicate.surroundings import with_ranks
 from polygen.scop.lower.affine import violations
 from polygen.scop.lower.aliasing import Aliasing
 from polygen.scop.lower.alignment import alignment_tests
@@ -68,7 +69,6 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
         is_taken=lambda name: name in words or name in unit.macros,
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
         is_size_macro=unit.is_hidden,
-        knows_its_rank=unit.names_any("MPI_Comm_rank", "polygen_rank"),
         prefix=unit.free_prefix,
         registers={variable.name: variable in usage.written_roots for variable in usage.registers},
     )
@@ -84,7 +84,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
                 nest.context,
                 nest.checks,
                 tuple(nest.epilogue),
-                surroundings,
+                with_ranks(surroundings, unit, positions.start, nest.read_by_calls),
                 span,
                 nest.reaches,
                 directives.private,
@@ -97,7 +97,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
 
     nest.checks.guards += nest_guards(nest.state, positions, offsets)
-    return replace(scop, surroundings=replace(surroundings, observers=observers_of(syntax, purity)))
+    return replace(scop, surroundings=replace(scop.surroundings, observers=observers_of(syntax, purity)))
 
 
 class _Nest:
@@ -110,6 +110,7 @@ class _Nest:
         walker.sequence(nodes)
         self.loop_tokens = walker.loop_tokens
         self.epilogue = self._last_values([found for found in walker.found if found.variable])
+        self.read_by_calls = self._values.read_by_calls
         for variable, call in self._values.read_by_calls.items():
             self._values.watch(call, variable, is_write=False)
 

@@ -104,10 +104,14 @@ class Surroundings:
     is_taken: Callable[[str], bool]  # must not be declared
     is_macro: Callable[[str], bool]
     is_size_macro: Callable[[str], bool]  # a macro that the model refers to by name
-    knows_its_rank: bool = False  # the file asks MPI for it
     prefix: str = "polygen_"  # of the names in the output's prologue
     observers: Observers = Observers()
     registers: Mapping[str, bool] = field(default_factory=dict)  # `register` variables, and whether they are written
+    # With --mpi:
+    has_own_data: bool = False  # the file is written for several ranks
+    is_marked_to_spread: bool = False  # by `#pragma scop spread`
+    read_by_calls: tuple[str, ...] = ()  # as C text, the variables that the called functions read
+    reached: Callable[[], int] = lambda: 1  # what is `Known` of whether all ranks come here together
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +156,16 @@ class Scop:
     @property
     def threaded_statements(self) -> list[Statement]:
         return [statement for statement in self.statements if statement.marking.is_threaded]
+
+    @property
+    def has_free_sums(self) -> bool:
+        """Whether the user's `reduction` clauses let floating-point results round otherwise."""
+        return any(
+            statement.marking.allows(array, operator) and not array.element.is_integer
+            for statement in self.statements
+            for _, operator in statement.marking.reductions
+            for array in statement.writes
+        )
 
     @cached_property
     def has_floating_point(self) -> bool:

@@ -1,6 +1,7 @@
 """The user's own `omp parallel for` keeps its meaning and its threads."""
 
 import re
+import sys
 
 import pytest
 
@@ -113,3 +114,18 @@ def test_clauses_count_only_if_every_build_with_openmp_has_them(translate, macro
     counts = macro == "_OPENMP"
     assert under_if("reduction(+ : s)", f"{ROWS} s += x[i];").nest["reductions"] == ["s"] * counts
     assert under_if("private(s)", f"{ROWS} {{ s = x[i]; y[i] = s; }}").region["parallel"] == counts
+
+
+def test_a_loop_that_keeps_its_directive_does_not_hold_back_its_neighbours(translate):
+    loops = f"{ROWS} {{ x[i] *= 2; p = p || y[i] > 1; }}\nfor (int k = 0; k < n; k++) A[0][k] += 1;"
+    translated = translate(marked("reduction(|| : p)", loops))
+    assert [nest["parallel"] for nest in translated.region["nests"]] == [False, True]
+    assert not translated.warnings
+    translated.check([(40, 0, 0)], ["-fopenmp"])
+
+
+@pytest.mark.parametrize("mpi", [False, True])
+def test_verify_takes_private_variables_and_free_sums(tmp_path, mpi):
+    loop = f"{ROWS} for (j = 0; j < m; j++) {{ t = A[i][j] / 3; B[i][j] = t; s += t; }}"
+    (path := tmp_path / "in.c").write_text(marked("private(j, t) reduction(+ : s)", loop, after="DUMP(t); DUMP(s);"))
+    assert "matches" in run([sys.executable, "-m", "polygen", "verify", path, "--args", "47 45 0", *["--mpi"] * mpi])

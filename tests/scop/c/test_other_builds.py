@@ -177,7 +177,7 @@ def test_a_compiler_without_static_assertions_is_stopped_too(translate, tmp_path
 
     translated.check([(17, 0, 2)])
     assert "_Static_assert" not in translated.code
-    assert "polygen saw" in compiled(translated, *flags).stderr
+    assert "polygen saw" in compiled(translated, *flags).stderr.replace("_", " ")
 
 
 PORTABLE = """#include <ctype.h>\n#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n#include <stdlib.h>
