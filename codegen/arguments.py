@@ -38,7 +38,8 @@ class ArgumentScope(Scope):
         if name in self.loops:
             return self.loops[name]
         outside = self.caller.variable(name)
-        own = self.names.of(("argument", outside), f"{outside}_") if name in self.caller.loops else outside.code
+        is_ours = name not in self.caller.loops and outside.code in self.names.given
+        own = outside.code if is_ours else self.names.of(("argument", outside), f"{outside}_")
         return self.argument("long", own, outside)
 
     def invariant(self, expr: Invariant) -> Text:

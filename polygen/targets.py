@@ -41,9 +41,6 @@ class Target(Protocol):
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         """The lines that replace the nest, and the kernels that they launch."""
 
-    def ending(self, kernels: Sequence[Any]) -> str:
-        """Text to append to the file."""
-
     def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
         """Other files, by what replaces the `.c` of the output's name."""
 
@@ -68,9 +65,6 @@ class OpenMp:
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return openmp_code.generate(problem, plan), ()
 
-    def ending(self, kernels: Sequence[Any]) -> str:
-        return ""
-
     def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
         return {}
 
@@ -84,6 +78,8 @@ class Sunway:
             raise PolygenError(f"a micro-kernel cannot be named {options.micro_kernel!r}", help="use a C identifier")
         self._mesh, self.is_c99 = mesh, not mesh.has_c11
         self._prefix = _prefix_for(source, options)
+        names = (re.split("[=(]", define)[0] for define in options.defines)
+        self._macros = [name for name in names if name.isidentifier() and not re.match("_[_A-Z]", name)]
         preload("sunway")
 
     def check(self, config: Config) -> None:
@@ -95,11 +91,8 @@ class Sunway:
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return sunway_code.generate(problem, plan, self._mesh, self._prefix)
 
-    def ending(self, kernels: Sequence[Any]) -> str:
-        return sunway_code.host_ending(kernels)
-
     def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
-        return {SLAVE_SUFFIX: sunway_code.slave_file(kernels, self._mesh)}
+        return sunway_code.device_files(kernels, self._mesh, self._prefix, self._macros)
 
 
 class Cuda:
@@ -120,9 +113,6 @@ class Cuda:
 
     def generate(self, problem: Problem, plan: Plan) -> tuple[list[str], Sequence[Any]]:
         return cuda_code.generate(problem, plan, self._prefix, self._kept)
-
-    def ending(self, kernels: Sequence[Any]) -> str:
-        return ""
 
     def companions(self, kernels: Sequence[Any]) -> dict[str, str]:
         return {KERNEL_SUFFIX: cuda_code.device_file(kernels, self._prefix, keeps=self._kept is not None)}
@@ -145,7 +135,7 @@ def _prefix_for(source: Source, options: Options) -> str:
     return symbol_prefix(encode(source.text), os.fsencode("\0".join(words)))
 
 
-SLAVE_SUFFIX, KERNEL_SUFFIX = "_slave.c", "_kernel.cu"
+KERNEL_SUFFIX = "_kernel.cu"
 TARGETS: dict[str, Callable[[Source, Options], Target]] = {
     "openmp": OpenMp,
     "cuda": Cuda,

@@ -12,12 +12,12 @@ from polygen.codegen.expressions import ExpressionPrinter, headed
 from polygen.codegen.heap import Heap, pointer_to_rows
 from polygen.codegen.loops import LoopInfo
 from polygen.codegen.micro_kernel import Vectors
-from polygen.codegen.names import CLAIMED_BY_HEADERS, Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.printer import Printer, is_straight, iterator_of, operands_of
 from polygen.codegen.rendering import braced, call_macro, render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
+from polygen.codegen.targets.device_names import DeviceNames
 from polygen.codegen.targets.kernel_scope import InMemory, Kernel, KernelScope
 from polygen.codegen.vector_loop import vector_statement
 from polygen.common import sets
@@ -41,37 +41,42 @@ from polygen.schedule.problem import Plan, Problem
 from polygen.scop.model.expr import Array, Invariant, element
 from polygen.scop.model.scop import Statement
 
+SLAVE_SUFFIX, LAUNCH_SUFFIX = "_slave.c", "_launch.c"
+
 
 def generate(problem: Problem, plan: Plan, mesh: Mesh, prefix: str) -> tuple[list[str], list[Kernel]]:
     """The nest's block, and its kernels."""
     assert plan.schedule is not None
-    scope, span = Scope(problem.scop, Names(problem.scop)), problem.scop.span
+    scope, span = Scope(problem.scop, DeviceNames(problem.scop)), problem.scop.span
     printer = _SunwayPrinter(scope, mesh, (f"{prefix}_{span.tag}_{number}" for number in count()))
-    loops = printer.print(plan.schedule)
-    return nest_block(scope, loops, printer.heap, plan, [], syntax.TRUE, is_c99=not mesh.has_c11), printer.kernels
+    loops, has_cpes = printer.print(plan.schedule), f"{prefix}_has_cpes"
+    setup, is_available = [f"extern int {has_cpes}(void);"], syntax.call(has_cpes, [])
+    block = nest_block(
+        scope, loops, printer.heap, plan, setup, syntax.TRUE, is_c99=not mesh.has_c11, requires=is_available
+    )
+    return block, printer.kernels
 
 
-def host_ending(kernels: Sequence[Kernel]) -> str:
-    return "\n".join(render("sunway/host", kernels=kernels)) if kernels else ""
+def device_files(kernels: Sequence[Kernel], mesh: Mesh, prefix: str, macros: Sequence[str]) -> dict[str, str]:
+    """The CPEs' file and the one that starts its kernels, by suffix. Only these include the vendor's headers.
 
-
-def slave_file(kernels: Sequence[Kernel], mesh: Mesh) -> str:
+    They undefine the user's `macros`, which a makefile may well give to every file.
+    """
     functions = [function for kernel in kernels for function in kernel.functions]
-    lines = render(
+    common = {"mesh": mesh, "kernels": kernels, "prefix": prefix, "macros": macros}
+    slave = render(
         "sunway/slave",
-        mesh=mesh,
-        kernels=kernels,
+        **common,
+        launch_suffix=LAUNCH_SUFFIX,
         headers=sorted({header for kernel in kernels for header in kernel.headers}),
         types=dict.fromkeys(text for function in functions for text in function.types),
-        variables=dict.fromkeys(variable.declaration for kernel in kernels for variable in kernel.variables),
+        variables={variable.name: variable.declaration for kernel in kernels for variable in kernel.variables},
         definitions=dict.fromkeys(text for function in functions for text in function.definitions),
-        claimed=sorted(
-            CLAIMED_BY_HEADERS.intersection(re.findall(r"\w+", str([f.definitions + f.types for f in functions])))
-        ),
         micro_kernels={name: scalar for kernel in kernels for name, scalar in kernel.micro_kernels.items()},
-        used={word for kernel in kernels for line in kernel.body for word in re.findall(r"polygen_(\w+)", line)},
+        used={word for kernel in kernels for line in kernel.body for word in re.findall(r"\bpolygen_(\w+)", line)},
     )
-    return "\n".join(part for line in lines for part in wrapped(line))
+    files = {SLAVE_SUFFIX: slave, LAUNCH_SUFFIX: render("sunway/launch_file", **common)}
+    return {suffix: "\n".join(part for line in lines for part in wrapped(line)) for suffix, lines in files.items()}
 
 
 class _SunwayPrinter(Printer):
@@ -95,7 +100,7 @@ class _SunwayPrinter(Printer):
         brackets = [f"[{size}]" for size in buffer.sizes]
         member = f"{scalar} {name}{''.join(brackets)}"
         self._kernel.buffers += [] if member in self._kernel.buffers else [member]
-        return [f"{scalar} {pointer_to_rows(name, brackets)} = polygen_ldm.{self._kernel.name}.{name};"]
+        return [f"{scalar} {pointer_to_rows(name, brackets)} = polygen_ldm->{name};"]
 
     def vectors(self, tile: RegisterTile) -> Vectors:
         assert self._kernel is not None

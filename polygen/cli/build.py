@@ -5,6 +5,7 @@ from pathlib import Path
 from polygen.cli.flags import parser_for, refuse_overwriting, split_compiler_arguments
 from polygen.languages import front_end_of
 from polygen.toolchain import build
+from polygen.toolchain.arguments import sorted_arguments
 
 
 def run(words: list[str]) -> int:
@@ -16,6 +17,7 @@ def run(words: list[str]) -> int:
     parsed = parser.parse_args(own)
     if front_end_of(parsed.input):
         parser.error(f"a {parsed.input.suffix} file has to be translated first, with polygen IN -o OUT.c")
-    refuse_overwriting(parser, [parsed.input, *map(Path, extra)], [parsed.output])
+    host, device, *_ = sorted_arguments(parsed.input, parsed.target, extra)
+    refuse_overwriting(parser, [*host, *device, *map(Path, extra)], [parsed.output])
     build(parsed.input, parsed.output, parsed.target, simulate=parsed.simulate, mpi=parsed.mpi, extra=extra)
     return 0

@@ -8,7 +8,8 @@ MPE sources are compiled as they are. CPE sources take a longer way, which lets 
 4. link the `__thread_local` variables into one stretch of thread-local storage, which is the LDM.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,9 @@ _DEFAULTS = ("-O2", "-g1", "-ffp-contract=off", "-Wno-psabi", "-isystem", str(_S
 _MARK_BLOCKS_WITH_GCC = ("-fsanitize-coverage=trace-pc",)
 _MARK_BLOCKS_WITH_CLANG = ("-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-integrated-as")
 
+# GCC notes where each `asm` comes from, without escaping the file's name. The assembler then trips over some names.
+_ASM_ORIGIN = re.compile(r'^# [1-9][0-9]* ".*?" 1\n', re.MULTILINE | re.DOTALL)
+
 _GUARD_BYTES = 256
 # Room for the whole LDM and for the guards between its blocks. The runtime enforces the capacity.
 _HEAP_BYTES = 384 * 1024
@@ -46,12 +50,13 @@ def build_athread(
     link_flags: Sequence[str],
     scratch: Path,
     chip: str = "sw26010pro",
+    flags_by_source: Mapping[Path, Sequence[str]] | None = None,
 ) -> None:
     """Build `program` from the MPE sources `host` and the CPE sources `device`, for "sw26010pro" or "sw26010".
 
-    `compiler` runs GCC or Clang. `compile_flags` apply to both kinds of source, and `link_flags` may name
-    objects and libraries. Intermediate files go to `scratch`. A tool that fails raises `CalledProcessError`,
-    and one that is missing raises `OSError`.
+    `compiler` runs GCC or Clang. `compile_flags` apply to the link, and to each source that has none in
+    `flags_by_source`. `link_flags` may name objects and libraries. Intermediate files go to `scratch`. A tool that
+    fails raises `CalledProcessError`, and one that is missing raises `OSError`.
     """
     if chip not in _CHIPS:
         raise ValueError(f"there is no chip {chip!r}: choose {' or '.join(_CHIPS)}")
@@ -61,17 +66,18 @@ def build_athread(
     clang = "__clang__" in macros
     mark_blocks = _MARK_BLOCKS_WITH_CLANG if clang else _MARK_BLOCKS_WITH_GCC
     watch = ["-include", "swsim.h", *watch_flags(clang=clang), *mark_blocks]
-    command = [*compiler, *_DEFAULTS, *defines, *compile_flags]
+    command = [*compiler, *_DEFAULTS, *defines]
+    flags = dict.fromkeys([*host, *device], compile_flags) | dict(flags_by_source or {})
     host_objects = [scratch / f"mpe{index}.o" for index in range(len(host))]
     device_objects = [scratch / f"cpe{index}.o" for index in range(len(device))]
 
     def compile_host(source: Path, output: Path) -> None:
-        run_tool(*command, "-D__sw_host__", "-fno-lto", "-c", source, "-o", output)
+        run_tool(*command, *flags[source], "-D__sw_host__", "-fno-lto", "-c", source, "-o", output)
 
     def compile_device(source: Path, output: Path) -> None:
         assembly = output.with_suffix(".s")
-        run_tool(*command, "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
-        text = assembly.read_text(encoding="latin-1")
+        run_tool(*command, *flags[source], "-D__sw_slave__", *watch, "-S", source, "-o", assembly)
+        text = _ASM_ORIGIN.sub("", assembly.read_text(encoding="latin-1"))
         assembly.write_text(meter(text, counter="swsim_cycles", lanes=lanes), encoding="latin-1")
         run_tool(*compiler, "-c", assembly, "-o", output)
 
@@ -85,7 +91,8 @@ def build_athread(
     script = scratch / "ldm.ld"
     script.write_text(_adapt(device_objects))
     objects = [*host_objects, *device_objects, runtime.result()]
-    run_tool(*command, *objects, "-T", script, WRAP_ALLOCATORS, *link_flags, "-pthread", "-lm", "-o", program)
+    linking = ["-T", str(script), WRAP_ALLOCATORS, *link_flags, "-pthread", "-lm"]
+    run_tool(*command, *compile_flags, *objects, *linking, "-o", program)
 
 
 def _adapt(objects: Sequence[Path]) -> str:

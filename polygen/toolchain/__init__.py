@@ -14,46 +14,77 @@ from polygen.simulators.cuda import build_cuda
 from polygen.toolchain.arguments import (
     ASSEMBLY_SUFFIXES,
     FOR_BOTH_SIDES,
+    Inputs,
     by_compiler,
-    device_source,
+    flags_for,
     groups,
     sorted_arguments,
 )
-from polygen.toolchain.commands import build_commands
+from polygen.toolchain.commands import build_commands, device_commands, is_plain, operand, plain_name
+from polygen.toolchain.generated import companions_of, is_generated
 
 
 def build(
     source: Path, program: Path, target: str, *, simulate: bool = False, mpi: bool = False, extra: Sequence[str] = ()
 ) -> None:
     """The compiler's own messages go to standard error. `simulate` changes nothing for OpenMP."""
-    needed = [source] if target == "openmp" else [source, device_source(source, target)]
-    for path in needed:
+    for path in (source, *companions_of(source, target)):
         if not path.is_file():
             raise PolygenError(f"there is no file {path}", code="io", help=f"generate it with --target {target}")
     if mpi and shutil.which(wrapper := c_compiler(mpi=True)[0]) is None:
         raise PolygenError(f"{wrapper} is not installed", code="no-compiler", help="install MPICH, or set MPICC")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
         try:
-            if simulate and target != "openmp":
-                _build_simulated(source, program, target, extra, Path(scratch), c_compiler(mpi=mpi))
-                return
-            commands = build_commands(source, program, target, extra, Path(scratch), mpi=mpi)
-            if missing := next((tool for tool, *_ in commands if shutil.which(tool) is None), None):
-                is_c = missing == c_compiler()[0]
-                advice = "install gcc or clang, or set CC" if is_c else "add --simulate to run on this machine"
-                raise PolygenError(f"{missing} is not installed", code="no-compiler", help=advice)
-            for command in commands:
-                subprocess.run(command, check=True)
+            if target == "openmp":
+                _run(build_commands(source, program, target, extra, scratch, mpi=mpi))
+            elif simulate:
+                _build_simulated(sorted_arguments(source, target, extra), program, target, scratch, c_compiler(mpi=mpi))
+            else:
+                _build_for_device(sorted_arguments(source, target, extra), program, target, scratch, mpi=mpi)
         except subprocess.CalledProcessError as error:
             raise PolygenError(f"this command failed: {shlex.join(map(str, error.cmd))}", code="build") from None
         except OSError as error:
             raise PolygenError(f"cannot build {source}: {error}", code="build") from None
 
 
-def _build_simulated(
-    source: Path, program: Path, target: str, extra: Sequence[str], scratch: Path, compiler: Sequence[str]
-) -> None:
-    host, device, flags, linked = sorted_arguments(source, target, extra)
+def _run(commands: Sequence[Sequence[str]]) -> None:
+    if missing := next((tool for tool, *_ in commands if shutil.which(tool) is None), None):
+        is_c = missing == c_compiler()[0]
+        advice = "install gcc or clang, or set CC" if is_c else "add --simulate to run on this machine"
+        raise PolygenError(f"{missing} is not installed", code="no-compiler", help=advice)
+    for command in commands:
+        subprocess.run(command, check=True)
+
+
+def _build_for_device(inputs: Inputs, program: Path, target: str, scratch: Path, *, mpi: bool) -> None:
+    """Generated files, objects and the program get names in `scratch` where the toolchain would misread theirs."""
+
+    def staged(path: Path) -> Path:
+        return (
+            path
+            if is_plain(path)
+            else shutil.copyfile(path, Path(tempfile.mkdtemp(dir=scratch), plain_name(path.name)))
+        )
+
+    host, device = ([staged(path) if is_generated(path) else path for path in side] for side in inputs[:2])
+    linked = [
+        word
+        for group in groups(inputs.linked)
+        for word in (
+            group if group[0].startswith("-") or group[0].endswith(".so") else [operand(staged(Path(group[0])))]
+        )
+    ]
+    made = program if is_plain(program) else scratch / "program"
+    _run(device_commands(Inputs(host, device, inputs.flags, linked), made, target, scratch, mpi=mpi))
+    if made != program:
+        program.unlink(missing_ok=True)
+        shutil.copy(made, program)
+
+
+def _build_simulated(inputs: Inputs, program: Path, target: str, scratch: Path, compiler: Sequence[str]) -> None:
+    host, device = ([path if operand(path) == str(path) else path.absolute() for path in side] for side in inputs[:2])
+    flags, linked, program = inputs.flags, inputs.linked, program.absolute()
     if target == "cuda":
         for_c, for_nvcc = by_compiler(flags)
         macros = ["".join(group) for group in groups(for_nvcc) if group[0].startswith("-D")]
@@ -81,4 +112,5 @@ def _build_simulated(
         link_flags=linked,
         scratch=scratch,
         chip=target,
+        flags_by_source={path: flags_for(path, flags) for path in (*host, *device)},
     )

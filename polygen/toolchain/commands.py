@@ -1,6 +1,7 @@
 """The commands of each target's real toolchain."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,15 @@ from polygen.toolchain.arguments import (
     ASSEMBLY_SUFFIXES,
     FOR_BOTH_SIDES,
     GPU_OPTIONS,
+    Inputs,
     by_compiler,
+    flags_for,
     sorted_arguments,
 )
+from polygen.toolchain.generated import is_generated
 
 _ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
+_MISREAD = re.compile(r"[^\w./+~ -]", re.ASCII)
 
 
 class _Side(NamedTuple):
@@ -53,11 +58,32 @@ _VENDORS = {
 def build_commands(
     source: Path, program: Path, target: str, extra: Sequence[str], objects: Path, *, mpi: bool = False
 ) -> list[list[str]]:
-    """The real toolchain's commands. Object files go to the folder `objects`."""
+    """The commands that a user can run to build with the real toolchain. Object files go to the folder `objects`.
+
+    Where that toolchain would misread a name, this is `polygen build`, which works on copies.
+    """
     if target == "openmp":
         flags = ["-O3", "-march=native", "-fopenmp"]
         return [[*c_compiler(mpi=mpi), *flags, operand(source), *extra, "-o", operand(program), "-lm"]]
-    host, device, flags, linked = sorted_arguments(source, target, extra)
+    inputs = sorted_arguments(source, target, extra)
+    if all(map(is_plain, [program, objects, *filter(is_generated, [*inputs.host, *inputs.device])])):
+        return device_commands(inputs, program, target, objects, mpi=mpi)
+    options = ["--target", target, *["--mpi"] * mpi, *(["--", *extra] if extra else [])]
+    return [["polygen", "build", operand(source), "-o", operand(program), *options]]
+
+
+def is_plain(path: Path) -> bool:
+    """Whether a device's compiler takes it. nvcc gives whole paths to a shell, and GCC to the assembler, unescaped."""
+    return not _MISREAD.search(f"{path.absolute()} {os.path.realpath(path)}")
+
+
+def plain_name(name: str) -> str:
+    return _MISREAD.sub("_", name)
+
+
+def device_commands(inputs: Inputs, program: Path, target: str, objects: Path, *, mpi: bool) -> list[list[str]]:
+    """The commands for a target other than OpenMP."""
+    host, device, flags, linked = inputs
     if target == "cuda":
         return _nvcc_commands(host, device, flags, linked, program, objects, mpi)
     vendor = _VENDORS[target]
@@ -67,7 +93,7 @@ def build_commands(
     for (path, side), output in zip(sides, made, strict=True):
         for_c = [] if path.suffix in ASSEMBLY_SUFFIXES else [vendor.ieee, "-O2", side.dialect]
         compiler = for_host if side is vendor.host else [vendor.compiler]
-        commands.append([*compiler, *side.flags, *for_c, *flags, "-c", operand(path), "-o", output])
+        commands.append([*compiler, *side.flags, *for_c, *flags_for(path, flags), "-c", operand(path), "-o", output])
     return [*commands, [*for_host, vendor.link, *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
@@ -103,10 +129,11 @@ def _object_names(sources: Sequence[Path]) -> list[str]:
     """One for each source, numbered where stems repeat."""
     names: list[str] = []
     for source in sources:
-        name, number = f"{source.stem}.o", 1
+        stem = plain_name(source.stem)
+        name, number = f"{stem}.o", 1
         while name in names:
             number += 1
-            name = f"{source.stem}-{number}.o"
+            name = f"{stem}-{number}.o"
         names.append(name)
     return names
 

@@ -1,7 +1,7 @@
 """Turn a job into kernels: with tiles that fit local memory, and in versions for shapes that are not known."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -26,18 +26,20 @@ from polygen.scop.model.types import DOUBLE
 
 _COPY_CYCLES = 4  # for the host to copy an element in and out
 _SPILLS = 4
-_COPIED_BYTES = 512  # they take LDM twice, beside what the buffers may use
+_COPIED_BYTES = 512  # every CPE gets them at each launch
 # The kernel for single tiles is tuned for these lengths of the rows and the columns; None leaves one as it is.
 _NARROW_SHAPES = ((32, None), (None, 32), (192, 192))
 
 
 def check_reach(job: Job, mesh: Mesh) -> None:
     """Raise `NotOffloadable` for what no tiling can help."""
-    for call in (node for s in (*job.statements, *job.recomputed) for node in walk(s.body) if isinstance(node, Call)):
+    for call in _calls_in(job):
         if not call.in_library and isinstance(call.portable, str):
             raise NotOffloadable(f"it calls '{call.function}', which {call.portable}")
         if isinstance(call.portable, Portable) and sum(own.bytes for own in call.portable.variables) > _COPIED_BYTES:
             raise NotOffloadable(f"it calls '{call.function}', which reads over {_COPIED_BYTES} bytes of variables")
+    if (taken := _function_bytes(job)) > mesh.local_bytes // 2:
+        raise NotOffloadable(f"the functions that it calls may need {taken} bytes of LDM for their stack and variables")
     everywhere = [*job.problem.scop.statements, *dict.fromkeys(own.statement for own in job.producers.values())]
     for array in _shadowed(job, mesh):
         if why := why_no_shadow(everywhere, array):
@@ -47,13 +49,30 @@ def check_reach(job: Job, mesh: Mesh) -> None:
 def leaving_stack(job: Job, mesh: Mesh) -> tuple[Job, Mesh]:
     """The stack shares LDM, and a compiler may spill a few vectors for each access of a long statement.
 
-    Returns the mesh with what is left for buffers, or the job without vectors if that would be too little.
+    Returns the mesh with what is left for buffers, and the job without vectors if that would be too little.
     """
     accesses = sum(len(statement.effects) for statement in (*job.statements, *job.recomputed))
-    excess = accesses * _SPILLS * mesh.lanes * DOUBLE.size - mesh.local_bytes // 16  # that much is free anyway
-    if excess > mesh.local_bytes // 2:
-        return replace(job, problem=replace(job.problem, config=replace(job.problem.config, vectorize=0))), mesh
-    return job, replace(mesh, local_bytes=mesh.local_bytes - max(0, excess))
+    spilled, excess = accesses * _SPILLS * mesh.lanes * DOUBLE.size, _function_bytes(job) - _spare_bytes(mesh)
+    if spilled + excess > mesh.local_bytes // 2:
+        job, spilled = replace(job, problem=replace(job.problem, config=replace(job.problem.config, vectorize=0))), 0
+    return job, replace(mesh, local_bytes=mesh.local_bytes - max(0, spilled + excess))
+
+
+def _spare_bytes(mesh: Mesh) -> int:
+    """LDM that buffers never use."""
+    return mesh.local_bytes // 16
+
+
+def _calls_in(job: Job) -> Iterator[Call]:
+    statements = (*job.statements, *job.recomputed)
+    return (node for statement in statements for node in walk(statement.body) if isinstance(node, Call))
+
+
+def _function_bytes(job: Job) -> int:
+    """The LDM that the user's functions take, for their stack and for the variables that they read."""
+    functions = {call.portable for call in _calls_in(job) if isinstance(call.portable, Portable)}
+    variables = {variable for function in functions for variable in function.variables}
+    return sum(function.stack_bytes for function in functions) + sum(variable.bytes for variable in variables)
 
 
 def shadow_seconds(job: Job, load: Workload, mesh: Mesh) -> float:

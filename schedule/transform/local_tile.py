@@ -1,19 +1,23 @@
 """Register tiles that read their operands in place, from buffers in local memory."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule import tree
-from polygen.schedule.contraction import ACCUMULATOR, Contraction
+from polygen.schedule.contraction import ACCUMULATOR, Contraction, mentions
 from polygen.schedule.marks import Buffer, Stream, UserKernel
 from polygen.schedule.strides import index_steps, unit
 from polygen.schedule.transform.register_tile import has_vector_target, register_tile
 from polygen.schedule.tree import Loop, Node
+from polygen.scop.c.lexer import lex_plain
+from polygen.scop.lower.library import FUNCTIONS
 from polygen.scop.model.expr import (
     Access,
+    Call,
     Condition,
     Expr,
     Index,
@@ -27,13 +31,22 @@ from polygen.scop.model.expr import (
     rewrite,
     walk,
 )
+from polygen.scop.model.functions import Portable
 from polygen.scop.model.scop import source_loop
 from polygen.scop.model.types import INT
 
+_PARTIAL = frozenset("/ /= % %= [ for while goto".split())
+_TOTAL = re.compile(
+    r"(fabs|fmin|fmax|fdim|fma|copysign|floor|ceil|trunc|round|rint|nearbyint|cbrt|hypot"
+    r"|exp|exp2|expm1|sin|cos|tan|atan|atan2|sinh|cosh|tanh|asinh|erf|erfc)[fl]?"
+)
+
 
 def fits_local_tile(found: Contraction) -> bool:
-    """Whether lanes are neighbours in the target, and padding is harmless: floating-point operations do not trap."""
+    """Whether lanes are neighbours in the target, and computing on their padding is harmless."""
     if not has_vector_target(found) or found.target.type.kind != "real":
+        return False
+    if any(_may_trap_on_padding(node, found) for node in walk(found.statement.body)):
         return False
     pending = [found.target, *found.row_values.values(), *found.lane_values.values()]
     indices = {
@@ -48,6 +61,25 @@ def fits_local_tile(found: Contraction) -> bool:
         ):
             return False
     return True
+
+
+def _may_trap_on_padding(node: Expr, found: Contraction) -> bool:
+    """Padding holds zeros, or elements of an earlier tile."""
+
+    def is_padded(operands: Sequence[Expr]) -> bool:
+        parts = (part for operand in operands for part in walk(operand))
+        return any(isinstance(part, Local) or any(mentions(part, k) for k in found.levels[:2]) for part in parts)
+
+    if isinstance(node, Call):
+        text = " ".join(node.portable.definitions) if isinstance(node.portable, Portable) else node.function
+        return is_padded(node.operands) and any(map(_is_partial, lex_plain(text)))
+    return is_op(node, "/") and is_padded(children(node)[1:])
+
+
+def _is_partial(word: str) -> bool:
+    """Whether an operator, a loop or a library function may trap, or not end, for some finite operands."""
+    name = word.removeprefix("__builtin_")
+    return word in _PARTIAL or (name in FUNCTIONS and not _TOTAL.fullmatch(name))
 
 
 def local_register_tile(

@@ -27,6 +27,7 @@ from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import INT, Scalar
 
 _NEUTRAL = {"+": "0", "^": "0", "*": "1"}  # the other operators do not mind meeting the element's old value twice
+_ORDERS = {"min": "<", "max": ">"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class MeshReduction:
         active, target = self._target(leaf, extra=1)
         position = sets.coordinates(active.get_space())[-1]
         domain = active.intersect(sets.between(position, 0, count - 1)).set_tuple_name(f"fold_{self.results.name}")
-        fold = Statement(domain, assign(target, self._combined(target, element(self.results, [position]))))
+        fold = Statement(domain, self._fold(target, element(self.results, [position])))
         node = tree.insert_mark(leaf, Storage((Buffer(self.results, (count,)),), (fold,))).child(0)
         return tree.insert_mark(tree.graft_scan(node, [fold], after=True), Storage()).child(0)
 
@@ -104,8 +105,16 @@ class MeshReduction:
         elements = footprint(tree.loops_above(node), self.tiles.statements, array).add_dims(sets.IN, extra)
         return elements.domain(), element(array, [elements.dim_min(k) for k in range(array.rank)])
 
+    def _fold(self, target: Access, result: Access) -> Expr:
+        """Stores only a result that makes a difference: data may have skipped every update of the element."""
+        operator = self.reduction.operator
+        if operator in _ORDERS:
+            return Op(INT, "if", (Op(INT, _ORDERS[operator], (result, target)), assign(target, result)))
+        start = Literal(INT, _NEUTRAL[operator]) if operator in _NEUTRAL else Op(self._scalar, "cast", (target,))
+        return Op(INT, "if", (Op(INT, "!=", (result, start)), assign(target, self._combined(target, result))))
+
     def _combined(self, left: Expr, right: Expr) -> Expr:
         operator = self.reduction.operator
-        if operator not in ("min", "max"):
+        if operator not in _ORDERS:
             return Op(self._scalar, operator, (left, right))
-        return Op(self._scalar, "?:", (Op(INT, "<" if operator == "min" else ">", (right, left)), right, left))
+        return Op(self._scalar, "?:", (Op(INT, _ORDERS[operator], (right, left)), right, left))

@@ -26,7 +26,8 @@ class Resident:
     is_written: bool
     touched: isl.Set | None = None  # through affine indices
     loads: isl.Set | None = None
-    stores: isl.Set | None = None
+    stores: isl.Set | None = None  # whatever the data
+    changes: isl.Set | None = None  # data may leave these unwritten, so they are stored only where they have changed
     # Where data decides what is touched, a whole box is sent: that of the variable, or that around these reads.
     is_whole: bool = False
     reaches: tuple[Extent, ...] = ()
@@ -38,8 +39,8 @@ class Resident:
 
     @property
     def moved(self) -> list[isl.Set]:
-        """As far as that is known before the nest runs."""
-        return [own for own in (self.loads, self.stores) if own is not None and self.array.rank]
+        """As far as that is known before the nest runs. Comparing changes takes about as long as moving them twice."""
+        return [own for own in (self.loads, self.stores, *[self.changes] * 3) if own is not None and self.array.rank]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +67,15 @@ def _resident(scop: Scop, array: Array, uses: list[Use]) -> Resident:
         if array.is_sized and is_plain:
             return Resident(array, when, is_written, is_whole=True)
         raise NotOffloadable(f"data decides which elements of '{array.label}' they touch, and its size is not known")
-    writes = [use.writes for use in affine] if array.is_live_out else []
-    skipped = [use.doubtful_writes for use in affine] if array.is_live_out else []
-    touched, stores = _elements([use.touches for use in affine], scop), _elements(writes, scop)
+    writers = affine if array.is_live_out else []
+    skipped = [use.doubtful_writes for use in writers]
+    stores, changes = _elements([use.certain_writes for use in writers], scop), _elements(skipped, scop)
+    if stores is not None and changes is not None and changes.is_subset(stores):
+        changes = None
+    touched = _elements([use.touches for use in affine], scop)
     loads = _elements([*_live_in(scop, array, affine), *skipped], scop)
-    return Resident(array, when, is_written, touched, loads, stores, reaches=scop.reaches[array] if is_indirect else ())
+    reaches = scop.reaches[array] if is_indirect else ()
+    return Resident(array, when, is_written, touched, loads, stores, changes, reaches=reaches)
 
 
 def _live_in(scop: Scop, array: Array, uses: list[Use]) -> list[isl.Map]:

@@ -17,7 +17,7 @@ from polygen.scop.lowered import Kept
 from polygen.scop.model.expr import Access, Array, Index, element
 from polygen.scop.model.types import LONG
 
-_LOAD, _STORE = Text("0"), Text("1")
+_LOAD, _STORE, _CHANGE = Text("0"), Text("1"), Text("2")
 
 
 class Describer:
@@ -31,7 +31,15 @@ class Describer:
         self._copies = {
             own.array: scope.names.of(own, f"{own.array.label}_copy") for own in residents if not own.array.rank
         }
-        self.copies = [f"{array.element.name} {name} = 0;" for array, name in self._copies.items()]
+        # One that data may leave unwritten has a second copy, to compare with.
+        self._sent = {
+            resident.array: scope.names.of(("sent", resident), f"{resident.array.label}_sent")
+            for resident in residents
+            if not resident.array.rank and resident.changes is not None
+        }
+        self.compares = bool(self._sent)
+        variables = [*self._copies.items(), *self._sent.items()]
+        self.copies = [f"{array.element.name} {name} = 0;" for array, name in variables]
         self.before = [line for own in residents for line in self._described(own)]
         self.after = [line for own in residents if not own.array.rank for line in self._copied_back(own)]
 
@@ -69,11 +77,11 @@ class Describer:
     def _moves(self, own: Resident) -> Iterator[str]:
         array = own.array
         if own.is_whole or own.reaches:
-            ways = [_LOAD, _STORE] if own.is_whole and own.is_written and array.is_live_out else [_LOAD]
+            ways = [_LOAD, _CHANGE] if own.is_whole and own.is_written and array.is_live_out else [_LOAD]
             origin, pitches = self._scope.address(array, [syntax.FALSE] * array.rank), _list(self._scope.pitches(array))
             calls = [self._call("move_all", array, way, origin, pitches) for way in ways]
             yield from self._where(own.when, lambda _: calls)
-        for way, elements in ((_LOAD, own.loads), (_STORE, own.stores)):
+        for way, elements in ((_LOAD, own.loads), (_STORE, own.stores), (_CHANGE, own.changes)):
             for runs in runs_of(array, elements) if elements is not None else ():
                 yield from scanned(self._scope, runs.domain, partial(self._run, way, array, runs))
 
@@ -107,18 +115,25 @@ class Describer:
         array, copy = own.array, self._copies[own.array]
         yield self._call("cover", array, syntax.FALSE)
         if own.loads is not None:
+            both = f"{self._sent[array]} = {copy}" if array in self._sent else copy
             yield from self._where(
-                own.loads.params(), lambda printer: [f"{copy} = {printer.text(element(array, []))};"]
+                own.loads.params(), lambda printer: [f"{both} = {printer.text(element(array, []))};"]
             )
-        for way, elements in ((_LOAD, own.loads), (_STORE, own.stores)):
-            if elements is not None:
+        for way, parts in ((_LOAD, [own.loads]), (_STORE, [own.stores, own.changes])):
+            if any(elements is not None for elements in parts):
                 yield self._call("move", array, way, syntax.FALSE, syntax.TRUE, Text(f"&{copy}"), syntax.FALSE)
 
-    def _copied_back(self, own: Resident) -> list[str]:
-        if own.stores is None:
-            return []
-        copy = self._copies[own.array]
-        return self._where(own.stores.params(), lambda printer: [f"{printer.text(element(own.array, []))} = {copy};"])
+    def _copied_back(self, own: Resident) -> Iterator[str]:
+        array, copy = own.array, self._copies[own.array]
+
+        def store(printer: ExpressionPrinter) -> list[str]:
+            return [f"{printer.text(element(array, []))} = {copy};"]
+
+        if own.stores is not None:
+            yield from self._where(own.stores.params(), store)
+        if own.changes is not None:
+            differs = f"if ({self._prefix}_differs(&{copy}, &{self._sent[array]}, {array.element.size}))"
+            yield from self._where(own.changes.params(), lambda printer: headed(differs, store(printer)))
 
 
 def _list(values: Sequence[Text]) -> Text:

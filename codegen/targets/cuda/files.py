@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from polygen.codegen import syntax
 from polygen.codegen.arguments import Argument
 from polygen.codegen.heap import Heap
-from polygen.codegen.names import Names
 from polygen.codegen.nest import nest_block
 from polygen.codegen.rendering import render, wrapped
 from polygen.codegen.scope import Scope
 from polygen.codegen.targets.cuda.data import Describer
 from polygen.codegen.targets.cuda.printer import CudaPrinter, Kernel
-from polygen.codegen.targets.cuda.scopes import LauncherScope, is_reserved
+from polygen.codegen.targets.cuda.scopes import LauncherScope
+from polygen.codegen.targets.device_names import DeviceNames
 from polygen.schedule import tree
 from polygen.schedule.problem import Plan, Problem
 from polygen.schedule.transform.residence import OnDevice
@@ -37,7 +37,7 @@ class Launcher:
 def generate(problem: Problem, plan: Plan, prefix: str, kept: Kept | None) -> tuple[list[str], list[Launcher]]:
     assert plan.schedule is not None
     scop, (on_device,) = problem.scop, tree.marks_in(plan.schedule, OnDevice)
-    scope, place = Scope(scop, Names(scop, is_reserved)), scop.span.tag
+    scope, place = Scope(scop, DeviceNames(scop)), scop.span.tag
     inside = LauncherScope(scope, on_device.residents)
     printer = CudaPrinter(inside, f"polygen_kernel_{place}")
     body = printer.print(plan.schedule)
@@ -56,7 +56,7 @@ def device_file(launchers: Sequence[Launcher], prefix: str, *, keeps: bool) -> s
     functions = [function for launcher in launchers for function in launcher.functions]
     definitions = dict.fromkeys(respelled(text) for function in functions for text in function.definitions)
     code = [*definitions, *(line for launcher in launchers for kernel in launcher.kernels for line in kernel.body)]
-    used = sorted({word for line in code for word in re.findall(r"polygen_\w+", line)})
+    used = sorted({word for line in code for word in re.findall(r"\bpolygen_\w+", line)})
     lines = render(
         "cuda/file",
         prefix=prefix,

@@ -1,6 +1,5 @@
 """How the CUDA file spells things. A kernel gets them from its launcher, and that from the runtime or the C file."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -16,19 +15,6 @@ from polygen.schedule.transform.residence import Resident
 from polygen.scop.lower.device_code import wrapper_name
 from polygen.scop.model.expr import Array, Call, element
 from polygen.scop.model.functions import Portable
-
-_RESERVED = frozenset(
-    "alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class compl concept const_cast "
-    "consteval constexpr constinit decltype delete dynamic_cast explicit export false friend mutable namespace new "
-    "noexcept not not_eq nullptr operator or or_eq private protected public reinterpret_cast requires static_assert "
-    "static_cast template this thread_local throw true try typeid typename using virtual wchar_t xor xor_eq "
-    "blockDim blockIdx gridDim threadIdx warpSize dim3 errno stdin stdout stderr linux unix".split()
-)
-
-
-def is_reserved(name: str) -> bool:
-    """By C++, or perhaps as a macro of the headers that nvcc includes."""
-    return name in _RESERVED or bool(re.fullmatch(r"[A-Z][A-Z\d_]*[A-Z]", name))
 
 
 class Place(NamedTuple):
@@ -87,7 +73,8 @@ class LauncherScope(ArgumentScope):
         self.functions += [] if function in self.functions else [function]
         self.scop.checks.require(function)
         for variable in function.variables:
-            source = self.argument("const void *", f"{variable.name}_source", Text(f"&{variable.original}"))
+            name = self.names.of(("source", variable), f"{variable.original}_source")
+            source = self.argument("const void *", name, Text(f"&{variable.original}"))
             line = f"polygen_job.check(cudaMemcpyToSymbol({variable.name}, {source}, {variable.bytes}));"
             self.declarations += [] if line in self.declarations else [line]
 

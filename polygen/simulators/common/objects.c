@@ -27,6 +27,14 @@ static const char *check_within(Range access, Range object, const char *kind, co
 static void *blocks;
 static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static void lock_blocks(void) { pthread_mutex_lock(&blocks_lock); }
+static void unlock_blocks(void) { pthread_mutex_unlock(&blocks_lock); }
+
+/* Or else a child could inherit the lock from a thread that it does not have. */
+__attribute__((constructor(101))) static void prepare_for_forks(void) {
+  pthread_atfork(lock_blocks, unlock_blocks, unlock_blocks);
+}
+
 static int by_address(const void *left, const void *right) {
   const Range *a = left, *b = right;
   return overlap(*a, *b) ? 0 : a->start < b->start ? -1 : 1;

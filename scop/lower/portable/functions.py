@@ -69,6 +69,8 @@ class Functions:
             tuple(guards.same_text),
             tuple(assertions),
             tuple(guards.conditionals),
+            # A compiler that inlines two callees need not let them share their room.
+            stack_bytes=sum(piece.bytes + piece.spilled for piece in pieces.values() if piece.kind == "function"),
         )
 
     def _gather(self, entity: Entity, pieces: dict[Entity, Piece], begun: set[Entity]) -> None:

@@ -1,10 +1,11 @@
 """Copy one entity of the file: a type, a variable, a constant table or a function."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from polygen.scop.c import layout
-from polygen.scop.c.ctypes import ArrayOf, FunctionOf, Struct
+from polygen.scop.c.ctypes import ArrayOf, FunctionOf, Struct, Union
 from polygen.scop.c.declarations import STORAGE, TAGS, Declaration
 from polygen.scop.c.passages import is_from_system
 from polygen.scop.c.structure import Function, Outline
@@ -21,6 +22,7 @@ Entity = str | int
 MAX_TOKENS = 50_000
 
 _LIBRARY_COST = 50
+_CALL_BYTES, _SCALAR_BYTES = 64, 8  # on the stack
 _ITERATIONS = 8  # a guess, for each loop
 _OPERATORS = frozenset(
     "+ - * / % << >> & | ^ ~ ! < > <= >= == != && || ? [ ++ -- += -= *= /= %= <<= >>= &= |= ^=".split()
@@ -37,6 +39,7 @@ class Piece:
     needs: list[Entity] = field(default_factory=list)
     headers: set[str] = field(default_factory=set)
     bytes: int = 0  # of a variable, or of a function's local arrays and structs
+    spilled: int = 0  # the bytes of a function's other variables, and of its call
     cost: int = 0  # without its callees
     calls: dict[str, int] = field(default_factory=dict)  # about how often one call calls each
     system_type: Scalar | None = None  # what a typedef such as `size_t` stands for on this machine
@@ -136,19 +139,32 @@ class Copier:
         self._words(speller, function.tokens)  # finds the members of local structs
         head = ["static", *["inline"] * ("inline" in declaration.words), *self._declared(declaration, speller)]
         piece = Piece("function", layout.function(head, function.body, speller.words), [function.tokens])
-        piece.bytes = self._stack_bytes(function)
+        variables = [local for named in function.scope.names.values() for local in named if _is_variable(local)]
+        aggregates = [local for local in variables if isinstance(local.type, ArrayOf | Struct)]
+        piece.bytes = sum(map(self._stack_bytes, [*aggregates, *self._unnamed_objects(function)]))
+        piece.spilled = _CALL_BYTES + _SCALAR_BYTES * (len(variables) - len(aggregates))
         self._count(piece, function.body, 1)
         return piece
 
-    def _stack_bytes(self, function: Function) -> int:
-        total = 0
-        for local in (declaration for declarations in function.scope.names.values() for declaration in declarations):
-            if local.kind == "object" and local.is_automatic and isinstance(local.type, ArrayOf | Struct):
-                size = size_of(self._syntax, local)
-                if size is None:
-                    raise NotPortable(f"has a local variable, '{local.name}', whose size is not known")
-                total += size
-        return total
+    def _stack_bytes(self, local: Declaration) -> int:
+        size = size_of(self._syntax, local)
+        if size is None:
+            raise NotPortable(f"has a local variable, '{local.name}', whose size is not known")
+        return size
+
+    def _unnamed_objects(self, function: Function) -> Iterator[Declaration]:
+        """Compound literals, and the struct that a function returns. They are on the stack too."""
+        tokens, scope = self._tokens, function.scope
+        for start in (position for position in function.tokens if tokens[position] == "("):
+            brace, name = tokens.skip(start), tokens.inside(start)
+            if tokens[brace] == "{" and scope.starts_declaration(name.start) and tokens[start - 1] != "for":
+                bracket = tokens.find(("[",), name)
+                parts = range(name.start, bracket), range(bracket, name.stop), range(brace, tokens.skip(brace))
+                literal = Declaration("(compound literal)", "object", start, scope, *parts)
+                yield from () if isinstance(literal.type, Union) else [literal]
+        declared = function.declaration
+        if isinstance(declared.type, FunctionOf) and isinstance(declared.type.result, Struct):
+            yield replace(declared, name="(result)", declarator=range(0))
 
     def _count(self, piece: Piece, statement: Outline, times: int) -> None:
         times *= _ITERATIONS if statement.kind in ("for", "while", "do") else 1
@@ -164,3 +180,7 @@ class Copier:
             if child:
                 self._count(piece, child, times)
                 position = child.tokens.stop
+
+
+def _is_variable(local: Declaration) -> bool:
+    return local.kind in ("object", "parameter") and local.is_automatic

@@ -1,5 +1,7 @@
 """Respell the user's tokens for a file that shares no names or macros with theirs."""
 
+import re
+
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import KEYWORDS, TAGS, Declaration, Scope
 from polygen.scop.c.lexer import is_name
@@ -15,12 +17,23 @@ _HINTS = frozenset(
 )
 
 
+def in_ascii(name: str) -> str:
+    """Device compilers take neither `$` nor other alphabets in a symbol."""
+    return re.sub(r"\W", lambda found: f"U{ord(found[0]):04x}", name, flags=re.ASCII)
+
+
 def file_name(name: str) -> str:
-    return f"polygen_user_{name}"
+    return f"polygen_user_{in_ascii(name)}"
+
+
+def _tag_name(name: str) -> str:
+    """In C++, a tag may not be the name of another type too."""
+    return f"polygen_tag_{in_ascii(name)}"
 
 
 def _local_name(name: str) -> str:
     """Neither a header's macro nor a keyword of C or C++ ends in an underscore, unless it begins with one."""
+    name = in_ascii(name)
     return f"polygen_local_{name}" if name.startswith(("_", "polygen")) else f"{name}_"
 
 
@@ -98,12 +111,12 @@ class Speller:
         """A type without a tag gets one, since its definition is split from the declarations that use it."""
         tokens, brace = self._tokens, self._brace_of(keyword)
         if brace > keyword + 1:
-            return [tokens[keyword], file_name(tokens[brace - 1])]
+            return [tokens[keyword], _tag_name(tokens[brace - 1])]
         if tokens[keyword - 1] == "(":
             raise NotPortable("uses a type that is defined in an expression")
         rest = range(brace + 1 if tokens[keyword] == "enum" else tokens.skip(brace), len(tokens.texts))
         name = next(tokens[p] for p in rest if is_name(tokens[p]) and tokens[p] not in KEYWORDS)
-        return [tokens[keyword], f"polygen_type_{name}"]
+        return [tokens[keyword], f"polygen_type_{in_ascii(name)}"]
 
     def _word(self, position: int) -> list[str]:
         tokens, word = self._tokens, self._tokens[position]
@@ -128,11 +141,11 @@ class Speller:
         if found.scope.parent:
             if is_function or "extern" in found.words:
                 raise NotPortable(f"declares '{word}' inside a function")
-            return [_local_name(word)]
+            return [_tag_name(word) if before in TAGS else _local_name(word)]
         if is_function and word in library.FUNCTIONS and word not in self._unit.outline.by_name:
             if not (header := library.header_of(word)):
                 raise NotPortable(f"calls '{word}', a function that only the GNU library has")
             self.headers.add(header)
             return [word]
         self.uses.append(found)
-        return [file_name(word)]
+        return [_tag_name(word) if before in TAGS else file_name(word)]

@@ -101,12 +101,36 @@ COLD void check_on_host(uintptr_t address, AccessKind kind, Site site) {
             region ? region_name(region) : "a device variable");
 }
 
+/* Spinning. No other thread runs before this one reaches a barrier, so one that keeps polling would never end. */
+
+enum { FEW_WORDS = 8 };
+#ifdef __clang__ /* with which any load may be volatile */
+enum { HOPELESS = 1 << 28 };
+#else
+enum { HOPELESS = 1 << 22 };
+#endif
+
+static uint64_t polls, polled_words; /* a bit for each word's hash */
+
+void access_end_spin(void) { polls = polled_words = 0; }
+
+HOT void count_poll(uintptr_t address, Site site) {
+  polled_words |= (uint64_t)1 << (address * 0x9e3779b97f4a7c15u >> 58);
+  if (++polls < HOPELESS) return;
+  if (__builtin_popcountll(polled_words) <= FEW_WORDS)
+    violation("deadlock", site,
+              "spins on memory that does not change\nhelp: CUDA does not promise that the thread it waits for runs");
+  access_end_spin();
+}
+
 HOT void on_access(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
-  (void)maybe_volatile;
   uintptr_t address = (uintptr_t)pointer;
   if (!thread_stack) check_on_host(address, writing ? WRITE : READ, site);
-  else if (!lies_in(address, size, thread_stack, STACK_BYTES))
+  else if (!lies_in(address, size, thread_stack, STACK_BYTES)) {
     check_on_device(address, size, writing ? WRITE : READ, site);
+    if (writing) access_end_spin();
+    else if (maybe_volatile) count_poll(address, site);
+  }
 }
 
 HOT void on_range(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
@@ -152,4 +176,8 @@ void cusim_atomic_load(const void *pointer, void *value, size_t size, bool is_co
   memcpy(value, pointer, size);
 }
 
-void cusim_atomic_store(void *pointer, const void *value, size_t size) { memcpy(pointer, value, size); }
+void cusim_atomic_store(void *pointer, const void *value, size_t size) {
+  if (memcmp(pointer, value, size)) access_end_spin();
+  else count_poll((uintptr_t)pointer, CALLER);
+  memcpy(pointer, value, size);
+}

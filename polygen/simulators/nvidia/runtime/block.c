@@ -43,6 +43,7 @@ COLD void report_divergence(Stop own) {
 /* Ends the running thread's turn. Returns false if it was the last of the epoch; thread 0 is then the next. */
 static bool next_turn(Stop own) {
   races_end_turn();
+  access_end_spin();
   if (!thread_number) first_stop = own;
   else if (own.where != first_stop.where || own.barrier != first_stop.barrier) report_divergence(own);
 

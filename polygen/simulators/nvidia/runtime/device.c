@@ -21,10 +21,20 @@ static struct {
   char reason[512];
 } refused;
 
+/* As with CUDA, a child that is forked after the first call has no device. The lock may have been another thread's. */
+static bool is_forked;
+
+static void enter_child(void) {
+  is_forked = true;
+  lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
 cudaError_t call_begin(Site site, cudaError_t failure) {
   if (thread_stack) violation("unsupported", site, "makes a call that works only on the host");
   pthread_mutex_lock(&lock);
+  if (is_forked) return cudaErrorInitializationError;
   if (!totals.calls++) {
+    pthread_atfork(NULL, NULL, enter_child);
     image_load();
     report_faults();
   }
@@ -55,6 +65,13 @@ cudaError_t cudaGetDeviceCount(int *count) {
   return call_end(error);
 }
 
+cudaError_t cudaGetDevice(int *device) {
+  cudaError_t error = !devices ? cudaErrorNoDevice : !device ? cudaErrorInvalidValue : cudaSuccess;
+  if (error) return last_error = error;
+  *device = 0;
+  return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device) {
   return call_end(call_begin(CALLER, cudaErrorUnknown) ?: device ? cudaErrorInvalidDevice : cudaSuccess);
 }
@@ -77,6 +94,7 @@ const char *cudaGetErrorString(cudaError_t error) {
   case cudaSuccess: return "no error";
   case cudaErrorInvalidValue: return "an argument is invalid";
   case cudaErrorMemoryAllocation: return "out of memory";
+  case cudaErrorInitializationError: return "the process was forked after CUDA had started";
   case cudaErrorInvalidConfiguration: return "the grid or the block is invalid";
   case cudaErrorInvalidPitchValue: return "a pitch is invalid";
   case cudaErrorInvalidSymbol: return "the symbol is not a device variable";

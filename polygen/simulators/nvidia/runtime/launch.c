@@ -1,4 +1,6 @@
 /* A launch: its limits, and its grid of blocks. */
+#include <fenv.h>
+
 #include "runtime.h"
 
 enum { MOST_BLOCKS_X = INT32_MAX, MOST_BLOCKS_YZ = 65535, MOST_THREADS_Z = 64, MOST_NESTED = 16 };
@@ -48,9 +50,13 @@ static cudaError_t check_limits(Configuration wanted, const char *name, unsigned
 
 static void run_grid(void) {
   Triple *at = &cusim_block_index, size = cusim_grid_size;
+  fenv_t host; /* whose rounding, traps and flags a GPU does not share */
+  fegetenv(&host);
+  fesetenv(FE_DFL_ENV);
   for (at->z = 0; at->z < size.z; at->z++)
     for (at->y = 0; at->y < size.y; at->y++)
       for (at->x = 0; at->x < size.x; at->x++) block_run();
+  fesetenv(&host);
 }
 
 void cusim_launch(const char *name, unsigned most_threads, void (*entry)(const void *), const void *parameters,

@@ -133,6 +133,7 @@ typedef struct {
 } Instruction;
 
 Site instruction_site(uint32_t number);
+void access_end_spin(void);
 void access_forget(const Region *region);
 
 /* races.c */

@@ -1,5 +1,9 @@
 /* The MPE's calls, the life of a launch, and the totals. */
 #include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "objects.h"
 #include "output.h"
@@ -12,6 +16,7 @@ Totals totals;
 int core_group;
 
 static bool initialized;
+static bool is_forked; /* after the first spawn, so the CPEs are the parent's */
 
 /* The kernel runs inside the join. That is the latest moment allowed, so an MPE that looks at the results
  * any earlier sees none of them. */
@@ -51,6 +56,39 @@ static void check_idle(Site site, const char *call) {
               site_text(launch.site));
 }
 
+static void enter_child(void) {
+  is_forked = true;
+  launch.entry = NULL; /* another thread's */
+}
+
+/* An MPE that waits for a CPE in any way but the join would wait forever, so a thread watches for that. */
+
+static _Atomic uint64_t unjoined; /* the number of the spawn whose join has not begun, or 0 */
+
+static void *watch_joins(void *unused) {
+  const char *setting = getenv("POLYGEN_SIM_PATIENCE");
+  const int patience = setting && atoi(setting) > 0 ? atoi(setting) : 60;
+  uint64_t seen = 0;
+  for (int seconds = 0; seconds < patience; seen = unjoined) {
+    sleep(1);
+    seconds = seen && seen == unjoined ? seconds + 1 : 0;
+  }
+  violation("deadlock", launch.site,
+            "has not joined this spawn after %d s, and the kernel runs only in the join\n"
+            "help: if the MPE is working and not waiting, set POLYGEN_SIM_PATIENCE to more seconds",
+            patience);
+  return unused;
+}
+
+static void start_watching(void) {
+  sigset_t all, usual;
+  pthread_t thread;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &usual); /* the program's signals are not for that thread */
+  if (pthread_create(&thread, NULL, watch_joins, NULL)) stop("simulator: error: cannot start a thread");
+  pthread_sigmask(SIG_SETMASK, &usual, NULL);
+}
+
 int swsim_init(void) {
   initialized = true;
   return 0;
@@ -60,18 +98,23 @@ int swsim_spawn(const char *where, const char *name, void (*entry)(void *), void
                 int groups) {
   Site site = site_of(where);
   if (!initialized) violation("lifecycle", site, "spawn before athread_init");
+  if (is_forked) violation("lifecycle", site, "spawn in a child that was forked after the first spawn");
   check_idle(site, "spawn");
   if (!totals.launches++) {
     read_leniencies();
     image_load();
     ldm_survey(site);
+    pthread_atfork(NULL, NULL, enter_child);
+    start_watching();
   }
   launch = (__typeof__(launch)){entry, name, argument, argument_size, groups, site};
+  unjoined = totals.launches;
   return 0;
 }
 
 int swsim_join(const char *where) {
   if (!launch.entry) violation("lifecycle", site_of(where), "join without a spawn");
+  unjoined = 0;
   objects_freeze(__builtin_dwarf_cfa(), launch.argument, launch.argument_size);
   memory_reset();
   double slowest = 0;
@@ -100,6 +143,7 @@ __attribute__((constructor(101))) static void start(void) {
 }
 
 __attribute__((destructor(101))) static void finish(void) {
+  if (is_forked) return; /* the totals and the timeline are the parent's */
   if (launch.entry && !self) violation("lifecycle", launch.site, "the program ends without joining this spawn");
   trace_close();
   /* Whole picoseconds, since the program may have set a locale with a decimal comma. */

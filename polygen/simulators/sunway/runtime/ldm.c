@@ -163,7 +163,9 @@ void swsim_ldm_free(const char *where, void *pointer, unsigned long size) {
   if (block->size != size)
     violation("ldm-heap", site, "frees %lu bytes of a block of %zu\n%s: note: allocated here", size, block->size,
               site_text(block->site));
-  for (size_t at = offset; at < offset + size; at += WORD)
+  const uint8_t *marks = &self->marks[offset / WORD];
+  bool is_marked = *marks || memcmp(marks, marks + 1, (size - 1) / WORD); /* quicker than the loop below */
+  for (size_t at = offset; is_marked && at < offset + size; at += WORD)
     if (self->marks[at / WORD])
       violation("in-flight", site, "frees %s while a transfer uses it%s", ldm_name(self, at),
                 transfer_note(self, at, self->marks[at / WORD]));

@@ -1,4 +1,5 @@
 /* The 64 CPEs: whose turn it is, barriers, and deadlock. */
+#include <fenv.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
@@ -80,6 +81,7 @@ static void pass_turn(void) {
 
 static void *cpe_thread(void *argument) {
   Cpe *cpe = argument;
+  fesetenv(FE_DFL_ENV); /* the MPE's rounding and traps do not reach a CPE */
   cpe->id = cpe - cpes;
   cpe->stack_high = (uintptr_t)__builtin_frame_address(0);
   cpe->stack_low = cpe->stack_high - STACK_BYTES;
