@@ -12,6 +12,11 @@ gemm: gemm.opt.c
 gemm.opt.c: gemm.c $(CONFIG)
 	$(POLYGEN) $< -o $@ $(CPPFLAGS) $(POLYGENFLAGS) $(addprefix --config ,$(CONFIG))
 
+# For a device: `make gemm-cuda`, `make gemm-sw26010pro BUILDFLAGS=--simulate`. `polygen build` finds the device's files.
+gemm-cuda gemm-sw26010pro gemm-sw26010: gemm-%: gemm.c
+	$(POLYGEN) $< -o $@.c --target $* $(CPPFLAGS) $(POLYGENFLAGS)
+	$(POLYGEN) build $@.c -o $@ --target $* $(BUILDFLAGS) -- $(CPPFLAGS)
+
 check:
 	$(POLYGEN) verify gemm.c $(CPPFLAGS) $(POLYGENFLAGS) $(addprefix --config ,$(CONFIG))
 

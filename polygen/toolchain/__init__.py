@@ -61,21 +61,16 @@ def _build_for_device(inputs: Inputs, program: Path, target: str, scratch: Path,
     """Generated files, objects and the program get names in `scratch` where the toolchain would misread theirs."""
 
     def staged(path: Path) -> Path:
-        return (
-            path
-            if is_plain(path)
-            else shutil.copyfile(path, Path(tempfile.mkdtemp(dir=scratch), plain_name(path.name)))
-        )
+        if is_plain(path, target):
+            return path
+        return shutil.copyfile(path, Path(tempfile.mkdtemp(dir=scratch), plain_name(path.name)))
 
     host, device = ([staged(path) if is_generated(path) else path for path in side] for side in inputs[:2])
-    linked = [
-        word
-        for group in groups(inputs.linked)
-        for word in (
-            group if group[0].startswith("-") or group[0].endswith(".so") else [operand(staged(Path(group[0])))]
-        )
-    ]
-    made = program if is_plain(program) else scratch / "program"
+    linked = []
+    for first, *value in groups(inputs.linked):
+        is_object = not first.startswith("-") and not first.endswith(".so")  # a program remembers a library's path
+        linked += [operand(staged(Path(first)))] if is_object else [first, *value]
+    made = program if is_plain(program, target) else scratch / "program"
     _run(device_commands(Inputs(host, device, inputs.flags, linked), made, target, scratch, mpi=mpi))
     if made != program:
         program.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,8 @@ from polygen.toolchain.arguments import (
 from polygen.toolchain.generated import is_generated
 
 _ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
-_MISREAD = re.compile(r"[^\w./+~ -]", re.ASCII)
+_MISREAD_BY_NVCC = re.compile(r"[^\w./+~@= -]")
+_MISREAD_BY_GCC = re.compile(r'["\\\n]')
 
 
 class _Side(NamedTuple):
@@ -66,19 +68,22 @@ def build_commands(
         flags = ["-O3", "-march=native", "-fopenmp"]
         return [[*c_compiler(mpi=mpi), *flags, operand(source), *extra, "-o", operand(program), "-lm"]]
     inputs = sorted_arguments(source, target, extra)
-    if all(map(is_plain, [program, objects, *filter(is_generated, [*inputs.host, *inputs.device])])):
+    generated = filter(is_generated, [*inputs.host, *inputs.device])
+    if all(is_plain(path, target) for path in (program, objects, *generated)):
         return device_commands(inputs, program, target, objects, mpi=mpi)
     options = ["--target", target, *["--mpi"] * mpi, *(["--", *extra] if extra else [])]
     return [["polygen", "build", operand(source), "-o", operand(program), *options]]
 
 
-def is_plain(path: Path) -> bool:
-    """Whether a device's compiler takes it. nvcc gives whole paths to a shell, and GCC to the assembler, unescaped."""
-    return not _MISREAD.search(f"{path.absolute()} {os.path.realpath(path)}")
+def is_plain(path: Path, target: str) -> bool:
+    """Whether a device's compiler takes it. nvcc gives absolute paths to a shell, and GCC names to the assembler."""
+    if target == "cuda":
+        return not _MISREAD_BY_NVCC.search(f"{path.absolute()} {os.path.realpath(path)}")
+    return not _MISREAD_BY_GCC.search(str(path))
 
 
 def plain_name(name: str) -> str:
-    return _MISREAD.sub("_", name)
+    return _MISREAD_BY_NVCC.sub("_", name)
 
 
 def device_commands(inputs: Inputs, program: Path, target: str, objects: Path, *, mpi: bool) -> list[list[str]]:
@@ -141,3 +146,17 @@ def _object_names(sources: Sequence[Path]) -> list[str]:
 def operand(path: Path) -> str:
     """A path that no compiler takes for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+
+
+def shell_line(command: Sequence[str]) -> str:
+    """For printing. A word that a terminal cannot show is spelled by its bytes, in the shell's `$'...'`."""
+
+    def quoted(word: str) -> str:
+        if word.isprintable():
+            return shlex.quote(word)
+        plain = (
+            chr(byte) if 32 <= byte < 127 and chr(byte) not in "\\'" else f"\\{byte:03o}" for byte in os.fsencode(word)
+        )
+        return f"$'{''.join(plain)}'"
+
+    return " ".join(map(quoted, command))

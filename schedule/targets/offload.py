@@ -19,7 +19,7 @@ from polygen.schedule.transform.binding import in_versions, where_long
 from polygen.schedule.transform.local_memory import TooLarge
 from polygen.schedule.transform.shadow import is_out_of_reach, why_no_shadow
 from polygen.schedule.tree import Node
-from polygen.scop.model.expr import Array, Call, walk
+from polygen.scop.model.expr import Array, Call, Expr, Invariant, Local, key, walk
 from polygen.scop.model.functions import Portable
 from polygen.scop.model.scop import arrays_of
 from polygen.scop.model.types import DOUBLE
@@ -52,20 +52,21 @@ def leaving_stack(job: Job, mesh: Mesh) -> tuple[Job, Mesh]:
     Returns the mesh with what is left for buffers, and the job without vectors if that would be too little.
     """
     accesses = sum(len(statement.effects) for statement in (*job.statements, *job.recomputed))
-    spilled, excess = accesses * _SPILLS * mesh.lanes * DOUBLE.size, _function_bytes(job) - _spare_bytes(mesh)
+    spilled = accesses * _SPILLS * mesh.lanes * DOUBLE.size
+    # A variable takes a word of the stack, and an argument takes one more.
+    scalars = {key(node) for node in _nodes_in(job) if isinstance(node, Invariant | Local)}
+    excess = _function_bytes(job) + 2 * DOUBLE.size * len(scalars) - mesh.local_bytes // 16  # that much is free anyway
     if spilled + excess > mesh.local_bytes // 2:
         job, spilled = replace(job, problem=replace(job.problem, config=replace(job.problem.config, vectorize=0))), 0
     return job, replace(mesh, local_bytes=mesh.local_bytes - max(0, spilled + excess))
 
 
-def _spare_bytes(mesh: Mesh) -> int:
-    """LDM that buffers never use."""
-    return mesh.local_bytes // 16
+def _nodes_in(job: Job) -> Iterator[Expr]:
+    return (node for statement in (*job.statements, *job.recomputed) for node in walk(statement.body))
 
 
 def _calls_in(job: Job) -> Iterator[Call]:
-    statements = (*job.statements, *job.recomputed)
-    return (node for statement in statements for node in walk(statement.body) if isinstance(node, Call))
+    return (node for node in _nodes_in(job) if isinstance(node, Call))
 
 
 def _function_bytes(job: Job) -> int:

@@ -39,11 +39,11 @@ def test_the_printed_command_builds_the_output(polygen, tmp_path):
     ]
 
 
-def test_sunway_writes_two_files_that_build_for_the_simulator(polygen, tmp_path):
+def test_sunway_writes_three_files_that_build_for_the_simulator(polygen, tmp_path):
     done = polygen("gemm.c", "-o", "out.c", "--target", "sw26010pro")
 
     assert "swgcc -mslave" in done.stdout
-    assert names(tmp_path) == ["gemm.c", "out.c", "out_slave.c"]
+    assert names(tmp_path) == ["gemm.c", "out.c", "out_launch.c", "out_slave.c"]
     assert polygen(*shlex.split(done.stdout.splitlines()[-1])[1:]).returncode == 0
     assert run([tmp_path / "out"]).startswith("577 x 70 x 300")
     without_toolchain = polygen("build", "out.c", "-o", "real", "--target", "sw26010pro")

@@ -1,13 +1,19 @@
 """The vendors' toolchains, played by scripts that note their arguments, and the choice of simulated chip."""
 
 import os
+import re
+import shlex
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from polygen.cli import main
 from polygen.common.diagnostics import PolygenError
 from polygen.toolchain import build
+from tests.support import ROOT, run
 
 # An object holds its source's text, and a program holds its objects.
 STAND_IN = """#!/bin/sh
@@ -108,3 +114,113 @@ def test_the_target_chooses_the_simulated_chip(target, status):
 
     done = subprocess.run(["./k"], capture_output=True, text=True, timeout=120)
     assert (done.returncode, "[ldm-overflow]" in done.stderr) == (status, bool(status))
+
+
+TRANSLATED = (
+    "double a[99];\nvoid {}(void) {{\n#pragma scop\nfor (int i = 0; i < 99; i++) a[i] = N;\n#pragma endscop\n}}"
+)
+
+
+def translated(name, target="sw26010pro"):
+    write("in.c", TRANSLATED.format(f"f{len(name)}"))
+    assert main(["in.c", "-o", f"./{name}.c", "--target", target, "--always-transform", "-DN=2"]) == 0
+
+
+def compiled(lines):
+    return [line.split()[-3] for line in lines[:-1]]
+
+
+def test_generated_files_get_none_of_the_users_macros():
+    translated("k")
+
+    assert commands("sw26010pro", "-D", "N=4", "-Iinc", "-include", "my.h", "-O1") == [
+        "swgcc -mhost -mieee -O2 -std=gnu11 -D N=4 -Iinc -include my.h -O1 -c k.c -o k.o",
+        "swgcc -mhost -mieee -O2 -std=gnu11 -idirafter inc -O1 -c k_launch.c -o k_launch.o",
+        "swgcc -mslave -msimd -mieee -O2 -std=gnu99 -idirafter inc -O1 -c k_slave.c -o k_slave.o",
+        "swgcc -mhybrid k.o k_launch.o k_slave.o -o k -lm -lm_slave",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("listed", "more"),
+    [
+        ("two.c", "two.c two_launch.c two_slave.c"),
+        ("two.c two_slave.c", "two.c two_launch.c two_slave.c"),
+        ("bin/../two_slave.c two_launch.c two.c k_launch.c", "two.c two_launch.c bin/../two_slave.c"),
+        ("two.o two_slave.c", "two_launch.c two_slave.c"),
+        ("two.c two_slave.o", "two.c two_launch.c"),
+        ("stale.c", "stale.c"),
+    ],
+)
+def test_further_sources_bring_their_generated_files(listed, more):
+    for name in ("k", "two", "stale"):
+        translated(name)
+    for name in ("stale.c", "two.o", "two_slave.o"):
+        write(name)
+
+    sources = compiled(commands("sw26010pro", *listed.split()))
+
+    assert sorted(sources) == sorted(["k.c", "k_launch.c", "k_slave.c", *more.split()])
+
+
+def test_the_launch_file_is_needed_and_never_overwritten():
+    translated("k")
+    with pytest.raises(SystemExit):
+        main(["build", "k.c", "-o", "k_launch.c", "--target", "sw26010pro"])
+    Path("k_launch.c").unlink()
+
+    with pytest.raises(PolygenError, match=r"there is no file k_launch\.c"):
+        commands("sw26010pro")
+
+
+ODD_NAMES = ["q\"x\\ y,$z`\n*;'#é", "-x", "\x01\udcff"]
+
+
+def printed_commands(name, target, capsys, monkeypatch):
+    """For the real toolchain and for the simulator, as scripts. The name is that of a folder too."""
+    Path(name).mkdir()
+    monkeypatch.chdir(name)
+    loops = "for (int i = 0; i < 99; i++) a[i] = i; for (int i = 0; i < 99; i++) s += a[i];"
+    write("in.c", f"double a[99], s;\nint main(void) {{\n#pragma scop\n{loops}\n#pragma endscop\nreturn s != 4851; }}")
+    assert main(["in.c", "-o", f"./{name}.c", "--target", target, "--always-transform", "--fast-math"]) == 0
+    polygen = f'polygen() {{ PYTHONPATH={shlex.quote(str(ROOT))} {shlex.quote(sys.executable)} -m polygen "$@"; }}\n'
+    printed = capsys.readouterr().out.partition("Build with\n")[2]
+    return [polygen + script for script in printed.split("or, to run on this machine,\n")]
+
+
+@pytest.mark.parametrize("target", ["openmp", "cuda", "sw26010pro"])
+@pytest.mark.parametrize("name", ODD_NAMES, ids=["quotes", "dash", "bytes"])
+def test_the_printed_commands_take_any_name(name, target, capsys, monkeypatch):
+    *_, for_this_machine = printed_commands(name, target, capsys, monkeypatch)
+
+    run(["bash", "-ec", for_this_machine])
+    run([f"./{name}"])
+
+
+def test_a_vendors_compiler_gets_copies_of_files_with_odd_names(capsys, monkeypatch):
+    real, _ = printed_commands(ODD_NAMES[0], "sw26010pro", capsys, monkeypatch)
+
+    run(["bash", "-ec", real], PATH=os.environ["PATH"])
+
+    assert "athread_spawn" in Path(ODD_NAMES[0]).read_text()
+    assert re.search(r"-mslave .* -c [\w/ ]+_slave\.c -o [\w/ ]+\.o\n", Path("commands").read_text())
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize("name", ["plain", ODD_NAMES[0]], ids=["plain", "quotes"])
+def test_nvcc_runs_the_printed_commands_for_a_sum(name, capsys, monkeypatch):
+    """With no GPU present, CUDA 12 compiles for an architecture that cannot add doubles atomically."""
+    real, _ = printed_commands(name, "cuda", capsys, monkeypatch)
+
+    run(["bash", "-ec", real])
+
+    assert subprocess.run([f"./{name}"], capture_output=True).returncode == 0
+
+
+def test_the_makefile_builds_for_a_device():
+    shutil.copytree(ROOT / "examples", ".", dirs_exist_ok=True)
+    polygen = f"POLYGEN={shlex.quote(sys.executable)} -m polygen"
+
+    run(["make", "gemm-sw26010", polygen, "BUILDFLAGS=--simulate"], PYTHONPATH=str(ROOT))
+
+    assert run(["./gemm-sw26010", 30, 40, 50]).startswith("30 x 40 x 50")

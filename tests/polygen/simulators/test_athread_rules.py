@@ -78,11 +78,13 @@ def test_static_ldm_overflows_one_word_past_the_capacity(build):
         ("ish", "MPE: halt before the last spawn was joined [lifecycle]"),
         ("ij", "MPE: join without a spawn [lifecycle]"),
         ("is", "MPE: the program ends without joining this spawn [lifecycle]"),
+        ("isjfsj", "MPE: spawn in a child that was forked after the first spawn [lifecycle]"),
+        ("iswj", "MPE: has not joined this spawn after 2 s, and the kernel runs only in the join [deadlock]"),
         ("ilj", "a function that has returned [out-of-bounds]"),
     ],
 )
 def test_the_mpe_must_keep_its_calls_in_order(build, steps, message):
-    done = build("lifecycle.c", "lifecycle.c").run(steps)
+    done = build("lifecycle.c", "lifecycle.c").run(steps, POLYGEN_SIM_PATIENCE="2")
 
     assert done.returncode == 70
     assert message in done.stderr

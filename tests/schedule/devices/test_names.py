@@ -94,7 +94,7 @@ def test_macros_on_the_command_line_do_not_reach_generated_files(translate, tmp_
 
 @on_each_device
 def test_global_names_do_not_meet_those_of_generated_files(translate, target):
-    names = [name for name in identifiers(target) if name.startswith("polygen_")]
+    names = [name for name in identifiers(target) if name.startswith(("polygen_", "getpid", "sched_"))]
 
     assert launches_of_equal_run(translate(with_each("int {name} = {number};", "{name}")(names), target=target)) == 1
 

@@ -99,6 +99,37 @@ def test_a_forked_child_runs_its_next_region(translate, tmp_path, target):
     assert json.loads(totals.read_text())["launches"] == 2
 
 
+DECAY = "x_init = 1; diff_x = -x;"
+CELLS = """#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include "out.h"
+static void step(m_population *cells)
+{
+  double x[100];
+  m_step_cells(cells, 0, 0.5, 1, 0);
+  m_get_values(cells, "x", x);
+  printf("%g ", x[99]), fflush(stdout);
+}
+int main(void)
+{
+  m_population *gone = m_new_cells(100), *cells = m_new_cells(100);
+  step(gone), step(cells), m_free_cells(gone);
+  if (fork() == 0)
+    step(cells), step(cells), m_free_cells(cells), _exit(0);
+  wait(0), step(cells), m_free_cells(cells);
+}
+"""
+
+
+def test_a_forked_child_gets_the_state_that_a_gpu_keeps(translate, tmp_path):
+    (tmp_path / "cells.c").write_text(CELLS)
+    program = translate(DECAY, "m.model", target="cuda").build([str(tmp_path / "cells.c")])
+    done = subprocess.run([program], capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout, done.stderr.count("forked")) == (0, "0.5 0.5 0.25 0.125 0.25 ", 1)
+
+
 PENDING = """#include <stdio.h>
 int cudaSetDevice(int), cudaGetLastError(void);
 int main(void)

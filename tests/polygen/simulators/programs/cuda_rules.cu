@@ -194,6 +194,11 @@ KERNEL(read_an_unfinished_sum, 1, 32) {
   if (T == 31) a[1] = *a; // [global-race] thread 0 atomically updates
 }
 
+KERNEL(wait_for_another_block, 2, 1) {
+  if ((int)blockIdx.x == n) atomicExch(a, 1);
+  else while (!atomicAdd(a, 0)) {} // [deadlock] spins on memory that does not change
+}
+
 /* Launches */
 
 CASE(nobody_asks_why_a_launch_failed) {

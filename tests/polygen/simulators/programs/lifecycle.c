@@ -27,6 +27,8 @@ void mark(int *marks) {
 
 #include <simd.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 extern void SLAVE_FUN(mark)(int *);
 
@@ -53,6 +55,9 @@ int main(int argc, char **argv) {
     if (*step == 'J') athread_join_cgs();
     if (*step == 'h') athread_halt();
     if (*step == 'p') print_marks();
+    while (*step == 'w' && !*(volatile int *)marks) usleep(1000);
+    int status;
+    if (*step == 'f' && fork()) return wait(&status), WEXITSTATUS(status); /* the child goes on */
   }
   return 0;
 }
