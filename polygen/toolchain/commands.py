@@ -99,7 +99,8 @@ def device_commands(inputs: Inputs, program: Path, target: str, objects: Path, *
         for_c = [] if path.suffix in ASSEMBLY_SUFFIXES else [vendor.ieee, "-O2", side.dialect]
         compiler = for_host if side is vendor.host else [vendor.compiler]
         commands.append([*compiler, *side.flags, *for_c, *flags_for(path, flags), "-c", operand(path), "-o", output])
-    return [*commands, [*for_host, vendor.link, *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
+    linking = [*linked, *(word for word in flags if word.startswith(_ALSO_LINKING))]
+    return [*commands, [*for_host, vendor.link, *made, *linking, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
 def _nvcc_commands(

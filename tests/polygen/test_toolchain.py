@@ -67,6 +67,10 @@ def test_the_older_chip_is_built_with_sw5cc():
     ]
 
 
+def test_a_program_with_threads_is_linked_for_them():
+    assert commands("sw26010pro", "-pthread")[-1] == "swgcc -mhybrid k.o k_slave.o -pthread -o k -lm -lm_slave"
+
+
 @pytest.mark.parametrize("name", ["micro_slave.s", "micro_slave.S"])
 def test_an_assembly_kernel_goes_to_the_cpes_without_a_c_dialect(name):
     write(name)

@@ -16,5 +16,6 @@ def launches_of_equal_run(translated, flags=()):
     expected = run([translated.reference(flags)])
 
     assert expected.strip()
+    assert not translated.warnings
     assert run([translated.build(flags)], POLYGEN_SIM_STATS=str(totals)) == expected
     return json.loads(totals.read_text())["launches"]

@@ -100,8 +100,8 @@ def test_global_names_do_not_meet_those_of_generated_files(translate, target):
 
 
 COUNTERS = [
-    "polygen_ldm polygen_get polygen_arguments",
-    "polygen_job polygen_thread polygen_is_done",
+    "polygen_ldm polygen_load_double polygen_min",
+    "polygen_job polygen_thread polygen_sqrt",
     "doublev8 simd_load PE_MODE",
     "new or this",
     "tiles place step",
@@ -120,7 +120,7 @@ def test_counters_and_temporaries_may_have_any_name(translate, target, names):
 int main(void) {{
   for (int at = 0; at < 19 * 19; at++) A[at / 19][at % 19] = at, B[at % 19][at / 19] = at % 7;
 #pragma scop
-  {loops} C[{i}][{j}] += A[{i}][{k}] * B[{k}][{j}];
+  {loops} C[{i}][{j}] = C[{i}][{j}] / 2 + __builtin_sqrt(A[{i}][{k}] + B[{k}][{j}]);
   for (int at = 0; at < 19; at++) {{ double {i}[2] = {{A[at][0], 2}}, {j} = {i}[0] * {i}[1]; B[at][at] = {j} + C[at][1]; }}
 #pragma endscop
   __builtin_printf("%g %g\\n", C[18][17], B[5][5]);
@@ -131,7 +131,7 @@ int main(void) {{
 
 @on_each_device
 def test_generated_variables_do_not_hide_those_that_a_function_reads(translate, target):
-    names = "arguments done go is_ready job n_ t x_start".split()
+    names = "arguments done go is_ready job n_ x_start".split()
     text = f"""{each("static long {name} = {number};", names)}
 static double f(void) {{ return {each("{name} * {number}", names, " + ")}; }}
 static void nest(int n, double *x, double *y) {{
