@@ -178,3 +178,14 @@ def test_nvcc_builds_it_and_the_program_runs_without_a_gpu(translate, tmp_path):
 
     assert outcome.stdout == run([translated.reference(), 9, 7, 2])
     assert outcome.stderr.count("\n") <= 1
+
+
+def test_a_gpu_that_cannot_add_doubles_atomically_swaps_them_in(translate, tmp_path):
+    body = "for (int i = 0; i < 200000 + n; i++) s += i % 8 * 0.5;"
+    translated = translate(with_odd_data(body), target="cuda", fast_math=True)
+    device = tmp_path / "out_kernel.cu"
+    older_gpu = "#define __CUDA_ARCH__ 520\n#define atomicAdd(to, value) ((void)0)\n"
+    device.write_text(older_gpu + device.read_text())
+
+    assert "polygen_combine_atomically<polygen_sum>" in kernels(translated)
+    assert translated.check([(0, 0, 0)])["launches"] == 1
