@@ -36,11 +36,13 @@ def nest_block(
     threads: Text,
     *,
     is_c99: bool = False,
+    requires: Text = syntax.TRUE,
     done: str = "",
     entering: Callable[[Text], list[str]] = lambda test: [],
 ) -> list[str]:
     """`setup` declares what `threads`, the most threads that will use the heap, needs.
 
+    `requires` is a last test, for after the setup.
     If the loops may fail, leaving the user's data as it was, they set the variable `done` when they do not.
     `entering` gives statements that run whatever the outcome of the tests, from that outcome.
     """
@@ -48,6 +50,9 @@ def nest_block(
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
     tests, test = EntryTests(scope, plan).print()
+    if requires != syntax.TRUE:
+        setup = [*setup, f"const int {scope.names.fixed('is_ready')} = {syntax.all_of([test, requires])};"]
+        test = Text(scope.names.fixed("is_ready"))
     allocation, test, release = heap.allocate(test, threads)
     if test != syntax.TRUE and not test.code.isidentifier():
         tests.append(f"const int {scope.names.fixed('go')} = {test};")

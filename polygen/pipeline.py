@@ -154,7 +154,7 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     new_code = [*(line for nest in nests for line in nest.result.lines or ()), *(edit.text for edit in edits)]
     runtime = runtime_for(new_code, unit, options.grid)
     start, end = unit.source.start_of(1), len(unit.source.text)
-    edits += [Edit(start, start, runtime.opening), Edit(end, end, runtime.ending + target.ending(kernels))]
+    edits += [Edit(start, start, runtime.opening), Edit(end, end, runtime.ending)]
     companions = target.companions(kernels) | dict(extras.companions)
     return Compilation(unit, target, searched, nests, edits, companions, report, diagnostics)
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shlex
 from pathlib import Path
 
 from polygen.cli.flags import add_translation_flags, inputs_of, options_from, parser_for, refuse_overwriting, tell
@@ -11,7 +10,7 @@ from polygen.files import is_same_file, write_all
 from polygen.options import Options
 from polygen.pipeline import Translation, translate
 from polygen.targets import companion_path
-from polygen.toolchain.commands import build_commands, operand
+from polygen.toolchain.commands import build_commands, operand, shell_line
 
 _DRIVER = "_driver.c"
 _OTHER_COMMANDS = """other commands:
@@ -74,18 +73,18 @@ def _summary(translation: Translation, source: Path, output: Path, options: Opti
         lines += [f"  line {nest['line']}: launches at most {nest['launches']}"] if nest["offloaded"] else []
     lines[-1] += "\nBuild with" if lines[1:] else " Build with"
     commands = build_commands(output, program, options.target, flags, output.parent, mpi=options.mpi)
-    lines += [f"  {shlex.join(command)}" for command in commands]
+    lines += [f"  {shell_line(command)}" for command in commands]
     if options.target != "openmp":
         simulate = [
             "polygen",
             "build",
             operand(output),
             "-o",
-            str(program),
+            operand(program),
             "--target",
             options.target,
             "--simulate",
             *["--mpi"] * options.mpi,
         ]
-        lines += ["or, to run on this machine,", f"  {shlex.join([*simulate, *(['--', *flags] if flags else [])])}"]
+        lines += ["or, to run on this machine,", f"  {shell_line([*simulate, *(['--', *flags] if flags else [])])}"]
     return "\n".join(lines)

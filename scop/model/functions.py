@@ -30,3 +30,4 @@ class Portable:
     same_text: tuple[tuple[str, str], ...] = ()
     assertions: tuple[str, ...] = ()
     conditionals: tuple[tuple[tuple[str, bool], ...], ...] = ()  # each from its #if to its #endif
+    stack_bytes: int = 0  # the most that one call takes, with its callees
