@@ -30,6 +30,7 @@ class Cause(Enum):
     SMALL = "there is too little work at these sizes", ""
     LAYOUT = "a stride, a row's length, a pointer or a constant is not what the new code needs", "try other sizes"
     ENVIRONMENT = "floating-point traps are on, or a device lacks the mode that is set", "use the default modes"
+    FORKED = "a forked process cannot use its parent's device", ""
     OVERLAP = "'{}' and '{}' overlap", "try arrays that do not overlap"
     SCATTERED = "rows or indirectly read elements of {} overlap other data", "try arrays that do not overlap"
 

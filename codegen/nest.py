@@ -1,7 +1,7 @@
 """The block that replaces a nest: assertions, parameters, tests, the new loops, and the old ones to fall back on."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from polygen.codegen import syntax
@@ -43,10 +43,11 @@ def nest_block(
     threads: Text,
     *,
     is_c99: bool = False,
+    declarations: Sequence[str] = (),
     done: str = "",
     entering: Callable[[Text], list[str]] = lambda test: [],
 ) -> list[str]:
-    """`conditions` are more tests for enough work. The number of `threads` goes into a variable of that name.
+    """`conditions` are the last tests, and may use the `declarations`. The number of `threads` gets a variable.
 
     If the loops may fail, leaving the user's data as it was, they set the variable `done` when they do not.
     `entering` gives statements that run whatever the outcome of the tests, from that outcome.
@@ -55,8 +56,7 @@ def nest_block(
     at_entry = ExpressionPrinter(scope, Site.at_entry(scope.affine, scop.context))
     epilogue = [line for statement in scop.epilogue for line in at_entry.statement(statement)]
     tests, test = EntryTests(scope, plan).print()
-    environment = traced(scop, _environment_test(scope, plan), Cause.ENVIRONMENT)
-    test = syntax.all_of([test, environment, *(traced(scop, condition, Cause.SMALL) for condition in conditions)])
+    test = syntax.all_of([test, traced(scop, _environment_test(scope, plan), Cause.ENVIRONMENT), *conditions])
     if test != syntax.TRUE and not test.code.isidentifier():
         go = scope.names.fixed("go")
         tests.append(f"{go} = {test};" if tests else f"const int {go} = {test};")
@@ -77,7 +77,9 @@ def nest_block(
         "shared/nest",
         guards=macro_guards(scop.checks, scop.surroundings.prefix, is_c99=is_c99),
         helpers=scope.helpers,
-        entry=_shielded(scop, [*type_guards(scop.checks, is_c99=is_c99), *save, *parameters, *tests, *allocation]),
+        entry=_shielded(
+            scop, [*type_guards(scop.checks, is_c99=is_c99), *save, *declarations, *parameters, *tests, *allocation]
+        ),
         ending=_shielded(scop, restore),
         test=None if test == syntax.TRUE else test,
         body=_shielded(scop, [*loops, *release, *epilogue]),

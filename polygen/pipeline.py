@@ -178,7 +178,7 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     opening = "".join(edit.text for edit in edits if edit.end == start) + runtime.opening
     top = entry_guards(unit, new_code, is_c99=target.is_c99) + prologue(unit, new_code, opening)
     edits = [Edit(start, start, top), *(edit for edit in edits if edit.end != start)]
-    edits.append(Edit(end, end, runtime.ending + target.ending(kernels)))
+    edits.append(Edit(end, end, runtime.ending))
     companions = target.companions(kernels) | dict(extras.companions)
     return Compilation(unit, target, searched, nests, edits, companions, report, consolidated(diagnostics, unit))
 

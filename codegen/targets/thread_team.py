@@ -3,6 +3,7 @@
 import islpy as isl
 
 from polygen.codegen import syntax
+from polygen.codegen.checks import Cause, traced
 from polygen.codegen.rendering import braced
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
@@ -57,7 +58,8 @@ class ThreadTeam:
         for regions, tiles in shared_iterations(schedule, self._scop):
             wanted = syntax.product([syntax.integer(each), self._most(), volume(self._scope, regions, "double")])
             enough = syntax.binary(">=", volume(self._scope, tiles, "double"), wanted)
-            tests.append(syntax.binary("||", syntax.binary("==", self._most(), syntax.TRUE), enough))
+            is_alone = syntax.binary("==", self._most(), syntax.TRUE)
+            tests.append(traced(self._scop, syntax.binary("||", is_alone, enough), Cause.SMALL))
         return tests
 
     def _most(self) -> Text:

@@ -6,7 +6,7 @@ from polygen.cli.flags import parser_for, refuse_overwriting, split_compiler_arg
 from polygen.languages import front_end_of
 from polygen.scop.c.preprocess import included_by
 from polygen.toolchain import build
-from polygen.toolchain.arguments import groups
+from polygen.toolchain.arguments import groups, sorted_arguments
 
 
 def run(words: list[str]) -> int:
@@ -20,6 +20,7 @@ def run(words: list[str]) -> int:
         parser.error(f"a {parsed.input.suffix} file has to be translated first, with polygen IN -o OUT.c")
     searching = [word for group in groups(extra) if group[0].startswith(("-I", "-i", "-D", "-U")) for word in group]
     included = included_by(parsed.input, searching) if parsed.output.exists() else []
-    refuse_overwriting(parser, [parsed.input, *map(Path, extra), *included], [parsed.output])
+    host, device, *_ = sorted_arguments(parsed.input, parsed.target, extra)
+    refuse_overwriting(parser, [*host, *device, *map(Path, extra), *included], [parsed.output])
     build(parsed.input, parsed.output, parsed.target, simulate=parsed.simulate, mpi=parsed.mpi, extra=extra)
     return 0

@@ -1,6 +1,8 @@
 """The commands of each target's real toolchain."""
 
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +13,16 @@ from polygen.toolchain.arguments import (
     ASSEMBLY_SUFFIXES,
     FOR_BOTH_SIDES,
     GPU_OPTIONS,
+    Inputs,
     by_compiler,
+    flags_for,
     sorted_arguments,
 )
+from polygen.toolchain.generated import is_generated
 
 _ALSO_LINKING = ("-fopenmp", "-fsanitize", "-pthread", "--coverage")
+_MISREAD_BY_NVCC = re.compile(r"[^\w./+~@= -]")
+_MISREAD_BY_GCC = re.compile(r'["\\\n]')
 
 
 class _Side(NamedTuple):
@@ -54,10 +61,34 @@ _VENDORS = {
 def build_commands(
     source: Path, program: Path, target: str, extra: Sequence[str], objects: Path, *, mpi: bool = False
 ) -> list[list[str]]:
-    """The real toolchain's commands. Object files go to the folder `objects`."""
+    """The commands that a user can run to build with the real toolchain. Object files go to the folder `objects`.
+
+    Where that toolchain would misread a name, this is `polygen build`, which works on copies.
+    """
     if target == "openmp":
         return [[*c_compiler(mpi=mpi), *HOST_FLAGS[target], operand(source), *extra, "-o", operand(program), "-lm"]]
-    host, device, flags, linked = sorted_arguments(source, target, extra)
+    inputs = sorted_arguments(source, target, extra)
+    generated = filter(is_generated, [*inputs.host, *inputs.device])
+    if all(is_plain(path, target) for path in (program, objects, *generated)):
+        return device_commands(inputs, program, target, objects, mpi=mpi)
+    options = ["--target", target, *["--mpi"] * mpi, *(["--", *extra] if extra else [])]
+    return [["polygen", "build", operand(source), "-o", operand(program), *options]]
+
+
+def is_plain(path: Path, target: str) -> bool:
+    """Whether a device's compiler takes it. nvcc gives absolute paths to a shell, and GCC names to the assembler."""
+    if target == "cuda":
+        return not _MISREAD_BY_NVCC.search(f"{path.absolute()} {os.path.realpath(path)}")
+    return not _MISREAD_BY_GCC.search(str(path))
+
+
+def plain_name(name: str) -> str:
+    return _MISREAD_BY_NVCC.sub("_", name)
+
+
+def device_commands(inputs: Inputs, program: Path, target: str, objects: Path, *, mpi: bool) -> list[list[str]]:
+    """The commands for a target other than OpenMP."""
+    host, device, flags, linked = inputs
     if target == "cuda":
         return _nvcc_commands(host, device, flags, linked, program, objects, mpi)
     vendor = _VENDORS[target]
@@ -67,8 +98,9 @@ def build_commands(
     for (path, side), output in zip(sides, made, strict=True):
         for_c = [] if path.suffix in ASSEMBLY_SUFFIXES else [vendor.ieee, "-O2", side.dialect]
         compiler = for_host if side is vendor.host else [vendor.compiler]
-        commands.append([*compiler, *side.flags, *for_c, *flags, "-c", operand(path), "-o", output])
-    return [*commands, [*for_host, vendor.link, *made, *linked, "-o", operand(program), "-lm", "-lm_slave"]]
+        commands.append([*compiler, *side.flags, *for_c, *flags_for(path, flags), "-c", operand(path), "-o", output])
+    linking = [*linked, *(word for word in flags if word.startswith(_ALSO_LINKING))]
+    return [*commands, [*for_host, vendor.link, *made, *linking, "-o", operand(program), "-lm", "-lm_slave"]]
 
 
 def _nvcc_commands(
@@ -103,10 +135,11 @@ def _object_names(sources: Sequence[Path]) -> list[str]:
     """One for each source, numbered where stems repeat."""
     names: list[str] = []
     for source in sources:
-        name, number = f"{source.stem}.o", 1
+        stem = plain_name(source.stem)
+        name, number = f"{stem}.o", 1
         while name in names:
             number += 1
-            name = f"{source.stem}-{number}.o"
+            name = f"{stem}-{number}.o"
         names.append(name)
     return names
 
@@ -114,3 +147,17 @@ def _object_names(sources: Sequence[Path]) -> list[str]:
 def operand(path: Path) -> str:
     """A path that no compiler takes for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+
+
+def shell_line(command: Sequence[str]) -> str:
+    """For printing. A word that a terminal cannot show is spelled by its bytes, in the shell's `$'...'`."""
+
+    def quoted(word: str) -> str:
+        if word.isprintable():
+            return shlex.quote(word)
+        plain = (
+            chr(byte) if 32 <= byte < 127 and chr(byte) not in "\\'" else f"\\{byte:03o}" for byte in os.fsencode(word)
+        )
+        return f"$'{''.join(plain)}'"
+
+    return " ".join(map(quoted, command))

@@ -65,8 +65,10 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     usage, purity, choices = Usage(syntax, function, nodes, positions, offsets), Purity(syntax), Choices()
     functions = Functions(syntax, purity, positions.start)
     directives = Directives(unit, function, positions, usage)
+    pragmas = (pragma for position in positions for pragma in unit.tokens.pragmas.get(position, ()))
+    named_elsewhere = {word for pragma in pragmas for word in lex_plain(pragma.text)}
     surroundings = Surroundings(
-        is_taken=lambda name: name in words or name in unit.macros,
+        is_taken=lambda name: name in words or name in unit.macros or name in named_elsewhere,
         is_macro=lambda name: unit.macros.lookup(name, epoch) is not None,
         is_size_macro=unit.is_hidden,
         prefix=unit.free_prefix,
@@ -96,6 +98,7 @@ def lower(unit: Unit, function: Function, positions: range, offsets: range) -> S
     if moving := sorted(words & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
 
+    named_elsewhere.update(variable.name for callee in purity.known.values() for variable in callee.reads)
     nest.checks.guards += nest_guards(nest.state, positions, offsets)
     return replace(scop, surroundings=replace(scop.surroundings, observers=observers_of(syntax, purity)))
 

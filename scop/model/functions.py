@@ -30,3 +30,4 @@ class Portable:
     cost: int  # a rough count of the operations in one call
     # What the text took from the preprocessor and the declarations. `Checks.require` has a nest test it.
     guards: tuple[Guard, ...] = ()
+    stack_bytes: int = 0  # the most that one call takes, with its callees

@@ -6,7 +6,8 @@ import pytest
 
 from polygen.scop.c.declarations import KEYWORDS
 from polygen.scop.c.lexer import is_name, lex_plain
-from tests.support import SMALL_TILES, program, run, translate_text
+from polygen.scop.c.preprocess import c_compiler
+from tests.support import EXACT, SMALL_TILES, program, run, translate_text
 
 # Between them, these print every template of the target and every part of the prologue.
 NESTS = {
@@ -88,3 +89,20 @@ def test_static_stubs_leave_the_new_loops_their_threads(translate):
     translated = translate(program(body, declarations=declarations, after=f'{count} printf("%d\\n", threads_ - 2);'))
     threads, *values = run([translated.build(), 40, 23, 37]).split()
     assert (threads, values) == ("3", run([translated.reference(), 40, 23, 37]).split()[1:])
+
+
+def test_names_that_only_a_directive_or_a_helper_uses_are_not_hidden(translate):
+    declarations = "static double go[4] = {1, 2}; static double first(int i) { return go[0] + i; }"
+    body = "#pragma omp parallel for num_threads(threads) shared(team)\nfor (int i = 0; i < n; i++) out[i] = first(i);"
+    before = "int threads = 2, team = 0; double *out = m ? x : go;"
+    translated = translate(program(body, declarations=declarations, before=before, after="DUMP(go);"))
+    assert translated.nest["tests_overlap"]
+    assert "threads2" in translated.code
+    translated.check([(3, 0, 0), (40, 1, 0)])
+
+
+def test_a_quote_in_the_outputs_name_does_not_reach_the_assembler(translate):
+    translated = translate(program(NESTS["product"].replace("FACTOR", "2")))
+    translated.translation.write(output := translated.path.with_name('q"x.c'))
+    run([*c_compiler(), "-O2", "-g", "-fopenmp", *EXACT, output, "-o", program_path := output.with_name("quoted")])
+    assert run([program_path, 9, 9, 9]) == run([translated.reference(), 9, 9, 9])

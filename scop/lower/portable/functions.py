@@ -68,6 +68,8 @@ class Functions:
             frozenset(header for piece in pieces.values() for header in piece.headers),
             max(1, costs[name]),
             (*copy_guards(self._syntax, self._position, sources), *map(Holds, assertions)),
+            # A compiler that inlines two callees need not let them share their room.
+            stack_bytes=sum(piece.bytes + piece.spilled for piece in pieces.values() if piece.kind == "function"),
         )
 
     def _gather(self, entity: Entity, pieces: dict[Entity, Piece], begun: set[Entity]) -> None:
