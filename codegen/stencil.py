@@ -6,22 +6,12 @@ from dataclasses import replace
 from itertools import count
 
 from polygen.codegen.rendering import call_macro, indented, wrapped
-from polygen.scop.c.declarations import KEYWORDS
+from polygen.codegen.reserved import reserved_among
 from polygen.scop.lowered import is_mark, mark
 from polygen.scop.stencil.model import Argument, Kernel, Read, Sides, Stencil
 
 _COUNTERS = "ijk"
 _MARGIN = " " * 10  # the most that a statement is indented
-# The header is for C++ too, GNU C has two macros, and the code calls a few functions.
-_RESERVED = KEYWORDS | {
-    *"and bool catch class delete explicit export false friend mutable namespace new not operator or private".split(),
-    *"protected public template this throw true try typename using virtual xor linux unix".split(),
-    *"abort asm errx exit free getenv main malloc memcpy printf warnx".split(),
-}
-
-
-def is_reserved(name: str) -> bool:
-    return name in _RESERVED or name.startswith(("_", "polygen_", "POLYGEN_", "MPI_"))
 
 
 class StencilPrinter:
@@ -30,8 +20,10 @@ class StencilPrinter:
     def __init__(self, stencil: Stencil, ranks: Sequence[int] = ()) -> None:
         self.stencil, self.ranks = stencil, ranks
         self._taken = {stencil.name}
-        words = sorted([*stencil.arguments, *(own.name for own in stencil.steps)], key=is_reserved)
-        self.names = {word: self._fresh(f"user_{word}" if is_reserved(word) else word) for word in words}
+        words = [*stencil.arguments, *(own.name for own in stencil.steps)]
+        reserved = reserved_among(words)
+        words.sort(key=reserved.__contains__)
+        self.names = {word: self._fresh(f"user_{word}" if word in reserved else word) for word in words}
         self.own = {word: self._fresh(word) for word in ("t", "next")}
         # A config names a tile by its loop, so kernels with other tiles have other counters.
         tiles = [own.tile.value if own.tile else None for own in reversed(stencil.steps)]

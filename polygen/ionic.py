@@ -11,7 +11,7 @@ from polygen.scop.ionic.resolve import model_of
 from polygen.scop.ionic.singularities import without_singularities
 from polygen.scop.ionic.statements import Equations
 from polygen.scop.ionic.step import next_values
-from polygen.scop.ionic.tables import tables_for
+from polygen.scop.ionic.tables import split_at_jumps, tables_for
 from polygen.scop.lowered import Extras, Kept, Lowered
 
 # A block is a few vectors on a CPU, a warp on a GPU, and a run that is worth a transfer on a mesh.
@@ -26,12 +26,17 @@ def lowered(source: Source, options: Options, *, is_trial: bool = False) -> tupl
     layout = layout._replace(is_kept=options.target == "cuda" and not options.mpi)  # ranks send from the host
     model = without_singularities(with_reciprocals(model_of(equations)))
     step = next_values(model, source)
-    tables = tables_for(list(step.values()), model.lookups, source)
-    if tables and layout.dialect != "lanes":
-        equations.remark(tables[0].lookup.where, "a device computes the formulas, and uses no table", "lookup")
-        tables = []
+    if model.is_adaptive:
+        layout = layout._replace(records_inside=False)
+    tables = []
+    if model.lookups and (model.is_adaptive or layout.dialect != "lanes"):
+        message = f"{'cvode' if model.is_adaptive else 'a device'} computes the formulas, and uses no table"
+        equations.remark(model.lookups[0].where, message, "lookup")
+    elif model.lookups:
+        step = split_at_jumps(step, model.lookups)
+        tables = tables_for(list(step.values()), model.lookups, source)
     files = Program(model, step, tables, layout).files(prefix_for(source.path), is_trial=is_trial)
     companions = {".h": files.header, "_driver.c": files.driver}
-    kept = Kept("state", "sample", "cells->kept") if layout.is_kept else None
+    kept = Kept("state", "block" if model.is_adaptive else "sample", "cells->kept") if layout.is_kept else None
     extras = Extras(companions=companions, diagnostics=equations.diagnostics, main=files.main, kept=kept)
     return Lowered(source, files.source, extras), replace(options, autodetect=False)

@@ -1,16 +1,15 @@
 """The front end for swLego's stencils: read one, settle its tiles and ranks for a target, and print it as C."""
 
 from collections.abc import Iterator
-from ctypes import CDLL
 from dataclasses import replace
 
-from polygen.codegen.stencil import StencilPrinter, is_reserved
+from polygen.codegen.reserved import reserved_among
+from polygen.codegen.stencil import StencilPrinter
 from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.options import Options
 from polygen.schedule.machine import SW26010, SW26010PRO
 from polygen.scop.c.source import Source
 from polygen.scop.lowered import Extras, Lowered
-from polygen.scop.parsing import located
 from polygen.scop.stencil.checks import checked, checked_blocks
 from polygen.scop.stencil.model import Stencil
 from polygen.scop.stencil.reading import read_stencil
@@ -24,13 +23,12 @@ _TRIED_RANKS = 2  # along each dimension
 
 def lowered(source: Source, options: Options, *, is_trial: bool) -> tuple[Lowered, Options]:
     stencil = read_stencil(source)
-    if is_reserved(stencil.name):
-        raise located(source, stencil.where, f"a C function cannot be named '{stencil.name}'", "reserved")
     if options.distribute:
         raise PolygenError("with --mpi a stencil's grid is already one rank's block", help="leave out --distribute")
     diagnostics = checked(source, stencil)
-    if hasattr(CDLL("libm.so.6"), stencil.name):  # the search goes on in libc
-        message = f"this would take the place of the C library's '{stencil.name}' in the whole program"
+    if reserved_among([stencil.name]):
+        name, stencil = stencil.name, replace(stencil, name=f"stencil_{stencil.name}")
+        message = f"'{name}' has a meaning in C or its libraries, so the function is named '{stencil.name}'"
         span = source.span(stencil.where.start, stencil.where.stop)
         diagnostics.append(Diagnostic("warning", message, span, "reserved", "give the stencil another name"))
     if mesh := _MESHES.get(options.target):

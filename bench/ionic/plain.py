@@ -9,7 +9,7 @@ from polygen.scop.ionic.resolve import model_of
 from polygen.scop.ionic.singularities import without_singularities
 from polygen.scop.ionic.statements import Equations
 from polygen.scop.ionic.step import next_values
-from polygen.scop.ionic.tables import interpolated, tables_for
+from polygen.scop.ionic.tables import interpolated, split_at_jumps, tables_for
 from polygen.scop.ionic.terms import Term, below, varying
 
 _STEP = """
@@ -37,7 +37,7 @@ def plain_step(path: Path) -> str:
     source = read_source(path)
     model = model_of(Equations(source))
     model = without_singularities(model) if model.lookups else model  # which keeps the same columns
-    step = next_values(model, source)
+    step = split_at_jumps(next_values(model, source), model.lookups)
     tables = tables_for(list(step.values()), model.lookups, source)
     new, _ = interpolated(list(step.values()), tables)
     roots = [new[term] for term in step.values()]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from polygen.codegen.ionic.straight import Dialect, Straight, literal
 from polygen.codegen.rendering import render
 from polygen.scop.ionic.model import Model
+from polygen.scop.ionic.substeps import IS_BEHIND
 from polygen.scop.ionic.tables import Table, interpolated
 from polygen.scop.ionic.terms import (
     FUNCTIONS,
@@ -21,6 +22,7 @@ from polygen.scop.ionic.terms import (
     cell,
     choose,
     made,
+    number,
     parameter,
     substituted,
     varying,
@@ -63,7 +65,8 @@ def prefix_for(path: str) -> str:
 class Program:
     def __init__(self, model: Model, step: Mapping[str, Term], tables: Sequence[Table], layout: Layout) -> None:
         self._model, self._step, self._tables, self._layout = model, step, tables, layout
-        self._fields = {name: k for k, name in enumerate([*model.initial, *[_MISSED.name] * bool(tables)])}
+        fields = dict.fromkeys([*model.initial, *step, *[_MISSED.name] * bool(tables)])
+        self._fields = {name: k for k, name in enumerate(fields)}
         self._parameters = {name: k for k, name in enumerate(model.parameters)}
         self._names = {term: name for name, term in reversed(list(model.definitions.items())) if term.operands}
         self._names |= {cell(name): name for name in model.initial}
@@ -114,7 +117,8 @@ class Program:
         return self._to_array("cell", self._model.initial.values())
 
     def traced(self) -> list[str]:
-        return self._to_array("values", self._model.traced.values())
+        traced, scales = self._model.traced, self._model.scales
+        return self._to_array("values", (term * number(scales.get(name, 1)) for name, term in traced.items()))
 
     def row(self, table: Table) -> list[str]:
         values = {table.lookup.argument: made("input", name="argument")}
@@ -140,7 +144,10 @@ class Program:
         straight = Straight(names, leaf, "plain", self._model.places)
         before = straight.lines(constants, names_all=True)
         straight.dialect = self._layout.dialect
-        return before, straight.assignments({place(self._fields[name]): term for name, term in values.items()})
+        stores = {place(self._fields[name]): term for name, term in values.items()}
+        if self._model.is_adaptive and self._layout.is_kept:  # where cells that lag are not packed together
+            return before, straight.guarded_assignments(IS_BEHIND, stores, [cell(name) for name in values])
+        return before, straight.assignments(stores)
 
     @property
     def tables_use_dt(self) -> bool:

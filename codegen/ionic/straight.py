@@ -10,7 +10,7 @@ from typing import Literal
 
 from polygen.codegen import syntax
 from polygen.codegen.ionic.ordering import slow_terms
-from polygen.codegen.rendering import wrapped
+from polygen.codegen.rendering import braced, wrapped
 from polygen.codegen.syntax import Text
 from polygen.scop.ionic.terms import FUNCTIONS, TRUTHS, Term, below
 from polygen.scop.lowered import mark
@@ -35,6 +35,7 @@ class Straight:
         self.dialect = dialect
         self._texts: dict[Term, Text] = {}
         self._count = 0
+        self._declared: set[str] = set()
 
     def lines(self, roots: Sequence[Term], *, names_all: bool = False) -> list[str]:
         """What has to come before the `text` of the roots. With `names_all`, that is a name or a number."""
@@ -48,8 +49,10 @@ class Straight:
             text, name = self._spelled(term), self._names.get(term, "")
             is_worth_a_name = name or term.op == "cell" or uses[term] > 1 or len(text.code) > self.longest
             if term.op != "number" and (name or not text.code.isidentifier()) and is_worth_a_name:
-                self._count += not name
-                variable = f"v_{name}" if name else f"e{self._count}"
+                is_named = bool(name) and name not in self._declared  # an output has a formula and a field
+                self._declared.add(name)
+                self._count += not is_named
+                variable = f"v_{name}" if is_named else f"e{self._count}"
                 kind = "long" if term.op in TRUTHS or term.op == "offset" else "double"
                 lines += [mark(self._places[name])] if name in self._places else []
                 lines += wrapped(f"const {kind} {variable} = {text};")
@@ -64,6 +67,14 @@ class Straight:
         """All that the cell holds is read before the first of them."""
         lines = self.lines(list(values.values()))
         return lines + [line for target, term in values.items() for line in wrapped(f"{target} = {self.text(term)};")]
+
+    def guarded_assignments(self, test: Term, values: Mapping[str, Term], otherwise: Sequence[Term]) -> list[str]:
+        """The values are computed only if the test holds. Loads and stores stay outside, so their footprint is exact."""
+        lines = self.lines([test, *(term for term in below(values.values()) if term.op == "cell"), *otherwise])
+        results = [f"next{k}" for k in range(len(values))]
+        lines += [f"double {name} = {self.text(term)};" for name, term in zip(results, otherwise, strict=True)]
+        lines += braced(f"if ({self.text(test)})", self.assignments(dict(zip(results, values.values(), strict=True))))
+        return lines + [f"{target} = {name};" for target, name in zip(values, results, strict=True)]
 
     def _new_below(self, roots: Sequence[Term]) -> list[Term]:
         return [term for term in below(roots, lambda own: own not in self._texts) if term not in self._texts]
@@ -82,9 +93,15 @@ class Straight:
             case "regular":
                 return operands[0]
             case "choose":
-                return syntax.choice(*operands) if self.dialect == "plain" else syntax.call("choose", operands)
+                return self._choice(*operands)
+            case "limit":  # a quotient, or its limit where the numerator is 0. Unlike a choice, it has no jump.
+                return self._choice(syntax.binary("==", operands[0], literal(0.0)), operands[2], operands[1])
             case "&" | "|" if self.dialect == "plain":
                 return syntax.binary(term.op * 2, *operands)
+            case "finite":
+                return syntax.call("finite_or_zero", operands)
+            case "pivot":
+                return syntax.call("pivot_at_least", operands)
             case "row":
                 return syntax.call("row_below", operands)
             case "offset":
@@ -96,6 +113,9 @@ class Straight:
                 f"lane_{term.op}" if self.dialect == "lanes" and term.op != "fabs" else term.op, operands
             )
         return syntax.binary(term.op, *operands)
+
+    def _choice(self, *operands: Text) -> Text:
+        return syntax.choice(*operands) if self.dialect == "plain" else syntax.call("choose", operands)
 
 
 def literal(value: float) -> Text:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from typing import Any
 
-from polygen.scop.ionic.terms import FUNCTIONS, ONE, TRUTHS, ZERO, Term, apply, below, choose, number
+from polygen.scop.ionic.terms import FUNCTIONS, ONE, TRUTHS, ZERO, Term, apply, below, choose, made, number
 
 _STEPWISE = TRUTHS | {"floor", "ceil", "trunc"}
 
@@ -31,7 +31,7 @@ def derivatives(roots: Sequence[Term], variable: Term) -> list[Term]:
 
 def finite(term: Term) -> Term:
     """0 in place of a slope that is infinite or NaN, such as that of a root at 0."""
-    return choose(apply("<", apply("fabs", term), number(math.inf)), term, ZERO)
+    return term if term.op == "number" and math.isfinite(term.value) else made("finite", term)
 
 
 def _partial(term: Term, position: int) -> Term:

@@ -43,6 +43,7 @@ class Model:
     definitions: Mapping[str, Term]  # every variable, so that the code can keep the user's names
     places: Mapping[str, range]
     units: Mapping[str, str]
+    scales: Mapping[str, float]  # what the outside sees of a value of 1, where its unit is not the model's
 
     def with_terms(self, change: Callable[[Term], Term]) -> "Model":
         def changed(terms: Mapping[str, Term]) -> dict[str, Term]:
@@ -68,6 +69,10 @@ class Model:
             lookups=[lookup._replace(argument=change(lookup.argument)) for lookup in self.lookups],
             definitions=changed(self.definitions),
         )
+
+    @property
+    def is_adaptive(self) -> bool:
+        return any(state.method == "cvode" for state in self.states)
 
     @property
     def terms(self) -> list[Term]:

@@ -1,34 +1,33 @@
 """From a file to a `Model`, or to an error at the place that is wrong."""
 
 import math
-import re
 from graphlib import CycleError, TopologicalSorter
 
+from polygen.scop.ionic.conversions import Conversions
+from polygen.scop.ionic.coupling import with_coupled_states
 from polygen.scop.ionic.model import Lookup, Model, State
-from polygen.scop.ionic.roles import Rates, Roles
-from polygen.scop.ionic.statements import Equations
+from polygen.scop.ionic.roles import Rates, Relaxation, Roles
+from polygen.scop.ionic.statements import Equations, Markup
 from polygen.scop.ionic.terms import (
-    CLAMPED,
     DT,
+    IS_CLAMPED,
     NAN,
     ONE,
     STIMULUS,
     TIME,
     ZERO,
     Term,
-    apply,
     below,
     cell,
     choose,
     dependent,
+    number,
     parameter,
     substituted,
 )
 from polygen.scop.ionic.values import Values, cycle_error
 
 MAX_ROWS = 1 << 22
-
-_SECONDS = re.compile(r"(?<![A-Za-z])(s|sec|second)(?![A-Za-z])")
 
 
 def model_of(equations: Equations) -> Model:
@@ -39,7 +38,8 @@ def model_of(equations: Equations) -> Model:
 class _Resolver:
     def __init__(self, equations: Equations) -> None:
         self._equations, self._roles = equations, Roles(equations)
-        self._values = Values(equations, self._roles)
+        self._units = Conversions(equations, self._roles)
+        self._values = Values(equations, self._roles, self._units)
         self._of = self._values.of
 
     def model(self) -> Model:
@@ -54,12 +54,14 @@ class _Resolver:
         starts = {name: self._start_of(name) for name in dict.fromkeys([*integrated, *values.held])}
         self._check_markup(states)
         self._check_gaps()
-        self._check_units(states)
+        self._units.check_time()
+        initial = self._initial(starts | values.nodal, outputs)
+        outside = dict.fromkeys([*roles.externals.values(), *filter(None, [roles.potential])])
         return Model(
             parameters=values.parameters,
             flags=values.flags,
-            initial=self._initial(starts | values.nodal, outputs),
-            states=states,
+            initial=initial,
+            states=with_coupled_states(states, set(filter(self._may_join_cvode, integrated))),
             stored=stored,
             bounds={
                 (name, kind): values.resolved(markup.values[0])
@@ -73,7 +75,8 @@ class _Resolver:
             potential=roles.potential,
             definitions=self._of,
             places={name: equations.where(name) for name in self._of},
-            units={name: own.words[0] for name in self._of if (own := equations.markup(name, "units"))},
+            units={name: shown for name in self._of if (shown := self._units.shown(name))},
+            scales={name: scale for name in outside if (scale := self._units.for_outside(name)) != 1},
         )
 
     def _marked(self, kind: str) -> list[str]:
@@ -86,28 +89,46 @@ class _Resolver:
             return []
         return [name] * (name in roles.derivatives or roles.current in self._of)
 
+    def _chosen_method(self, state: str) -> Markup | None:
+        return next(filter(None, (self._equations.markup(own, "method") for own in self._roles.aliases(state))), None)
+
+    def _may_join_cvode(self, state: str) -> bool:
+        """Exporters mark every Markov chain `markov_be`, which only says that it is stiff."""
+        chosen = self._chosen_method(state)
+        return chosen is None or chosen.words[0] == "markov_be"
+
     def _state(self, name: str) -> State:
-        equations, roles = self._equations, self._roles
-        pair, x = roles.gates.get(name), cell(name)
-        chosen = next(filter(None, (equations.markup(own, "method") for own in roles.aliases(name))), None)
+        equations, roles, units = self._equations, self._roles, self._units
+        pair, x, chosen = roles.gates.get(name), cell(name), self._chosen_method(name)
         method = chosen.words[0] if chosen else "rush_larsen" if pair else "fe"
         where = chosen.where if chosen else equations.where(roles.derivatives.get(name, pair[0] if pair else name))
         if pair and name not in roles.derivatives:
-            first, second = (self._of[part] for part in pair)
+            first, second = self._parts_of_gate(name, pair)
             if isinstance(pair, Rates):
                 return State(name, first * (ONE - x) - second * x, method, where, rates=(first, second))
             return State(name, (first - x) / second, method, where, relaxation=(first, second))
-        derivative = self._of[roles.derivatives[name]] if name in roles.derivatives else -self._of[roles.current]
+        if slope := roles.derivatives.get(name):
+            derivative = self._of[slope] * number(units.of_derivative(slope, name))
+        else:
+            derivative = -self._of[roles.current] * number(units.of_current() / units.for_outside(name))
         if name == roles.potential:
-            derivative = choose(apply("!=", CLAMPED, ZERO), ZERO, derivative + STIMULUS)
+            derivative = choose(IS_CLAMPED, ZERO, derivative + STIMULUS * number(1 / units.for_outside(name)))
         return State(name, derivative, method, where)
+
+    def _parts_of_gate(self, gate: str, pair: Rates | Relaxation) -> tuple[Term, Term]:
+        units = self._units
+        if isinstance(pair, Rates):
+            factors = units.of_rate(pair.alpha), units.of_rate(pair.beta)
+        else:
+            factors = units.of_value(pair.steady, gate), units.of_duration(pair.tau)
+        return self._of[pair[0]] * number(factors[0]), self._of[pair[1]] * number(factors[1])
 
     def _start_of(self, name: str) -> Term:
         equations, roles = self._equations, self._roles
         if initial := roles.initial(name):
-            return self._of[initial]
+            return self._of[initial] * number(self._units.of_value(initial, name))
         if pair := roles.gates.get(name):
-            first, second = (self._of[part] for part in pair)
+            first, second = self._parts_of_gate(name, pair)
             return first / (first + second) if isinstance(pair, Rates) else first
         advice = f"add '{name}_init = ...;'"
         if name in roles.derivatives or not equations.markup(name, "external"):
@@ -170,8 +191,6 @@ class _Resolver:
         for where in dict.fromkeys(equations.variables[name].markup["method"].where for name in self._marked("method")):
             if where not in used:
                 equations.warn(where, "this method is for no state, so it has no effect", "markup")
-        for where in dict.fromkeys(state.where for state in states if state.method == "cvode"):
-            equations.remark(where, "these states take fixed steps of rosenbrock, in place of cvode", "cvode")
 
     def _check_gaps(self) -> None:
         equations = self._equations
@@ -183,14 +202,3 @@ class _Resolver:
             if not is_local and any(term.op == "unset" for term in below([equations.values[name]])):
                 message = f"'{name}' is NaN where no branch assigns it"
                 equations.warn(variable.where, message, "unassigned", "add an 'else', or assign it above the 'if'")
-
-    def _check_units(self, states: list[State]) -> None:
-        """The numbers are taken as they stand, but the driver's defaults are for mV and ms."""
-        equations, roles = self._equations, self._roles
-        rates = [name for state in states for name in roles.aliases(state.name)[1:] if not name.endswith("_init")]
-        units = (own for name in rates if (own := equations.markup(name, "units")))
-        if markup := next((own for own in units if _SECONDS.search(own.words[0])), None):
-            equations.warn(markup.where, "units are not converted, so this model's t and dt are in seconds", "units")
-        markup = equations.markup(roles.potential or "", "units")
-        if markup and markup.words[0] in ("V", "volt"):
-            equations.warn(markup.where, "units are not converted, so this model's potential is in volts", "units")

@@ -22,9 +22,12 @@ class Roles:
     def __init__(self, equations: Equations) -> None:
         self._equations = equations
         self.derivatives: dict[str, str] = {}  # by state
-        for name in equations.values:
-            if match := _DERIVATIVE.fullmatch(name):
-                self._add_derivative(match[match.lastindex or 0], name)
+        spelled = {name: match for name in equations.values if (match := _DERIVATIVE.fullmatch(name))}
+        for name, match in spelled.items():
+            state = match[match.lastindex or 0]
+            # Of these, the first that the file has is the derivative. The others are ordinary formulas.
+            if name == next(own for own in (f"diff_{state}", f"d_{state}_dt", f"d{state}_dt") if own in spelled):
+                self._add_derivative(state, name)
         initialized = (name.removesuffix("_init") for name in equations.values if name.endswith("_init"))
         mentioned = dict.fromkeys([*initialized, *equations.variables, *equations.uses, *self.derivatives])
         self.gates = {name: pair for name in mentioned if (pair := self._pair_of(name))}
@@ -57,9 +60,6 @@ class Roles:
             advice = f"write '{state}_init' for its initial value, or add .store() if this is its next value"
             message = f"'{state}' is assigned, although '{name}' makes it a state"
             raise equations.error(equations.where(state), message, "redefined", advice)
-        if state in self.derivatives:
-            message = f"the derivative of '{state}' is defined twice, first as '{self.derivatives[state]}'"
-            raise equations.error(equations.where(name), message, "redefined", "remove one of them")
         self.derivatives[state] = name
 
     def _pair_of(self, name: str) -> Rates | Relaxation | None:

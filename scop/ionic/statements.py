@@ -1,6 +1,5 @@
 """What a file says, before any name has a special meaning: one formula for each variable, and its markup."""
 
-import re
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.scop.c.source import Source
 from polygen.scop.ionic.expressions import Expressions, Node, advice_for
 from polygen.scop.ionic.terms import Term, apply, choose, made
+from polygen.scop.ionic.units import UNITS_HELP, Unit, UnknownUnit, parse_unit
 from polygen.scop.parsing import located, offsets, parsed
 
 METHODS = ("fe", "rk2", "rk4", "rush_larsen", "sundnes", "markov_be", "rosenbrock", "cvode")
@@ -31,6 +31,7 @@ class Markup:
     where: range
     words: tuple[str, ...] = ()
     values: tuple[Term, ...] = ()
+    unit: Unit | None = None
 
 
 @dataclass
@@ -38,11 +39,6 @@ class Variable:
     where: range  # of its first assignment, or else of its first declaration
     markup: dict[str, Markup] = field(default_factory=dict)
     gap: range | None = None  # the outermost `if` that assigns it in only some branches
-
-
-def _in_ascii(units: str) -> str:
-    """They go into a comment of the C."""
-    return re.sub(r"[^\w/^().+-]", "", re.sub("[\xb5\u03bc\udcb5]", "u", units).replace("*", "."), flags=re.ASCII)
 
 
 class Equations:
@@ -131,7 +127,10 @@ class Equations:
         (head, *arguments), where = statement.children, offsets(statement)
         kind = str(head)
         if statement.data == "units":
-            return "units", Markup(where, (_in_ascii(kind[kind.index("(") + 1 : -1]),))
+            try:
+                return "units", Markup(where, unit=parse_unit(kind[kind.index("(") + 1 : -1]))
+            except UnknownUnit as error:
+                raise self.error(where, str(error), "unknown-unit", UNITS_HELP) from None
         if kind not in _MARKUP:
             known = sorted([*_MARKUP, "units"])
             advice = advice_for(kind, known, f"the markup is {', '.join(known)}")
@@ -150,7 +149,7 @@ class Equations:
     def _mark(self, names: Sequence[str], kind: str, markup: Markup) -> None:
         for name in names:
             earlier = self.markup(name, kind)
-            if earlier and (earlier.words, earlier.values) != (markup.words, markup.values):
+            if earlier and (earlier.words, earlier.values, earlier.unit) != (markup.words, markup.values, markup.unit):
                 line = self.source.line_of(earlier.where.start)
                 self.warn(markup.where, f"this replaces the '.{kind}' that '{name}' got at line {line}", "markup")
             self.variables[name].markup[kind] = markup

@@ -119,6 +119,9 @@ def apply(op: str, *operands: Term) -> Term:
     return made(op, *operands)
 
 
+IS_CLAMPED = apply("!=", CLAMPED, ZERO)
+
+
 def _power(base: Term, exponent: int) -> Term:
     if exponent <= 0:
         return ONE / _power(base, -exponent) if exponent else ONE

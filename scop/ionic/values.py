@@ -6,11 +6,14 @@ from graphlib import CycleError, TopologicalSorter
 
 from polygen.common.diagnostics import PolygenError
 from polygen.scop.ionic.calculus import derivatives
+from polygen.scop.ionic.conversions import Conversions
 from polygen.scop.ionic.expressions import advice_for, named
+from polygen.scop.ionic.model import Model
 from polygen.scop.ionic.roles import Roles
 from polygen.scop.ionic.statements import Equations
 from polygen.scop.ionic.terms import (
     DT,
+    IS_CLAMPED,
     NAN,
     ONE,
     TIME,
@@ -27,7 +30,7 @@ from polygen.scop.ionic.terms import (
     substituted,
 )
 
-_BUILT_IN = {"t": TIME, "dt": DT, "M_PI": number(math.pi)}
+_CLOCKS = {"t": TIME, "dt": DT}
 _LONGEST_SHOWN_CYCLE = 8
 
 
@@ -35,6 +38,12 @@ def bounded(value: Term, lowest: Term | None, highest: Term | None) -> Term:
     """NaN stays NaN, so that a bound hides no failure."""
     value = choose(apply("<", value, lowest), lowest, value) if lowest else value
     return choose(apply(">", value, highest), highest, value) if highest else value
+
+
+def within_bounds(model: Model, name: str, value: Term) -> Term:
+    """A value of a variable, limited by its `.lb` and `.ub`. A clamp beats the potential's bounds."""
+    limited = bounded(value, model.bounds.get((name, "lb")), model.bounds.get((name, "ub")))
+    return choose(IS_CLAMPED, value, limited) if name == model.potential else limited
 
 
 def cycle_error(equations: Equations, cycle: Sequence[str], advice: str) -> PolygenError:
@@ -47,8 +56,8 @@ def cycle_error(equations: Equations, cycle: Sequence[str], advice: str) -> Poly
 
 
 class Values:
-    def __init__(self, equations: Equations, roles: Roles) -> None:
-        self._equations, self._roles = equations, roles
+    def __init__(self, equations: Equations, roles: Roles, units: Conversions) -> None:
+        self._equations, self._roles, self._units = equations, roles, units
         words = (
             word for own in equations.variables.values() if "flag" in own.markup for word in own.markup["flag"].words
         )
@@ -60,7 +69,8 @@ class Values:
         initialized = [name for name in (*equations.variables, *equations.uses) if roles.initial(name)]
         unassigned = [*roles.states, *roles.externals.values(), *initialized]
         self.held = [*dict.fromkeys(name for name in unassigned if name not in self._formulas), *self.stored]
-        self.of: dict[str, Term] = _BUILT_IN | {word: number(value) for word, value in self.flags.items()}
+        self.of: dict[str, Term] = {name: term / number(units.of_clock(name)) for name, term in _CLOCKS.items()}
+        self.of |= {word: number(value) for word, value in ({"M_PI": math.pi} | self.flags).items()}
         self.of |= {name: cell(name) for name in self.held}
         self._check_uses()
         self._changing: set[Term] = set()  # the resolved terms that are more than a function of the parameters
@@ -82,7 +92,7 @@ class Values:
         for name in (name for name in equations.variables if name not in formulas and name not in roles.states):
             is_parameter = any(equations.markup(name, kind) for kind in ("param", "flag"))
             if is_parameter and (initial := roles.initial(name)):
-                formulas[name] = named(initial)
+                formulas[name] = named(initial) * number(self._units.of_value(initial, name))
             elif flag := equations.markup(name, "flag"):
                 formulas[name] = named(flag.words[0])
         current = formulas.get(roles.current) if roles.current not in self.stored else None

@@ -79,7 +79,6 @@ ERRORS = [
     ("double U", "U", "1:14", "argument", "no type"),
     ("U[40][30],", "U[40],", "1:14", "argument", "2 or 3 dimensions"),
     ("U[40][30],", "U[999999999][999999999],", "1:14", "too-large", "TiB"),
-    ("heat", "while", "1:9", "reserved", "cannot be named"),
     ("0.5*", "1e999*", "13:28", "number", "too large"),
     ("0.5*", "0.5 ", "13:32", "syntax", "'U' cannot stand here"),
     ("0.5*", "0.5^", "13:31", "syntax", "'^' cannot stand here"),

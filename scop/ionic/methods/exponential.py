@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from polygen.scop.ionic.calculus import derivatives, finite
 from polygen.scop.ionic.methods.stages import at_stage
 from polygen.scop.ionic.model import State
-from polygen.scop.ionic.terms import DT, HALF, ZERO, Term, apply, are_linear, cell, choose, substituted
+from polygen.scop.ionic.terms import DT, HALF, ZERO, Term, apply, are_linear, cell, made, substituted
 
 
 def rush_larsen(group: Sequence[State]) -> list[Term]:
@@ -38,4 +38,4 @@ def _solved(state: State, a: Term, b: Term, step: Term) -> Term:
     if state.relaxation:
         return a + (x - a) * apply("exp", -step / b)
     growth = apply("expm1", b * step)
-    return x + (a * choose(apply("==", growth, ZERO), step, growth / b) + growth * x)
+    return x + (a * made("limit", growth, growth / b, step) + growth * x)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from polygen.scop.ionic.calculus import derivatives, finite
-from polygen.scop.ionic.methods.elimination import MAX_OPERATIONS, Factors, TooLarge
+from polygen.scop.ionic.methods.elimination import MAX_OPERATIONS, RefinedFactors, TooLarge
 from polygen.scop.ionic.methods.stages import at_stage, moved, slopes_of, values_of
 from polygen.scop.ionic.model import State
 from polygen.scop.ionic.terms import DT, HALF, ONE, ZERO, Term, are_linear, below, number
@@ -18,7 +18,7 @@ def backward_euler(group: Sequence[State]) -> list[Term]:
     """It solves for the change, so a Markov chain keeps its sum and its steady state whatever the factors' error."""
     start = values = values_of(group)
     slopes = at_stage(slopes_of(group), group, start, ONE)
-    factors = _factors(slopes, start, DT)
+    factors = RefinedFactors(implicit_matrix(slopes, start, DT))
     for _ in range(1 if are_linear(slopes, start) else _NEWTON_ITERATIONS):
         later = at_stage(slopes_of(group), group, values, ONE)
         lags = [ZERO if now is old else old - now for old, now in zip(start, values, strict=True)]
@@ -29,14 +29,15 @@ def backward_euler(group: Sequence[State]) -> list[Term]:
 def rosenbrock(group: Sequence[State]) -> list[Term]:
     """ROS2, which is of second order with any matrix for J. So J may lack an entry, and the derivative by time."""
     start, slopes = values_of(group), slopes_of(group)
-    factors = _factors(slopes, start, _GAMMA * DT)
+    factors = RefinedFactors(implicit_matrix(slopes, start, _GAMMA * DT))
     first = factors.solve(slopes)
     later = at_stage(slopes, group, moved(start, DT, first), ONE)
     second = factors.solve(moved(later, number(-2), first))
     return moved(start, HALF * DT, moved(second, number(3), first))
 
 
-def _factors(slopes: Sequence[Term], variables: Sequence[Term], step: Term) -> Factors:
+def implicit_matrix(slopes: Sequence[Term], variables: Sequence[Term], step: Term) -> list[dict[int, Term]]:
+    """The rows of I - step J, without the entries that are always 0."""
     if len(variables) * len(below(slopes)) > 20 * MAX_OPERATIONS:
         raise TooLarge
     is_linear = are_linear(slopes, set(variables))
@@ -45,4 +46,4 @@ def _factors(slopes: Sequence[Term], variables: Sequence[Term], step: Term) -> F
         for row, entry in zip(rows, derivatives(slopes, variable), strict=True):
             if entry is not ZERO:
                 row[column] = row.get(column, ZERO) - step * (entry if is_linear else finite(entry))
-    return Factors(rows)
+    return rows

@@ -1,0 +1,114 @@
+"""Compare Myokit's models, exported to EasyML and run at the driver's defaults, with Myokit's CVODES.
+
+python bench/ionic/agreement.py [--target T] MODEL.mmt...
+
+Myokit needs SUNDIALS for this. Each model runs twice: paced by its own stimulus, and released from -31 mV.
+"""
+
+import argparse
+import io
+import subprocess
+import tempfile
+from pathlib import Path
+
+import myokit
+import myokit.formats
+import myokit.lib.guess
+import numpy as np
+from numpy.typing import NDArray
+
+import polygen
+from polygen.toolchain import build
+
+_DURATION, _SAMPLE, _STIMULUS_START, _RELEASED_FROM = 500, 0.1, 10, -31  # ms and mV
+
+
+class Reference:
+    """The source model under CVODES, in ms and mV."""
+
+    def __init__(self, path: Path) -> None:
+        self.model, protocol, _ = myokit.load(str(path))
+        self._potential = myokit.lib.guess.membrane_potential(self.model)
+        self._ms = _factor(self.model.time().unit(), myokit.units.ms)
+        self._mv = _factor(self._potential.unit(), myokit.units.mV)
+        pulse = protocol.head() if protocol else None
+        self._level, self.width = (pulse.level(), pulse.duration() * self._ms) if pulse else (0, 0)
+        off, on = (
+            self.model.evaluate_derivatives(inputs={"pace": pace}, ignore_errors=True) for pace in (0, self._level)
+        )
+        self.amplitude = (on[self._potential.index()] - off[self._potential.index()]) * self._mv / self._ms
+        self._simulation = myokit.Simulation(self.model)
+        self._simulation.set_tolerance(1e-12, 1e-10)
+
+    def potentials(self, start: float | None) -> NDArray[np.float64]:
+        """From the potential `start`, or else from rest with one stimulus."""
+        simulation, protocol, state = self._simulation, myokit.Protocol(), self.model.initial_values(True)
+        if start is None:
+            protocol.schedule(self._level, _STIMULUS_START / self._ms, self.width / self._ms)
+        else:
+            state[self._potential.index()] = start / self._mv
+        simulation.reset()
+        simulation.set_state(state)
+        simulation.set_protocol(protocol)
+        times = np.arange(round(_DURATION / _SAMPLE)) * _SAMPLE / self._ms
+        log = simulation.run(_DURATION / self._ms, log=[self._potential.qname()], log_times=times)
+        return np.array(log[self._potential.qname()]) * self._mv
+
+
+def _factor(unit: myokit.Unit | None, wanted: myokit.Unit) -> float:
+    return float(myokit.Unit.conversion_factor(unit, wanted)) if unit else 1
+
+
+def export(model: myokit.Model, path: Path) -> list[str]:
+    """Returns what had to be changed for an export that is the same system, and has a state with cvode."""
+    model, changes = model.clone(), []
+    potential, current = myokit.lib.guess.membrane_potential(model), model.label("cellular_current")
+    # The exporter puts 0 for the current with this label, also where other formulas need it.
+    if current and (set(current.refs_by()) - {potential} or set(potential.refs_by()) or len(current)):
+        current.set_label(None)
+        changes.append("label")
+    myokit.formats.exporter("easyml").model(str(path), model)
+    if ".method(cvode)" not in (text := path.read_text()):
+        path.write_text(f"{text}\n{potential.name()}; .method(cvode);\n")
+        changes.append("cvode")
+    return changes
+
+
+def compare(path: Path, target: str) -> str:
+    """A row of the table."""
+    reference = Reference(path)
+    with tempfile.TemporaryDirectory() as scratch:
+        model, output, driver = (Path(scratch, name) for name in ("cell.model", "cell.c", "cell"))
+        changes = export(reference.model, model)
+        translation = polygen.translate(model, polygen.Options(target=target))
+        translation.write(output)
+        build(output, driver, target, simulate=True, extra=[str(Path(scratch, "cell_driver.c"))])
+        paced = [f"--stim-start={_STIMULUS_START}", f"--stim-duration={reference.width}"]
+        differences = []
+        for start, words in (
+            (None, [*paced, f"--stim-amplitude={reference.amplitude}"]),
+            (_RELEASED_FROM, ["--stim-amplitude=0", f"Vm={_RELEASED_FROM}"]),
+        ):
+            trace = subprocess.check_output([driver, f"--duration={_DURATION}", *words], text=True)
+            found = np.loadtxt(io.StringIO(trace), delimiter=",", skiprows=1, usecols=1)[:-1]
+            differences.append(f"{np.max(abs(found - reference.potentials(start))):.2g}")
+    status = translation.report["regions"][0]["status"]
+    cells = [path.stem, str(reference.model.count_states()), ", ".join(changes), status, *differences]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--target", default="openmp")
+    arguments = parser.parse_args()
+    print("| Model | States | Changes | Region | Paced, mV | Released, mV |\n|---|---|---|---|---|---|")
+    for path in arguments.models:
+        try:
+            print(compare(path, arguments.target), flush=True)
+        except (myokit.MyokitError, subprocess.CalledProcessError) as error:
+            print(f"| {path.stem} | | | | {error} | |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

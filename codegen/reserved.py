@@ -1,0 +1,56 @@
+"""Find which of a user's names from another language cannot be names in C as they are."""
+
+import re
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from ctypes import CDLL
+from functools import cache
+
+from polygen.scop.c.declarations import KEYWORDS
+from polygen.scop.c.preprocess import c_compiler
+
+# Headers are for C++ too, and a build may choose a later standard than the compiler's default.
+_KEYWORDS = KEYWORDS | set(
+    """alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class co_await co_return co_yield
+    compl concept const_cast consteval constexpr constinit decltype defined delete dynamic_cast explicit export false
+    friend main mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public
+    reinterpret_cast requires static_assert static_cast std template this thread_local throw true try typeid typename
+    typeof typeof_unqual using virtual wchar_t xor xor_eq""".split()
+)
+# Ours, and those of libraries that this machine need not have.
+_FAMILIES = re.compile(r"(_|polygen_|POLYGEN_|omp_|GOMP_|athread_|CRTS_|(cuda|hip)[A-Z_]|\w*MPI|ROMIO_)")
+_HEADERS = """assert complex ctype errno fcntl fenv float inttypes limits locale math pthread setjmp signal stdarg stddef
+    stdint stdio stdlib string sys/mman sys/resource sys/stat sys/time sys/wait time unistd""".split()
+_TIMEOUT_S = 60
+
+
+def reserved_among(names: Iterable[str]) -> set[str]:
+    """Keywords, symbols of the C library, and whatever the system's headers declare or define."""
+    names, library = sorted(set(names)), CDLL("libm.so.6")  # the search goes on in libc
+    known = {name for name in names if name in _KEYWORDS or _FAMILIES.match(name) or _exports(library, name)}
+    return known | _in_headers(tuple(name for name in names if name not in known))
+
+
+def _exports(library: CDLL, name: str) -> bool:
+    with suppress(AttributeError):
+        return library[name] is not None
+    return False
+
+
+@cache
+def _in_headers(names: tuple[str, ...]) -> frozenset[str]:
+    """The C compiler is asked to declare each of them, in a line that is numbered after it."""
+    includes = (f"#if __has_include(<{header}.h>)\n#include <{header}.h>\n#endif" for header in _HEADERS)
+    probes = (
+        f'#ifdef {name}\n#line {k} "probe"\n#error\n#else\n#line {k} "probe"\nenum {{ {name} }};\n#endif'
+        for k, name in enumerate(names, 1)
+    )
+    command = [*c_compiler(), "-D_GNU_SOURCE", "-w", "-fsyntax-only", "-x", "c", "-"]
+    with suppress(OSError, subprocess.TimeoutExpired):  # translating the C says what is wrong with the compiler
+        text = "\n".join([*includes, *probes, ""]).encode()
+        errors = subprocess.run(command, input=text, capture_output=True, timeout=_TIMEOUT_S).stderr
+        found = frozenset(names[int(line) - 1] for line in re.findall(rb"^probe:(\d+):", errors, re.MULTILINE))
+        # A compiler may give up after so many errors.
+        return found and found | _in_headers(tuple(name for name in names if name not in found))
+    return frozenset()

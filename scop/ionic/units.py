@@ -1,0 +1,98 @@
+"""Physical units, as `.units(...)` spells them."""
+
+import ast
+import math
+import re
+from dataclasses import dataclass, field
+from functools import cache
+
+_PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "k": 3, "M": 6, "G": 9}
+_BASES = ("m", "g", "s", "A", "K", "mol")
+_DERIVED = {
+    "L": "dm^3",
+    "l": "L",
+    "M": "mol/L",
+    "N": "kg*m/s^2",
+    "J": "N*m",
+    "C": "A*s",
+    "V": "J/C",
+    "F": "C/V",
+    "S": "A/V",
+    "ohm": "V/A",
+    "Ohm": "ohm",
+    "W": "J/s",
+    "Pa": "N/m^2",
+    "Hz": "1/s",
+}
+_LONGEST_TEXT, _LARGEST_DECADE = 200, 100
+
+UNITS_HELP = (
+    f"combine unitless, {', '.join([*_BASES, *_DERIVED])} with * / ^ and the prefixes {' '.join(_PREFIXES)}, "
+    "as in uA/cm^2"
+)
+
+
+class UnknownUnit(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Unit:
+    powers: tuple[float, ...] = (0,) * len(_BASES)
+    decade: float = 0  # it is 10 to this power times the product of the bases
+    # The factors that are spelled as times or frequencies, such as the 1/ms of mV/ms: their power, and their decade.
+    time: tuple[float, float] = field(default=(0, 0), compare=False)
+    text: str = field(default="", compare=False)  # safe in a comment of C
+
+    def times(self, other: "Unit", power: float = 1) -> "Unit":
+        powers = tuple(a + b * power for a, b in zip(self.powers, other.powers, strict=True))
+        time = self.time[0] + other.time[0] * power, self.time[1] + other.time[1] * power
+        return Unit(powers, self.decade + other.decade * power, time)
+
+    def factor_to(self, other: "Unit") -> float | None:
+        """What a value in this unit is multiplied by to be in the other. None if they measure different things."""
+        ratio = self.times(other, -1)
+        return None if any(abs(power) > 1e-9 for power in ratio.powers) else 10.0**ratio.decade
+
+
+@cache
+def parse_unit(spelled: str) -> Unit:
+    text = re.sub("[\xb5\u03bc\udcb5]", "u", spelled).strip()
+    formula = re.sub(r"(?<=[\w)])(\s+|\.)(?=[A-Za-z(])", "*", text).replace("^", "**")
+    try:
+        if len(text) > _LONGEST_TEXT or not re.fullmatch(r"[\w\s*/^().+-]+", text, re.ASCII):
+            raise SyntaxError
+        unit = _evaluate(ast.parse(" ".join(formula.split()), mode="eval").body)
+    except (SyntaxError, ValueError):
+        raise UnknownUnit("this is not a unit") from None
+    if not abs(unit.decade) <= _LARGEST_DECADE:
+        raise UnknownUnit("this unit is too large or too small")
+    shown = "".join(formula.split()).replace("**", "^").replace("*", ".")
+    return Unit(unit.powers, unit.decade, unit.time, shown)
+
+
+def _evaluate(node: ast.expr) -> Unit:
+    match node:
+        case ast.Name(id=name):
+            return _named(name)
+        case ast.Constant(value=int() | float() as value):
+            return Unit(decade=math.log10(value))
+        case ast.BinOp(op=ast.Mult() | ast.Div()):
+            return _evaluate(node.left).times(_evaluate(node.right), 1 if isinstance(node.op, ast.Mult) else -1)
+        case ast.BinOp(op=ast.Pow()):
+            return Unit().times(_evaluate(node.left), float(ast.unparse(node.right)))
+    raise SyntaxError
+
+
+def _named(name: str) -> Unit:
+    """A digit at its end is a power, as in `cm2`."""
+    if name in ("unitless", "dimensionless"):
+        return Unit()
+    stem, power = (name[:-1], int(name[-1])) if name[-1].isdigit() else (name, 1)
+    for prefix, symbol in (("", stem), (stem[:1], stem[1:])):
+        if (symbol in _BASES or symbol in _DERIVED) and (not prefix or prefix in _PREFIXES):
+            plain = parse_unit(_DERIVED[symbol]) if symbol in _DERIVED else Unit(tuple(own == symbol for own in _BASES))
+            decade = plain.decade + _PREFIXES.get(prefix, 0)
+            time = {"s": (1, decade), "Hz": (-1, decade)}.get(symbol, (0, 0))
+            return Unit().times(Unit(plain.powers, decade, time), power)
+    raise UnknownUnit(f"there is no unit '{name}'")
