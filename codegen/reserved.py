@@ -11,17 +11,20 @@ from polygen.scop.c.declarations import KEYWORDS
 from polygen.scop.c.preprocess import c_compiler
 
 # Headers are for C++ too, and a build may choose a later standard than the compiler's default.
-_KEYWORDS = KEYWORDS | set(
-    """alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class co_await co_return co_yield
-    compl concept const_cast consteval constexpr constinit decltype defined delete dynamic_cast explicit export false
-    friend main mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public
-    reinterpret_cast requires static_assert static_cast std template this thread_local throw true try typeid typename
-    typeof typeof_unqual using virtual wchar_t xor xor_eq""".split()
-)
+_KEYWORDS = KEYWORDS | {
+    *"alignas alignof and and_eq asm bitand bitor bool catch char8_t char16_t char32_t class co_await".split(),
+    *"co_return co_yield compl concept const_cast consteval constexpr constinit decltype defined delete".split(),
+    *"dynamic_cast explicit export false friend main mutable namespace new noexcept not not_eq nullptr".split(),
+    *"operator or or_eq private protected public reinterpret_cast requires static_assert static_cast std".split(),
+    *"template this thread_local throw true try typeid typename typeof typeof_unqual using virtual".split(),
+    *"wchar_t xor xor_eq".split(),
+}
 # Ours, and those of libraries that this machine need not have.
 _FAMILIES = re.compile(r"(_|polygen_|POLYGEN_|omp_|GOMP_|athread_|CRTS_|(cuda|hip)[A-Z_]|\w*MPI|ROMIO_)")
-_HEADERS = """assert complex ctype errno fcntl fenv float inttypes limits locale math pthread setjmp signal stdarg stddef
-    stdint stdio stdlib string sys/mman sys/resource sys/stat sys/time sys/wait time unistd""".split()
+_HEADERS = [
+    *"assert complex ctype errno fcntl fenv float inttypes limits locale math pthread setjmp signal stdarg".split(),
+    *"stddef stdint stdio stdlib string sys/mman sys/resource sys/stat sys/time sys/wait time unistd".split(),
+]
 _TIMEOUT_S = 60
 
 

@@ -63,8 +63,10 @@ def export(model: myokit.Model, path: Path) -> list[str]:
     """Returns what had to be changed for an export that is the same system, and has a state with cvode."""
     model, changes = model.clone(), []
     potential, current = myokit.lib.guess.membrane_potential(model), model.label("cellular_current")
+    for user in list(potential.refs_by()):  # of its derivative, which the exporter does not keep
+        user.set_rhs(user.rhs().clone(subst={potential.lhs(): potential.rhs()}))
     # The exporter puts 0 for the current with this label, also where other formulas need it.
-    if current and (set(current.refs_by()) - {potential} or set(potential.refs_by()) or len(current)):
+    if current is not None and (set(current.refs_by()) - {potential} or len(current)):
         current.set_label(None)
         changes.append("label")
     myokit.formats.exporter("easyml").model(str(path), model)

@@ -69,7 +69,7 @@ class Straight:
         return lines + [line for target, term in values.items() for line in wrapped(f"{target} = {self.text(term)};")]
 
     def guarded_assignments(self, test: Term, values: Mapping[str, Term], otherwise: Sequence[Term]) -> list[str]:
-        """The values are computed only if the test holds. Loads and stores stay outside, so their footprint is exact."""
+        """Compute only if the test holds. Loads and stores stay outside, so that their footprint is exact."""
         lines = self.lines([test, *(term for term in below(values.values()) if term.op == "cell"), *otherwise])
         results = [f"next{k}" for k in range(len(values))]
         lines += [f"double {name} = {self.text(term)};" for name, term in zip(results, otherwise, strict=True)]

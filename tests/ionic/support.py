@@ -2,12 +2,15 @@
 
 import ctypes
 import io
+import shutil
 
 import numpy as np
+import pytest
 
 import polygen
 from polygen.languages import lowered
 from polygen.scop.c.source import Source
+from polygen.toolchain import build
 from tests.support import ROOT, run, translate_text
 
 EXAMPLES = ROOT / "examples" / "ionic"
@@ -25,6 +28,13 @@ def trace_in(text):
     return np.genfromtxt(io.StringIO(text), delimiter=",", names=True, ndmin=1)
 
 
+def driver_for(folder, text, flags, **options):
+    translated = translate_text(folder, text, "m.model", **options)
+    extra = [*flags, str(folder / "out_driver.c")]
+    build(translated.output, folder / "driver", translated.options.target, simulate=True, extra=extra)
+    return folder / "driver"
+
+
 class Library:
     def __init__(self, folder, text, compiler="gcc", flags=VECTORS):
         self.translated = translate_text(folder, text, "m.model")
@@ -32,6 +42,8 @@ class Library:
         self.load(compiler, flags)
 
     def load(self, compiler, flags):
+        if not shutil.which(compiler):
+            pytest.skip(f"needs {compiler}")
         path = self.translated.output.with_name(f"{compiler}{''.join(flags)}.so")
         run([compiler, *flags, "-w", "-fPIC", "-c", self.translated.output, "-o", path.with_suffix(".o")])
         # Linking with -ffast-math would flush this whole process's denormals.

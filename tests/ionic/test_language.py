@@ -46,6 +46,7 @@ peak_init = 0; if (x > peak) {{ peak = x; }}
 capped_init = 0; diff_capped = 1; capped; .ub(base); floored = -x; .lb(-1); .external();
 
 alpha_g = 3; beta_g = 1; tau_g = alpha_g * beta_g; g_inf = 0.5; a_h = x; b_h = 1;
+flux_init = 0; dflux_dt = 7; diff_flux = 2 * dflux_dt; diff_late = 3; d_late_dt = 4; dlate_dt = 5; late_init = 0;
 diff_Ca = 5; Iion; .external(); Iion += g * h + diff_Ca;
 
 {"".join(f"{name}_init = {k}; diff_{name} = -{name} * {name} * 0.1; {name}; .method(rosenbrock);" for k, name in enumerate(AWKWARD))}
@@ -89,6 +90,11 @@ def test_stored_variables_are_read_before_they_change(library):
 def test_gates_start_at_their_steady_states(library):
     cells = library.cells().step(1, 2)
     assert [cells[name][0] for name in ("g", "h", "Iion")] == pytest.approx([0.5, 0.75, 5.375])
+
+
+def test_diff_wins_over_a_helper_that_is_named_like_a_derivative(library):
+    cells = library.cells().step(1)
+    assert (cells["flux"][0], cells["late"][0]) == (14, 3)
 
 
 def test_any_name_will_do(library):

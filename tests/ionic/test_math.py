@@ -55,6 +55,18 @@ def test_functions_agree_with_numpy(library, compiler, flags):
             assert is_right.all(), (formula, x[~is_right][:3], y[~is_right][:3], found[~is_right][:3])
 
 
+def test_whole_results_are_exact(library):
+    library.load("gcc", VECTORS)
+
+    def values(formula, x, y=1):
+        return list(library.cells(len(x), x=x, y=y).step(1)[f"f{list(REFERENCES).index(formula)}"])
+
+    powers, bases = np.arange(-300, 301), np.arange(-40, 41)
+    assert values("log2(x)", 2.0**powers) == values("log10(x)", [float(f"1e{k}") for k in powers]) == list(powers)
+    assert values("sqrt(x)", powers**2) == list(abs(powers))
+    assert all(values("pow(x, y)", bases, exponent) == list(bases**exponent) for exponent in range(9))
+
+
 def test_the_printed_flags_vectorize_calls_conditions_and_tables(library):
     output = library.translated.output
     command = [
@@ -116,20 +128,19 @@ def test_removable_singularities_give_their_limits(tmp_path, table):
     cells = library.cells(len(offsets), V=-40 + offsets).step(0.01)
     for k, (formula, limit) in enumerate(SINGULAR.items()):
         expected = limit or 1 + (offsets == 0)
-        if limit or not table:  # a table does not see a single point
-            assert cells[f"f{k}"] == pytest.approx(expected + 0 * offsets, rel=2e-6), formula
+        assert cells[f"f{k}"] == pytest.approx(expected + 0 * offsets, rel=2e-6), formula
     assert cells["regular"] == pytest.approx([1 / 11] * len(offsets), rel=1e-9)
     assert library.cells(V=-12).with_parameters(half=-12, slope=3).step(0.01)["f2"] == pytest.approx([3], rel=2e-6)
 
 
-def test_fast_math_keeps_small_arguments_and_interpolation(library):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_fast_math_keeps_small_arguments_and_interpolation(library, compiler):
     z = np.array([0.13, 0.57, 1.99])
-    for compiler in ("gcc", "clang"):
-        library.load(compiler, (*VECTORS, "-ffast-math"))
-        cells = library.cells(3, x=[0, 1e-17, 2.5], z=z).step(1)
-        assert cells["f0"] == pytest.approx(np.exp([0, 0, 2.5]), rel=1e-14)
-        assert cells["f1"] == pytest.approx(np.expm1([0, 1e-17, 2.5]), rel=1e-14, abs=0)
-        assert cells["g"] == pytest.approx(np.interp(z, np.arange(21) / 10, np.exp(np.arange(21) / 10)), rel=1e-12)
+    library.load(compiler, (*VECTORS, "-ffast-math"))
+    cells = library.cells(3, x=[0, 1e-17, 2.5], z=z).step(1)
+    assert cells["f0"] == pytest.approx(np.exp([0, 0, 2.5]), rel=1e-14)
+    assert cells["f1"] == pytest.approx(np.expm1([0, 1e-17, 2.5]), rel=1e-14, abs=0)
+    assert cells["g"] == pytest.approx(np.interp(z, np.arange(21) / 10, np.exp(np.arange(21) / 10)), rel=1e-12)
 
 
 @pytest.mark.parametrize("lookup", ["", "V; .lookup(-100, 100, 0.05);"])

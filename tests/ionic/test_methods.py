@@ -5,7 +5,7 @@ import pytest
 
 from tests.ionic.support import Library
 
-ORDERS = {"fe": 1, "rk2": 2, "rk4": 4, "rush_larsen": 1, "sundnes": 2, "markov_be": 1, "rosenbrock": 2, "cvode": 2}
+ORDERS = {"fe": 1, "rk2": 2, "rk4": 4, "rush_larsen": 1, "sundnes": 2, "markov_be": 1, "rosenbrock": 2}
 # Coupled, nonlinear and driven by time. The solution is x = 1 / (1 + t), y = exp(-2 t).
 SYSTEM = """
 x_{0}_init = 1; y_{0}_init = 1;
@@ -57,11 +57,23 @@ def test_the_potential_takes_a_method_like_any_state(library):
     assert orders(errors) == pytest.approx([4, 4], abs=0.1)
 
 
-def test_cvode_is_replaced_with_a_remark(library):
-    (remark,) = library.translated.translation.diagnostics
-    assert (remark.severity, remark.code) == ("remark", "cvode")
-    assert "rosenbrock" in remark.message
-    assert remark.span.source_line.endswith(".method(cvode);")
+@pytest.mark.parametrize("method", ["markov_be", "rosenbrock"])
+def test_a_solve_survives_a_pivot_of_zero_and_a_singular_matrix_gives_nan(tmp_path, method):
+    """The diagonal of I - c dt J is 1 - c a, which passes through 0."""
+    text = f"""a = 0; .nodal(); b = 1; .nodal(); x_init = 1; y_init = 2; z_init = -1;
+    diff_x = a * x + b * (y + 2 * z); diff_y = a * y + b * (3 * x - z); diff_z = a * z + b * (x + 2 * y);
+    group {{ x; y; z; }} .method({method});
+    s = 0; .nodal(); group {{ p_init = 1; q_init = 2; diff_p = s * q; diff_q = s * p; }} .method(markov_be);"""
+    library, c = Library(tmp_path, text), 1 if method == "markov_be" else 1 + np.sqrt(0.5)
+    diagonals = (1 + np.array([0, 1e-16, -3e-16, 1e-13, -1e-10, 1e-8, -1e-8, 2e-8, 1e-6, 1e-3])) / c
+    cells, start = library.cells(len(diagonals), a=diagonals).step(1), np.array([1, 2, -1])
+    for a, found in zip(diagonals, np.transpose([cells[name] for name in "xyz"]), strict=True):
+        jacobian = np.array([[a, 1, 2], [3, a, -1], [1, 2, a]])
+        inverse = np.linalg.inv(np.eye(3) - c * jacobian)
+        first = inverse @ jacobian @ start
+        second = inverse @ (jacobian @ (start + first) - 2 * first)
+        assert found == pytest.approx(start + (first if c == 1 else 1.5 * first + 0.5 * second), rel=1e-9)
+    assert np.isnan(library.cells(s=1).step(1)["p"][0])
 
 
 def test_a_markov_chain_takes_backward_euler_steps_of_any_size(library):

@@ -14,19 +14,11 @@ import pytest
 
 import polygen
 from polygen.cli import main
-from polygen.toolchain import build
 from polygen.verify.check import verify
-from tests.ionic.support import EXAMPLES, MEMBRANE, trace_in
+from tests.ionic.support import EXAMPLES, MEMBRANE, driver_for, trace_in
 from tests.support import ENVIRONMENT, EXACT, ROOT, SANITIZED, run, translate_text
 
 SQUID = (EXAMPLES / "hodgkin_huxley.model").read_text()
-
-
-def driver_for(folder, text, flags, **options):
-    translated = translate_text(folder, text, "m.model", **options)
-    extra = [*flags, str(folder / "out_driver.c")]
-    build(translated.output, folder / "driver", translated.options.target, simulate=True, extra=extra)
-    return folder / "driver"
 
 
 @pytest.fixture(scope="module")
@@ -181,7 +173,7 @@ def test_myokits_example_loads_as_exported_and_gives_its_action_potential(tmp_pa
     off, on = (model.evaluate_derivatives(inputs={"pace": level})[index] for level in (0, pulse.level()))
     driver = driver_for(tmp_path, (tmp_path / "exported.model").read_bytes(), [], always_transform=False)
     stimulus = ["--stim-start", pulse.start(), "--stim-duration", pulse.duration(), "--stim-amplitude", on - off]
-    found = trace_in(run([driver, "--duration", 500, "--dt", 0.002, "--sample", 1, *stimulus], OMP_NUM_THREADS="1"))
+    found = trace_in(run([driver, "--duration", 500, "--sample", 1, *stimulus], OMP_NUM_THREADS="1"))
     assert np.ptp(expected) > 100
     assert found["V"] == pytest.approx(expected, abs=0.5)
 

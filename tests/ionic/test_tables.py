@@ -79,3 +79,33 @@ def test_a_gate_is_two_columns_and_needs_no_call():
     on_a_device = lower(text, target="cuda")
     assert "tables[" not in on_a_device.text
     assert [own.code for own in on_a_device.extras.diagnostics] == ["lookup"]
+
+
+JUMPS = {
+    "V < -40.2 ? exp(V / 90) : 3 + exp(V / 80)": lambda v: np.where(v < -40.2, np.exp(v / 90), 3 + np.exp(v / 80)),
+    "exp(-1 / (V >= -40 ? 2 : 2 - V / 9))": lambda v: np.exp(-1 / np.where(v >= -40, 2, 2 - v / 9)),
+    "exp(V / 90 + (V > -40.3 and V < -40.1))": lambda v: np.exp(v / 90 + ((v > -40.3) & (v < -40.1))),
+    "exp(V / 90 + heav(V + 41) + heav(V + 40.4) + heav(V + 40.3) + sign(V + 39.1))": lambda v: np.exp(
+        v / 90 + sum(v >= at for at in (-41, -40.4, -40.3)) + np.where(v < -39.1, -1, 1)
+    ),
+    "exp(floor(V / 40.2) + V / 90)": lambda v: np.exp(np.floor(v / 40.2) + v / 90),
+    "exp(V % 40.2 / 90)": lambda v: np.exp(np.fmod(v, 40.2) / 90),
+    "atan2((V + 40.2) / 90, -1)": lambda v: np.arctan2((v + 40.2) / 90, -1),
+}
+HIDDEN_JUMPS = {
+    "exp(V / 90) * fabs(V + 40.2) / (V + 40.2)": lambda v: np.exp(v / 90) * np.sign(v + 40.2),
+    "atan(90 / (V + 40.2))": lambda v: np.arctan(90 / (v + 40.2)),
+    "tanh(1e6 * (V + 40.2))": lambda v: np.tanh(1e6 * (v + 40.2)),
+}
+
+
+@pytest.mark.parametrize("formulas", [JUMPS, *({key: own} for key, own in HIDDEN_JUMPS.items())], ids=range(4))
+def test_no_value_is_interpolated_across_a_jump(tmp_path, formulas):
+    outputs = "".join(f"f{k} = {formula}; .external();" for k, formula in enumerate(formulas))
+    library = Library(tmp_path, f"{MEMBRANE} V; .lookup(-100, 50, 0.5); Iion = exp(V / 10); {outputs}")
+    v = np.array([*np.arange(-41.513, -38, 0.02), -40, 10.25])
+    cells = library.cells(len(v), V=v).clamped().step(0.1)
+    for k, (formula, reference) in enumerate(formulas.items()):
+        assert cells[f"f{k}"] == pytest.approx(reference(v), rel=1e-4), formula
+    from_table = np.isclose(cells["Iion"], np.interp(v, np.arange(-100, 51, 0.5), np.exp(np.arange(-10, 5.1, 0.05))))
+    assert from_table.all() if formulas is JUMPS else from_table[-1]
