@@ -20,7 +20,9 @@ _KEYWORDS = KEYWORDS | {
     *"wchar_t xor xor_eq".split(),
 }
 # Ours, and those of libraries that this machine need not have.
-_FAMILIES = re.compile(r"(_|polygen_|POLYGEN_|omp_|GOMP_|athread_|CRTS_|(cuda|hip)[A-Z_]|\w*MPI|ROMIO_)")
+_FAMILIES = re.compile(
+    r"(_|polygen_|POLYGEN_|omp_|GOMP_|athread_|CRTS_|(cu|sw)sim_|simulator_|(cuda|hip)[A-Z_]|\w*MPI|ROMIO_|data_start$)"
+)
 _HEADERS = [
     *"assert complex ctype errno fcntl fenv float inttypes limits locale math pthread setjmp signal stdarg".split(),
     *"stddef stdint stdio stdlib string sys/mman sys/resource sys/stat sys/time sys/wait time unistd".split(),

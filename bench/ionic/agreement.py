@@ -1,12 +1,13 @@
 """Compare Myokit's models, exported to EasyML and run at the driver's defaults, with Myokit's CVODES.
 
-python bench/ionic/agreement.py [--target T] MODEL.mmt...
+python bench/ionic/agreement.py [--target T] [--cflags=FLAGS] MODEL.mmt...
 
 Myokit needs SUNDIALS for this. Each model runs twice: paced by its own stimulus, and released from -31 mV.
 """
 
 import argparse
 import io
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -33,11 +34,9 @@ class Reference:
         self._mv = _factor(self._potential.unit(), myokit.units.mV)
         pulse = protocol.head() if protocol else None
         self._level, self.width = (pulse.level(), pulse.duration() * self._ms) if pulse else (0, 0)
-        off, on = (
-            self.model.evaluate_derivatives(inputs={"pace": pace}, ignore_errors=True) for pace in (0, self._level)
-        )
-        self.amplitude = (on[self._potential.index()] - off[self._potential.index()]) * self._mv / self._ms
         self._simulation = myokit.Simulation(self.model)
+        off, on = (self._simulation.evaluate_derivatives(inputs={"pace": pace}) for pace in (0, self._level))
+        self.amplitude = (on[self._potential.index()] - off[self._potential.index()]) * self._mv / self._ms
         self._simulation.set_tolerance(1e-12, 1e-10)
 
     def potentials(self, start: float | None) -> NDArray[np.float64]:
@@ -76,7 +75,7 @@ def export(model: myokit.Model, path: Path) -> list[str]:
     return changes
 
 
-def compare(path: Path, target: str) -> str:
+def compare(path: Path, target: str, flags: list[str]) -> str:
     """A row of the table."""
     reference = Reference(path)
     with tempfile.TemporaryDirectory() as scratch:
@@ -84,7 +83,7 @@ def compare(path: Path, target: str) -> str:
         changes = export(reference.model, model)
         translation = polygen.translate(model, polygen.Options(target=target))
         translation.write(output)
-        build(output, driver, target, simulate=True, extra=[str(Path(scratch, "cell_driver.c"))])
+        build(output, driver, target, simulate=True, extra=[*flags, str(Path(scratch, "cell_driver.c"))])
         paced = [f"--stim-start={_STIMULUS_START}", f"--stim-duration={reference.width}"]
         differences = []
         for start, words in (
@@ -103,11 +102,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--target", default="openmp")
+    parser.add_argument("--cflags", type=shlex.split, default=[])
     arguments = parser.parse_args()
     print("| Model | States | Changes | Region | Paced, mV | Released, mV |\n|---|---|---|---|---|---|")
     for path in arguments.models:
         try:
-            print(compare(path, arguments.target), flush=True)
+            print(compare(path, arguments.target, arguments.cflags), flush=True)
         except (myokit.MyokitError, subprocess.CalledProcessError) as error:
             print(f"| {path.stem} | | | | {error} | |", flush=True)
 
