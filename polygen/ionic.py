@@ -26,8 +26,6 @@ def lowered(source: Source, options: Options, *, is_trial: bool = False) -> tupl
     layout = layout._replace(is_kept=options.target == "cuda" and not options.mpi)  # ranks send from the host
     model = without_singularities(with_reciprocals(model_of(equations)))
     step = next_values(model, source)
-    if model.is_adaptive:
-        layout = layout._replace(records_inside=False)
     tables = []
     if model.lookups and (model.is_adaptive or layout.dialect != "lanes"):
         message = f"{'cvode' if model.is_adaptive else 'a device'} computes the formulas, and uses no table"
