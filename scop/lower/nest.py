@@ -28,6 +28,7 @@ from polygen.scop.lower.statements import Found, Statements
 from polygen.scop.lower.syntax import Node, Syntax
 from polygen.scop.lower.usage import Usage
 from polygen.scop.lower.values import Values
+from polygen.scop.lowered import Lowered
 from polygen.scop.model.checks import AtMost, Checks, StridedSum
 from polygen.scop.model.expr import (
     Access,
@@ -51,7 +52,7 @@ _POSITION_DEPENDENT = frozenset({"__LINE__", "__COUNTER__"})
 def lower(unit: Unit, function: Function, positions: range, offsets: range) -> Scop:
     """Model the statements at `positions`, whose saved text is at `offsets`, or raise `Unsupported`."""
     span = unit.tokens.span(positions.start)
-    if len(positions) > MAX_TOKENS:
+    if len(positions) > MAX_TOKENS and not isinstance(unit.source, Lowered):  # which the user cannot split
         raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
     saved = unit.source.tokens_between(offsets.start, offsets.stop)
     words = unit.macros.reachable(token.text for token in saved) | set(
