@@ -27,8 +27,11 @@ def split_location(code: str) -> tuple[str, int]:
     return (code[: found.start()], int(found[1])) if found else (code, 0)
 
 
-def first_line_of(source: Source) -> str:
-    return "" if isinstance(source, Lowered) else f"#line 1 {string(source.path)}\n"
+def first_line_of(source: Source, lines_before: int) -> str:
+    """The directive before a source's text. Lowered C is nowhere else to be seen, so it keeps the output's lines."""
+    if isinstance(source, Lowered):
+        return f"#line {lines_before + 2} __BASE_FILE__\n"
+    return f"#line 1 {string(source.path)}\n"
 
 
 def number_lines(source: Source, offsets: range, block: Sequence[str], original: str) -> Iterator[str]:

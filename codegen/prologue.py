@@ -28,12 +28,13 @@ LIBRARY_SYMBOLS = frozenset(
 )
 
 
-def prologue(unit: Unit, new_code: Iterable[str], opening: str = "") -> str:
-    """`new_code` is all that was generated for the file, and `opening` what else goes at its top."""
+def prologue(unit: Unit, new_code: Iterable[str], guards: str, opening: str) -> str:
+    """`new_code` is all that was generated for the file. The `guards` go first, and the `opening` after our own parts."""
     code = "\n".join(new_code)
     if not code and not opening:
         return ""
-    return "".join([_support(unit, code), opening, *_renames(unit), first_line_of(unit.source)])
+    text = "".join([guards, _support(unit, code), opening, *_renames(unit)])
+    return text + first_line_of(unit.source, text.count("\n"))
 
 
 def _support(unit: Unit, code: str) -> str:

@@ -14,7 +14,7 @@ def shield(lines: Sequence[str], is_macro: Callable[[str], bool], is_wanted: Cal
     Such a macro is suspended only around each pragma that has the same word, as a clause.
     """
     pragmas = {line: set(lex_plain(line)[2:]) for line in lines if line.lstrip().startswith("#pragma")}
-    code = {word for line in lines if not line.lstrip().startswith(("#", "/*")) for word in lex_plain(line)}
+    code = set(lex_plain(re.sub(r"(?m)^\s*#.*|/\*(?s:.*?)\*/", "", "\n".join(lines))))
     macros = set(filter(is_macro, code.union(*pragmas.values())))
     wanted = set(filter(is_wanted, macros & code))
     inside = [part for line in lines if line for part in suspend(wanted & pragmas.get(line, set()), [line])]

@@ -176,7 +176,7 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     runtime = runtime_for(new_code, unit, options.grid)
     start, end = unit.source.start_of(1), len(unit.source.text)
     opening = "".join(edit.text for edit in edits if edit.end == start) + runtime.opening
-    top = entry_guards(unit, new_code, is_c99=target.is_c99) + prologue(unit, new_code, opening)
+    top = prologue(unit, new_code, entry_guards(unit, new_code, is_c99=target.is_c99), opening)
     edits = [Edit(start, start, top), *(edit for edit in edits if edit.end != start)]
     edits.append(Edit(end, end, runtime.ending))
     companions = target.companions(kernels) | dict(extras.companions)

@@ -10,8 +10,6 @@ from collections.abc import Collection, Hashable
 from polygen.codegen.names import Names
 from polygen.scop.lower.library import FUNCTIONS
 from polygen.scop.lower.portable.spelling import in_ascii
-from polygen.scop.model.expr import Call, walk
-from polygen.scop.model.functions import Portable
 from polygen.scop.model.scop import Scop
 
 # What the short names, and those with a number added, can still run into.
@@ -20,11 +18,7 @@ _RESERVED = FUNCTIONS | {"or", "dim3", "doublev4", "doublev8", "floatv4", "float
 
 class DeviceNames(Names):
     def __init__(self, scop: Scop) -> None:
-        calls = (node for statement in scop.statements for node in walk(statement.body) if isinstance(node, Call))
-        functions = (call.portable for call in calls if isinstance(call.portable, Portable))
-        # The launch code names the variables that the user's functions read, although the nest itself may not.
-        copied = {variable.original for function in functions for variable in function.variables}
-        super().__init__(scop, (_RESERVED | copied).__contains__)
+        super().__init__(scop, _RESERVED.__contains__)
 
     def of(self, thing: Hashable, stem: str) -> str:
         return super().of(thing, _without_reserved_prefix(stem))

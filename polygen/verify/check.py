@@ -28,7 +28,7 @@ from polygen.verify.outcome import Outcome, Paths, Tally
 from polygen.verify.own_data import verify_own_data
 from polygen.verify.probes import Probe, probe
 from polygen.verify.programs import EXACT, Programs
-from polygen.verify.ranks import check_spreading, ranks_for
+from polygen.verify.ranks import check_spreading, notes_on_spreading, ranks_for
 from polygen.verify.verdict import Coverage, Driven, Verdict
 
 
@@ -116,8 +116,9 @@ def verify(
         if not checked:
             raise nothing_verified(gaps)
         require_launches(compilation, options, totals, runs.paths)
-        check_spreading(compilation, Path(scratch), ranks, warn)
+        spread = check_spreading(compilation, Path(scratch), ranks, warn)
         notes = [] if is_forced else list(notes_on_defaults(source, options, nests, checked, try_default))
+        notes += [] if is_forced else notes_on_spreading(spread, Path(scratch), ranks)
 
     coverage = [_coverage(*parts) for parts in zip(nests, probes, runs.tallies, strict=True)]
     output_bytes = None if settings.ignore_output else runs.output_bytes

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from polygen.codegen.mpi.places import name_of
@@ -87,14 +87,33 @@ def check_launcher(scratch: Path, ranks: int) -> None:
     raise PolygenError(message + quoted, code="launcher", help=f"try fewer --ranks; {_SAME_MPI}")
 
 
-def check_spreading(compilation: Compilation, scratch: Path, ranks: int, warn: Callable[[Diagnostic], None]) -> None:
-    """After the runs: raise `PolygenError` if no nest was spread, or else warn of each that the ranks ran alone."""
-    if not ranks:
-        return
+def _take_log(scratch: Path, ranks: int) -> dict[str, dict[str, None]]:
+    """What became of each nest, by its place, in the runs since the last call."""
     log = scratch / _LOG
     outcomes: dict[str, dict[str, None]] = defaultdict(dict)
     for place, outcome in _LOGGED.findall(decode(log.read_bytes()) if log.exists() else ""):
         outcomes[place][_SPREAD if (outcome, ranks) == (_ONE_RANK, 1) else outcome] = None
+    log.unlink(missing_ok=True)
+    return outcomes
+
+
+def notes_on_spreading(spread: Sequence[Span], scratch: Path, ranks: int) -> Iterator[str]:
+    """After the runs of the default translation, for the nests that were `spread` with `--always-transform`."""
+    outcomes = _take_log(scratch, ranks)
+    for span in spread:
+        if _SPREAD not in (logged := outcomes[name_of(span)]):
+            why = next(iter(logged), "there is too little work at these sizes, or for the input that ranks compare")
+            yield f"line {span.line}: the default translation would not spread these loops: {why}"
+
+
+def check_spreading(
+    compilation: Compilation, scratch: Path, ranks: int, warn: Callable[[Diagnostic], None]
+) -> list[Span]:
+    """After the runs: the nests that were spread. Raises `PolygenError` if none was, and warns of each that ran alone."""
+    if not ranks:
+        return []
+    outcomes = _take_log(scratch, ranks)
+    spread: list[Span] = []
     causes: list[tuple[Span, str, bool]] = []  # with whether it was found at run time
     for nest in compilation.nests:
         span, facts = compilation.unit.tokens.span(nest.candidate.positions.start), nest.result.facts
@@ -103,13 +122,16 @@ def check_spreading(compilation: Compilation, scratch: Path, ranks: int, warn: C
             causes.append((span, facts["remarks"][0].partition(": ")[2], False))
         elif _SPREAD not in logged:
             causes.append((span, next(iter(logged), "they never ran, or were empty"), bool(logged)))
-    if len(causes) == len(compilation.nests):
+        else:
+            spread.append(span)
+    if not spread:
         if any(why == _ONE_RANK for _, why, _ in causes):
             check_launcher(scratch, ranks)
         span, why, _ = max(causes, key=lambda cause: cause[2])
         raise PolygenError(f"no nest was spread over the ranks; for these loops, {why}", span, "nothing-verified")
     for span, why, _ in (cause for cause in causes if cause[2]):
         warn(Diagnostic("warning", f"these loops were never spread: {why}", span, "not-verified"))
+    return spread
 
 
 def ranks_for(options: Options, asked: int | None, default: int) -> int:

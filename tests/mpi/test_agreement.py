@@ -308,18 +308,30 @@ def test_every_rank_sees_the_flags_and_errno_of_all_shares(spread):
 #include <fenv.h>
 #include <math.h>
 #include <stdio.h>
+/* As another file would read them. One that does so itself is not spread. */
+int *error(void) __asm__("__errno_location"), raised(int) __asm__("fetestexcept");
 static double x[64];
 int main(void) {
   for (int i = 0; i < 64; i++) x[i] = 62 - i;
 #pragma scop
   for (int i = 0; i < 64; i++) x[i] = sqrt(x[i]);
 #pragma endscop
-  return printf("%d %d\\n", errno == EDOM, !!fetestexcept(FE_INVALID)) < 0;
+  return printf("%d %d\\n", *error() == EDOM, !!raised(FE_INVALID)) < 0;
 }"""
     ran = spread(text).on(2, OMP_NUM_THREADS="1")
 
     assert ran.outputs == ["1 1\n"] * 2
     assert is_spread(ran)
+
+
+@pytest.mark.parametrize("reader", ["errno", "fetestexcept(FE_INEXACT)"])
+def test_a_file_that_reads_the_flags_or_errno_is_not_spread(translate, reader):
+    headers = "#include <errno.h>\n#include <fenv.h>\n#include <math.h>\n"
+    loop = "#pragma scop\nfor (int i = 0; i < 64; i++) x[i] = log(x[i]);\n#pragma endscop"
+    translated = translate(f"{headers}double x[64];\nint main(void) {{\n{loop}\nreturn {reader}; }}", mpi=True)
+
+    assert not translated.nest["spread"]
+    assert "the file reads" in translated.nest["remarks"][0]
 
 
 def test_ranks_with_other_numbers_of_threads_get_the_same_bits_of_a_sum(translate):

@@ -42,6 +42,7 @@ int main(void) {
 """
 OPTIONS = {"mpi": True, "distribute": ["d_0"], "config": {"tiling": 0}}
 USED = {"main", "printf", "calloc", "sum", "where", "in", "communicate", "polygen_ranks", "defined", "scop", "endscop"}
+USED |= {"fetestexcept"}  # a file that names it is not spread
 DEFINITIONS = {
     "macro": "#define {0} (3 ! 4)",
     "size macro": "#define {0} 0",

@@ -63,7 +63,7 @@ def test_tiles_and_threads_can_be_turned_off(translate, body, key, fact):
 def test_the_other_flags_reach_the_code(command):
     assert "_tile" not in command(GEMM, "--no-tile")[0]
     assert "omp parallel" not in command(GEMM, "--no-parallel")[0]
-    assert [command(GEMM, "--fuse", how)[0].count("omp parallel") for how in ("smart", "none")] == [1, 2]
+    assert [command(GEMM, "--fuse", how)[0].count("omp for") for how in ("smart", "none")] == [1, 2]
     assert "[3][" in command(GEMM, "--target", "sw26010", "--buffers", "3")[0]
     assert "need --target openmp" in command(GEMM, "--target", "cuda", "--no-tile", status=1)[1]
 

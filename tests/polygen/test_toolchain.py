@@ -127,6 +127,7 @@ TRANSLATED = (
 
 def translated(name, target="sw26010pro"):
     write("in.c", TRANSLATED.format(f"f{len(name)}"))
+    Path(f"{name}_slave.c").unlink(missing_ok=True)  # polygen would not replace a file that it did not write
     assert main(["in.c", "-o", f"./{name}.c", "--target", target, "--always-transform", "-DN=2"]) == 0
 
 

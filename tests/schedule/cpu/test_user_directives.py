@@ -128,4 +128,6 @@ def test_a_loop_that_keeps_its_directive_does_not_hold_back_its_neighbours(trans
 def test_verify_takes_private_variables_and_free_sums(tmp_path, mpi):
     loop = f"{ROWS} for (j = 0; j < m; j++) {{ t = A[i][j] / 3; B[i][j] = t; s += t; }}"
     (path := tmp_path / "in.c").write_text(marked("private(j, t) reduction(+ : s)", loop, after="DUMP(t); DUMP(s);"))
-    assert "matches" in run([sys.executable, "-m", "polygen", "verify", path, "--args", "47 45 0", *["--mpi"] * mpi])
+    said = run([sys.executable, "-m", "polygen", "verify", path, "--args", "47 45 0", *["--mpi"] * mpi])
+    assert "matches" in said
+    assert ("would not spread these loops" in said) == mpi

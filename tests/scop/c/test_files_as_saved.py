@@ -1,5 +1,8 @@
 """Whatever an editor did to a file, it translates, and the bytes outside its regions come back unchanged."""
 
+import re
+from codecs import BOM_UTF8
+
 import pytest
 
 from polygen import PolygenError
@@ -29,13 +32,10 @@ def test_bytes_outside_the_region_are_kept(translate, saved, target):
     translated = translate(saved, target=target)
 
     assert translated.nest["parallel"]
-    assert translated.translation.source.startswith(saved[: saved.index(b"for (int i = 0; i < n")])
-    ending = saved[saved.index(b"#pragma endscop") :]
-    assert (
-        translated.translation.source.endswith(ending)
-        if target == "openmp"
-        else ending in translated.translation.source
-    )
+    prologue, users = re.split(rb'#line 1 "[^"]*in.c"(?:\r\n?|\n)', translated.translation.source, maxsplit=1)
+    mark = BOM_UTF8 if prologue.startswith(BOM_UTF8) else b""
+    assert (mark + users).startswith(saved[: saved.index(b"for (int i = 0; i < n")])
+    assert users.endswith(saved[saved.index(b"#pragma endscop") :])
     translated.check([(17, 9, 0)])
 
 

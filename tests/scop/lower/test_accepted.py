@@ -134,7 +134,7 @@ def test_integers_that_are_only_data_may_wrap(translate, value):
 
     assert translated.nest["parallel"]
     assert "seed_" not in translated.code.split("#pragma scop")[1]
-    assert re.search(r"const int go = n_ >= 1;", translated.code)
+    assert re.search(r"const int go = n_ >= 1( && !polygen_traps\(\))?;", translated.code)
     translated.check()
 
 

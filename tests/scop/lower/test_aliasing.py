@@ -1,5 +1,7 @@
 """Overlap is tested at entry: the new loops run when it is absent, and the original ones when it is not."""
 
+import re
+
 import pytest
 
 from tests.support import PRELUDE, SMALL_TILES, run
@@ -73,7 +75,7 @@ def test_new_loops_run_exactly_when_nothing_overlaps(translate, case):
     assert translated.region["reason"] == ""
     translated.check([(0,), (1,)])
 
-    head, _, tail = translated.code.partition(f"  }} else {{\n    {case[1]}")
+    head, _, tail = re.sub(r"#line \d+\n", "", translated.code).partition(f"  }} else {{\n    {case[1]}")
     translated.output.write_text(f'{head} }} else {{ printf("fallback\\n"); {case[1]}{tail}')
     traced = translated.build()
     assert ["fallback" in run([traced, overlap]) for overlap in (0, 1)] == [False, True]
