@@ -29,7 +29,7 @@ LIBRARY_SYMBOLS = frozenset(
 
 
 def prologue(unit: Unit, new_code: Iterable[str], guards: str, opening: str) -> str:
-    """`new_code` is all that was generated for the file. The `guards` go first, and the `opening` after our own parts."""
+    """`new_code` is all that was generated for the file. The `guards` go first, the `opening` after the parts."""
     code = "\n".join(new_code)
     if not code and not opening:
         return ""

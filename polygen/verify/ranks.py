@@ -109,7 +109,7 @@ def notes_on_spreading(spread: Sequence[Span], scratch: Path, ranks: int) -> Ite
 def check_spreading(
     compilation: Compilation, scratch: Path, ranks: int, warn: Callable[[Diagnostic], None]
 ) -> list[Span]:
-    """After the runs: the nests that were spread. Raises `PolygenError` if none was, and warns of each that ran alone."""
+    """The nests that the runs spread. Raises `PolygenError` if there is none, and warns of each that ran alone."""
     if not ranks:
         return []
     outcomes = _take_log(scratch, ranks)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import run
+
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.c"))
 # The simulators are slow, and what the programs mostly exercise is the same for every target.
 CASES = [(path, "openmp") for path in PROGRAMS] + [(path, "sw26010pro") for path in PROGRAMS[::4]]
@@ -22,4 +24,10 @@ def test_prints_what_the_original_prints(translate, path, target):
         )
     else:
         assert all(region["status"] == "optimized" or region["reason"] for region in translated.regions)
-    translated.check([()])
+    if b"reduction(" in text:  # the program's own clause lets its sum round otherwise
+        expected, printed = (
+            list(map(float, run([built]).split())) for built in (translated.reference(), translated.build())
+        )
+        assert printed == pytest.approx(expected, rel=1e-13)
+    else:
+        translated.check([()])
