@@ -13,6 +13,7 @@ from polygen.scop.lowered import Lowered
 
 _LOCATION = re.compile(r" /\* line (\d+) \*/$")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)")
+_IS_BRACES = re.compile(r"\s*[{}]$")
 _HAS_NO_CODE = re.compile(r"\s*(#(?!pragma omp)|/\*|[{}]?$|\} else \{$)")
 
 
@@ -42,7 +43,7 @@ def number_lines(source: Source, offsets: range, block: Sequence[str], original:
     first, last = source.presumed_line(offsets.start), source.presumed_line(offsets.stop)
     shift = first - source.line_of(offsets.start)
     current: int | None = first  # None where it depends on the branch that is taken
-    depth = 0  # of parentheses, which may hold a macro's arguments and so no directive
+    depth = 0
     for position, line in enumerate(block):
         code, located = split_location(line)
         has_code = not _HAS_NO_CODE.match(code) and not (position and block[position - 1].endswith("\\"))
@@ -59,5 +60,29 @@ def number_lines(source: Source, offsets: range, block: Sequence[str], original:
             current = wanted
         yield code
         current = None if current is None or original in code or _CONDITIONAL.match(code) else current + 1
-        if has_code:
-            depth = 0 if code.endswith((";", "{", "}")) else max(0, depth + code.count("(") - code.count(")"))
+        depth = _depth_after(code, depth) if has_code else depth
+
+
+def number_device_file(source: Source, text: str) -> str:
+    """A file of polygen's own, in which only the located statements get the user's lines."""
+    if isinstance(source, Lowered):
+        return text
+    lines: list[str] = []
+    current = depth = 0  # 0 while the file has its own lines
+    for line in text.split("\n"):
+        code, located = split_location(line)
+        wanted = source.presumed_line(source.start_of(located)) if located else 0
+        if wanted != current and not depth and (located or not _IS_BRACES.match(code)):
+            lines.append(
+                f"#line {wanted} {string(source.path)}" if located else f"#line {len(lines) + 2} __BASE_FILE__"
+            )
+            current = wanted
+        lines.append(code)
+        depth = _depth_after(code, depth) if current else 0
+        current += bool(current)
+    return "\n".join(lines)
+
+
+def _depth_after(code: str, depth: int) -> int:
+    """How many parentheses are open after a line. They may hold a macro's arguments, and so no directive."""
+    return 0 if code.endswith((";", "{", "}")) else max(0, depth + code.count("(") - code.count(")"))

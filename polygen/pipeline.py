@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from polygen.blocks import for_regions, translated_blocks
 from polygen.codegen.guards import entry_guards
+from polygen.codegen.line_numbers import number_device_file
 from polygen.codegen.mpi.handles import rewritten
 from polygen.codegen.mpi.runtime import runtime_for
 from polygen.codegen.nest import Replacement, spliced
@@ -179,7 +180,8 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     top = prologue(unit, new_code, entry_guards(unit, new_code, is_c99=target.is_c99), opening)
     edits = [Edit(start, start, top), *(edit for edit in edits if edit.end != start)]
     edits.append(Edit(end, end, runtime.ending))
-    companions = target.companions(kernels) | dict(extras.companions)
+    companions = {suffix: number_device_file(unit.source, text) for suffix, text in target.companions(kernels).items()}
+    companions |= extras.companions
     return Compilation(unit, target, searched, nests, edits, companions, report, consolidated(diagnostics, unit))
 
 

@@ -62,3 +62,17 @@ def test_a_compilers_error_names_the_input(translate):
     translated = translate(source := program(PRODUCT, after="#ifdef BROKEN\nreturn missing;\n#endif".join("\n\n")))
     done = subprocess.run([*c_compiler(), "-DBROKEN", "-fsyntax-only", translated.output], capture_output=True)
     assert f"in.c:{source.split(chr(10)).index('return missing;') + 1}:" in done.stderr.decode()
+
+
+@pytest.mark.parametrize("target", ["cuda", "sw26010pro"])
+def test_a_devices_statements_have_the_users_lines_and_the_rest_its_own(translate, target):
+    translated = translate(
+        source := program("for (int i = 0; i < n; i++)\n  idx[i] = idx[i] / 7 + 12345;"), target=target
+    )
+    (path,) = translated.path.parent.glob("out_[ks]*")
+    text = re.sub(r"(?m)^#include.*", "", path.read_text()).replace("12345", "12345 @ __FILE__ __LINE__")
+    path.write_text(f"{text}@ __FILE__ __LINE__")
+    places = re.findall(r'@ "(.*)" (\d+)', run([*c_compiler(), "-E", "-P", "-x", "c", path]))
+    line = source.split("\n").index("#pragma scop") + 3
+    assert set(places[:-1]) == {(str(translated.path), str(line))}
+    assert places[-1] == (str(path), str(text.count("\n") + 1))
