@@ -97,10 +97,21 @@ class Site:
                 value = sets.on_space(value, self._instance.get_space().range()).pullback_pw_multi_aff(self._instance)
             value = value.coalesce()
             # A function with no pieces here stands in a branch that cannot be taken here.
-            build = self._build_for(value.get_space())
-            expr = None if value.is_empty() else build.expr_from_pw_aff(value.align_params(build.get_schedule_space()))
-            self._known[text] = self._printer.text(expr) if expr else syntax.FALSE
+            self._known[text] = syntax.FALSE if value.is_empty() else self._in_pieces(value)
         return self._known[text]
+
+    def _in_pieces(self, value: isl.PwAff) -> Text:
+        build = self._build_for(value.get_space())
+        value = value.align_params(build.get_schedule_space())
+        try:
+            return self._printer.text(build.expr_from_pw_aff(value))
+        except isl.Error:  # it can fail to simplify pieces with many divisions against each other, but not each alone
+            *others, (_, last) = value.get_pieces()
+        result = self._printer.text(build.expr_from_pw_aff(isl.PwAff.from_aff(last)))
+        for where, piece in others:
+            test, chosen = build.expr_from_set(where), build.expr_from_pw_aff(isl.PwAff.from_aff(piece))
+            result = syntax.choice(self._printer.text(test), self._printer.text(chosen), result)
+        return result
 
     def condition(self, holds: isl.Set) -> Text:
         if self._instance is not None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from polygen.codegen.prologue import LIBRARY_SYMBOLS
@@ -15,6 +16,16 @@ G = TypeVar("G")
 _TEMPLATE = "shared/assertions"
 _CHANGED = "changed_"  # between the prefix and a name that is another macro on entry to the file
 _WIDTH = 90
+
+
+def split_off_compiler_tests(checks: Checks, marker: str) -> tuple[list[str], Checks]:
+    """Directives that define `marker` in a build for another processor or compiler, and the checks without those.
+
+    Such a build needs no -D option, so it gets the original loops in place of an error.
+    """
+    tests = [guard for guard in _of(NotTaken, dict.fromkeys(checks.guards)) if guard.tests_compiler]
+    lines = call_macro(_TEMPLATE, "not_taken", branches=tests, action=f"#define {marker}") if tests else []
+    return lines, replace(checks, guards=[guard for guard in checks.guards if guard not in tests])
 
 
 def macro_guards(checks: Checks, prefix: str, *, is_c99: bool = False) -> list[str]:

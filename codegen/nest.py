@@ -8,7 +8,7 @@ from polygen.codegen import syntax
 from polygen.codegen.affine import Site
 from polygen.codegen.checks import Cause, EntryTests, traced
 from polygen.codegen.expressions import ExpressionPrinter, headed
-from polygen.codegen.guards import macro_guards, type_guards
+from polygen.codegen.guards import macro_guards, split_off_compiler_tests, type_guards
 from polygen.codegen.heap import Heap
 from polygen.codegen.line_numbers import number_lines
 from polygen.codegen.rendering import braced, indented, render, wrapped
@@ -73,9 +73,14 @@ def nest_block(
         loops, test = [], Text(done)
     allocation += entering(test)
     parameters = _parameters(scope)
+    marker = f"{scop.surroundings.prefix}as_written"
+    # Code for ranks has no schedule of its own, and may have no original loops that work.
+    other_build, checks = split_off_compiler_tests(scop.checks, marker) if plan.schedule else ([], scop.checks)
     lines = render(
         "shared/nest",
-        guards=macro_guards(scop.checks, scop.surroundings.prefix, is_c99=is_c99),
+        other_build=other_build,
+        marker=marker,
+        guards=macro_guards(checks, scop.surroundings.prefix, is_c99=is_c99),
         helpers=scope.helpers,
         entry=_shielded(
             scop, [*type_guards(scop.checks, is_c99=is_c99), *save, *declarations, *parameters, *tests, *allocation]
@@ -106,7 +111,7 @@ def _with_private(scop: Scop, lines: list[str]) -> list[str]:
 def _keeping_errno(scope: Scope) -> tuple[list[str], list[str]]:
     """Statements for the start and the end of the block. Allocating, or starting a device, may change `errno`."""
     observers = scope.scop.surroundings.observers
-    if not observers.reads_errno or observers.errno_setter:
+    if not observers.reads_errno or observers.errors:
         return [], []
     saved = Text(scope.names.fixed("saved_errno"))
     return [f"const int {saved} = {scope.support('get_errno')};"], [f"{scope.support('set_errno', saved)};"]

@@ -20,6 +20,7 @@ _PARTS = {
     "threads": (("threads",), ()),
     "stack": (("threads_with_stack",), ("threads",)),
 }
+_FILE_NAME = '"<stdin>"'  # what `__FILE__` expands to while polygen preprocesses
 _INLINE = "static __inline__ __attribute__((__unused__))"
 _TEXTS = {name: files("polygen.templates").joinpath("runtime", f"{name}.h").read_text() for name in _PARTS}
 # What new loops may call: through the prologue, as a builtin, or because the compiler does so for them.
@@ -31,7 +32,7 @@ LIBRARY_SYMBOLS = frozenset(
 def prologue(unit: Unit, new_code: Iterable[str], guards: str, opening: str) -> str:
     """`new_code` is all that was generated for the file. The `guards` go first, the `opening` after the parts."""
     code = "\n".join(new_code)
-    if not code and not opening:
+    if not code and not opening and _FILE_NAME not in unit.tokens.texts:
         return ""
     text = "".join([guards, _support(unit, code), opening, *_renames(unit)])
     return text + first_line_of(unit.source, text.count("\n"))

@@ -9,12 +9,13 @@ from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule import tree
 from polygen.schedule.grid_marks import Grid
-from polygen.schedule.marks import Offload, Parallel
+from polygen.schedule.marks import Offload, Parallel, RegisterTile
 from polygen.schedule.problem import Plan, Problem
+from polygen.schedule.thresholds import box_volume
 from polygen.schedule.tree import Node
 from polygen.scop.model.scop import Scop, Statement
 
-LOSES_THREADS = "polygen would not run all of the 'omp parallel for' in parallel, so the loops keep their own threads"
+LOSES_THREADS = "polygen would run the 'omp parallel for' on fewer threads, so the loops keep their own threads"
 _DEEP_CALLS = (
     "calls take much stack, or an unknown amount, so threads are used only if theirs is large enough or as large "
     "as the caller's; see OMP_STACKSIZE"
@@ -24,8 +25,9 @@ _DEEP_CALLS = (
 def why_as_written(problem: Problem, *, is_remote: bool) -> str:
     """Why the file would notice any new loops, if it would. They are `is_remote` on a device or on other ranks."""
     seen = problem.scop.surroundings.observers
-    if seen.reads_errno and seen.errno_setter and not problem.fast_math:
-        return f"the file reads errno, which '{seen.errno_setter}' may set, so the loops stay as they are"
+    # Threads pass an error on, but cannot tell which of two came last.
+    if seen.reads_errno and len(seen.errors) > (0 if is_remote else 1) and not problem.fast_math:
+        return "the file reads errno, which the math functions here may set, so the loops stay as they are"
     if problem.keeps_flags and is_remote:
         return "the file reads the floating-point flags, so the loops stay on the processor that has them"
     return ""
@@ -40,7 +42,8 @@ def honour(problem: Problem, make_plan: Callable[[], Plan], *, is_remote: bool) 
         return plan
     threaded = {s.name for _, statements in _shared_out(plan.schedule, problem.scop) for s in statements}
     threaded.update(statement.name for statement in plan.recomputed)
-    if problem.config.parallel != 0 and any(s.name not in threaded for s in problem.scop.threaded_statements):
+    is_serial = any(statement.name not in threaded for statement in problem.scop.threaded_statements)
+    if problem.config.parallel != 0 and (is_serial or _never_has_enough_tiles(problem, plan.schedule)):
         return Plan(None, 0, [LOSES_THREADS])
     if problem.scop.surroundings.observers.stack_bytes and threaded and not is_remote:
         is_marked = bool(problem.scop.threaded_statements)
@@ -48,10 +51,22 @@ def honour(problem: Problem, make_plan: Callable[[], Plan], *, is_remote: bool) 
     return plan
 
 
+def tiles_per_thread(schedule: isl.Schedule) -> int:
+    """With fewer, the last round leaves threads idle that the user's loop keeps busy. A micro-kernel repays that."""
+    return 1 if tree.marks_in(schedule, RegisterTile) else 4
+
+
+def _never_has_enough_tiles(problem: Problem, schedule: isl.Schedule) -> bool:
+    """Whether the bounds leave too few for even two threads."""
+    least = 2 * (1 if problem.always_transform else tiles_per_thread(schedule))
+    return any(box_volume(tiles) < least for _, tiles in shared_iterations(schedule, problem.scop))
+
+
 def shared_iterations(schedule: isl.Schedule, scop: Scop) -> Iterator[tuple[isl.Set, isl.Set]]:
     """For each parallel band over statements that the user threaded: a point for each visit, and for each iteration."""
     for node, statements in _shared_out(schedule, scop):
-        if any(statement.marking.is_threaded for statement in statements) and kind_of(node.child(0)) == tree.Kind.band:
+        is_marked = any(statement.marking.is_threaded for statement in statements)
+        if is_marked and isinstance(tree.mark_of(node), Parallel) and kind_of(node.child(0)) == tree.Kind.band:
             above, shared = tree.loops_above(node), tree.loops_of(node.child(0))
             points = sets.united(tree.placement([*above, *shared], s).range() for s in statements).remove_divs()
             yield points.project_out(sets.SET, len(above), len(shared)), points

@@ -15,7 +15,7 @@ def never_enters(plan: Plan, scop: Scop, sizes: isl.Set = sets.ALWAYS) -> bool:
     """Whether the original loops run at all of these sizes, for want of work."""
     if not plan.least_work:
         return False
-    costs = sum(_box(points) * each for points, each in plan.costs if not sets.parameters_in(points))
+    costs = sum(box_volume(points) * each for points, each in plan.costs if not sets.parameters_in(points))
     return _most_work(scop, sizes) < plan.least_work + costs
 
 
@@ -41,10 +41,10 @@ def sizes_as_translated(scop: Scop) -> isl.Set:
 def _most_work(scop: Scop, sizes: isl.Set) -> float:
     """An upper bound on what `codegen.volumes.work` prints."""
     deepest = max(statement.depth for statement in scop.statements)
-    return sum(_box(s.domain.intersect_params(sizes)) for s in scop.statements if s.depth == deepest)
+    return sum(box_volume(s.domain.intersect_params(sizes)) for s in scop.statements if s.depth == deepest)
 
 
-def _box(points: isl.Set) -> float:
+def box_volume(points: isl.Set) -> float:
     """The volume of the bounding box, over all parameters."""
     if points.is_empty():
         return 0

@@ -8,11 +8,7 @@ from polygen.codegen.rendering import braced
 from polygen.codegen.scope import Scope
 from polygen.codegen.syntax import Text
 from polygen.codegen.volumes import volume, work
-from polygen.schedule.marks import RegisterTile
-from polygen.schedule.obligations import shared_iterations
-from polygen.schedule.tree import marks_in
-
-_TILES_PER_THREAD = 4  # with fewer, the last round leaves threads idle that the user's own loop would keep busy
+from polygen.schedule.obligations import shared_iterations, tiles_per_thread
 
 
 class ThreadTeam:
@@ -53,7 +49,7 @@ class ThreadTeam:
 
     def keeps_threads_busy(self, schedule: isl.Schedule) -> list[Text]:
         """Tests that the loops which the user threaded have enough tiles. If not, the original uses more threads."""
-        each = 1 if marks_in(schedule, RegisterTile) else _TILES_PER_THREAD
+        each = tiles_per_thread(schedule)
         tests = []
         for regions, tiles in shared_iterations(schedule, self._scop):
             wanted = syntax.product([syntax.integer(each), self._most(), volume(self._scope, regions, "double")])

@@ -9,6 +9,7 @@ from polygen.scop.c.source import Source
 from polygen.verify.gaps import why_original
 from polygen.verify.nests import Nest, Place, places
 from polygen.verify.outcome import NEW, Paths
+from polygen.verify.programs import EXACT
 
 _DEFAULT = "the default translation, without --always-transform,"
 
@@ -20,7 +21,7 @@ def notes_on_defaults(
     source: Source, options: Options, nests: Sequence[Nest], checked: Sequence[int], trial: Trial
 ) -> Iterator[str]:
     """`checked` are the numbers of the `nests` whose new code ran."""
-    default = compile_source(source, replace(options, always_transform=False, strict=False), is_traced=True)
+    default = compile_source(source, replace(options, always_transform=False, strict=False), EXACT, is_traced=True)
     counterparts = {nest.candidate.offsets: nest for nest in default.nests}
     if any(nest.original not in counterparts for nest in nests):
         yield f"{_DEFAULT} divides the loops into other nests, so it would not run the code that was checked"

@@ -19,7 +19,7 @@ from itertools import pairwise
 
 from polygen.scop.c import literals, phrases
 from polygen.scop.c.layout import line
-from polygen.scop.c.lexer import is_name
+from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.c.listing import Branch, Group
 from polygen.scop.c.macros import Macro
 from polygen.scop.c.passages import Unguardable
@@ -66,8 +66,20 @@ class GuardFinder:
 
     @property
     def guards(self) -> list[Guard]:
-        branches = [NotTaken(*test, frozenset(numbers)) for test, numbers in self._not_taken.items()]
+        branches = [
+            NotTaken(*test, frozenset(numbers), self._tests_compiler(lex_plain(" ".join(test[1]))))
+            for test, numbers in self._not_taken.items()
+        ]
         return [*self._found, *branches]
+
+    def _tests_compiler(self, condition: Iterable[str]) -> bool:
+        """Whether the words of a condition name only what the compiler, its flags or the system's headers decide."""
+        names = [word for word in condition if is_name(word) and word != "defined"]
+        return bool(names) and all(
+            name not in self.listing.definitions
+            and (_is_reserved(name) or any(macro and macro.is_system for macro in self._macros.history(name)))
+            for name in names
+        )
 
     def is_fixed(self, name: str) -> bool:
         """Whether the guards so far let a macro be nothing new but a constant."""
@@ -202,6 +214,10 @@ class GuardFinder:
         if macro.name in self.listing.reachable(macro.mentions) or "#" in macro.words:
             return False
         self.add(SameText(macro.use, macro.body))
+        for change in self.listing.changes_between(macro.name, 0, index):  # so that another processor is told apart
+            branch = self.listing.branch_at[change]
+            if branch and self._tests_compiler((self.listing.tokens[branch.group.start].words or ())[1:]):
+                self.keep(change)
         return True
 
     def can_quote(self, name: str) -> bool:

@@ -3,19 +3,25 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
 from polygen.scop.c.structure import Function, Outline
 from polygen.scop.c.tokens import Pragma
 from polygen.scop.c.unit import Unit
 from polygen.scop.lower.usage import Usage
+from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS
 from polygen.scop.model.scop import Marking
 
 # These say how to run the loop, or repeat what running it in sequence gives.
-_HARMLESS = frozenset("shared default schedule lastprivate linear if order simdlen safelen aligned nontemporal".split())
+_HARMLESS = frozenset(
+    "shared default schedule lastprivate linear if proc_bind order simdlen safelen aligned nontemporal".split()
+)
+_EFFECTS = ASSIGNMENTS | INCREMENTS
 _UNEVEN = frozenset({"dynamic", "guided", "runtime"})
 _OPENMP_TEST = frozenset("if ifdef defined ( ) _OPENMP".split())
 _ADVICE = "remove the clause, or leave this loop outside the region"
@@ -109,7 +115,7 @@ class Directives:
             is_plain = clause.name != "default" or clause.words in (["shared"], ["none"])
             if not is_known or not is_plain or (clause.name == "reduction" and ":" not in clause.words):
                 raise self._refuse(directive, f"the OpenMP clause '{clause.name}' of this loop is not modelled")
-            if clause.name in ("if", "schedule") and {"++", "--", "="}.intersection(clause.words):
+            if clause.name in ("if", "schedule") and not _EFFECTS.isdisjoint(clause.words):
                 raise self._refuse(directive, f"the OpenMP clause '{clause.name}' of this loop has a side effect")
         for name in directive.variables("firstprivate"):
             if self._variable(directive, name) in self._usage.written_roots:
@@ -153,19 +159,26 @@ class Directives:
                     raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
 
     def _num_threads(self) -> str:
-        """The number or variable that all parallel loops give as `num_threads`, if they do."""
+        """What all parallel loops give as `num_threads`, if they do."""
         parallel = [directive for directive in self._all if directive.is_parallel]
         given = {" ".join(word for clause in d.named("num_threads") for word in clause.words) for d in parallel}
         if given <= {""}:
             return ""
         first = next(directive for directive in parallel if directive.named("num_threads"))
         text, *others = given
-        variable = self._variable(first, text) if is_name(text) else None
-        is_fixed = variable and variable not in self._usage.written_roots and text not in self._unit.macros
-        if others or not (text.isdigit() or is_fixed or self._unit.is_hidden(text)):
-            message = "'num_threads' is not one number or variable for all these loops"
+        words = lex_plain(text)
+        names = (word for before, word in pairwise(["", *words]) if is_name(word) and before not in (".", "->"))
+        if others or not _EFFECTS.isdisjoint(words) or not all(self._is_fixed(first, name) for name in names):
+            message = "'num_threads' may have other values among these loops, or side effects"
             raise self._refuse(first, message, "set a variable to it before the loops")
         return text
+
+    def _is_fixed(self, directive: _Directive, name: str) -> bool:
+        """Whether a name is a constant, or a variable that the nest leaves alone."""
+        variable = self._variable(directive, name)
+        if variable is None or name in self._unit.macros:
+            return self._unit.is_hidden(name)
+        return variable not in self._usage.written_roots and not isinstance(variable.type, FunctionOf)
 
 
 def _clauses(words: list[str]) -> Iterator[_Clause]:

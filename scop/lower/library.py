@@ -15,8 +15,15 @@ _SUFFIXES = {"": DOUBLE, "f": FLOAT, "l": LONG_DOUBLE}
 
 FUNCTIONS = frozenset({name + suffix for name in _REAL + _OTHER for suffix in _SUFFIXES} | {"abs", "labs", "llabs"})
 
-_NEVER_FAIL = "fabs ceil floor nearbyint rint round trunc copysign fmax fmin fma creal cimag conj cproj cbrt".split()
-_NEVER_FAIL += "atan tanh asinh erf".split()
+_NEVER_FAIL = "fabs ceil floor nearbyint rint round trunc copysign fmax fmin creal cimag conj cproj cbrt atan tanh"
+_ERRORS = (
+    dict.fromkeys(_REAL + _OTHER, "EDOM ERANGE")
+    | dict.fromkeys(_NEVER_FAIL.split(), "")
+    | dict.fromkeys("sqrt sin cos tan asin acos acosh fmod remainder".split(), "EDOM")
+    | dict.fromkeys(
+        "exp exp2 exp10 expm1 sinh cosh hypot ldexp scalbn erf erfc atan2 cabs fdim nextafter".split(), "ERANGE"
+    )
+)
 _PREDICATES = (
     "isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
     "popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
@@ -36,10 +43,10 @@ def header_of(name: str) -> str | None:
     return "complex.h" if is_complex else None if name.startswith("exp10") else "math.h"
 
 
-def sets_errno(name: str) -> bool:
-    """Whether one of `FUNCTIONS`, or a builtin, may do so."""
-    stems = {name.removeprefix("__builtin_").removesuffix(suffix) for suffix in _SUFFIXES}
-    return stems.isdisjoint(_NEVER_FAIL) and not stems.isdisjoint(_REAL + _OTHER)
+def errors_of(name: str) -> list[str]:
+    """What one of `FUNCTIONS`, or a builtin, may set `errno` to."""
+    stems = (name.removeprefix("__builtin_").removesuffix(suffix) for suffix in _SUFFIXES)
+    return next((_ERRORS[stem].split() for stem in stems if stem in _ERRORS), [])
 
 
 def builtin_type(name: str) -> Scalar | None:

@@ -1,26 +1,19 @@
 """What a file can see of a nest besides its data: the floating-point flags, `errno`, and the stack that calls take."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from polygen.scop.c.ctypes import ArrayOf, CType, Struct, Union
 from polygen.scop.c.lexer import is_name
-from polygen.scop.c.passages import is_from_system
-from polygen.scop.c.structure import Function
-from polygen.scop.c.unit import Unit
 from polygen.scop.lower import library
 from polygen.scop.lower.constants import current_value
+from polygen.scop.lower.errno_reads import reads_errno
 from polygen.scop.lower.purity import Purity
 from polygen.scop.lower.syntax import Syntax
 from polygen.scop.model.scop import Observers
 from polygen.scop.model.types import Scalar
 
 _FLAG_READERS = frozenset("fetestexcept fegetexceptflag feupdateenv FENV_ACCESS _MM_GET_EXCEPTION_STATE".split())
-# These count only where the file spells them out: the macros that set flush-to-zero expand to them too.
-_STATUS_READERS = frozenset({"_mm_getcsr", "__builtin_ia32_stmxcsr"})
-_ERRNO = "( * __errno_location ( ) )"
-_REPORTERS = frozenset({"perror", "err", "warn"})
-_OUTPUT = frozenset("printf fprintf puts fputs putchar fflush strerror".split())
-_MATH_ERRORS = frozenset({"0", "33", "34", "EDOM", "ERANGE"})
 _SMALL_FRAMES = 16 << 10  # bytes that any thread's stack has to spare
 _UNBOUNDED = "1e18"
 
@@ -28,54 +21,14 @@ _UNBOUNDED = "1e18"
 def observers_of(syntax: Syntax, purity: Purity) -> Observers:
     """For a nest, once `purity` has seen all its calls."""
     unit, callees = syntax.unit, purity.known
-    functions = [
-        function for function in unit.outline.functions if not is_from_system(unit.tokens, function.tokens.start)
-    ]
-    words = {word for function in functions for word in unit.tokens.texts[function.tokens.start : function.tokens.stop]}
-    words.update(word for pragmas in unit.tokens.pragmas.values() for pragma in pragmas for word in pragma.words)
+    words = Counter(word for token in unit.listing.tokens for word in token.words or (token.text,))  # of all branches
     return Observers(
-        reads_flags=unit.names_any(*_FLAG_READERS, *_STATUS_READERS) or not words.isdisjoint(_FLAG_READERS),
-        reads_errno=any(_reads_errno(unit, f, texts) for f in functions for texts in _spellings(unit, f)),
-        errno_setter=next((name for name, f in callees.items() if f.in_library and library.sets_errno(name)), ""),
+        # Setting flush-to-zero reads the status register too, only to store it again.
+        reads_flags=not _FLAG_READERS.isdisjoint(words) or words["_mm_getcsr"] > words["_mm_setcsr"],
+        reads_errno=reads_errno(unit),
+        errors=frozenset(error for name, f in callees.items() if f.in_library for error in library.errors_of(name)),
         stack_bytes=_stack_bytes(syntax, purity),
     )
-
-
-def _spellings(unit: Unit, function: Function) -> Iterator[list[str]]:
-    """A function's words as preprocessed, and as saved, with the branches that other builds take."""
-    expanded = " ".join(unit.tokens.texts[function.tokens.start : function.tokens.stop])
-    yield expanded.replace(_ERRNO, "errno").split(" ")
-    if unit.is_in_file(function):
-        segments = unit.tokens.segments_of(function.tokens)
-        yield [token.text for token in unit.source.tokens_between(segments[0].start, segments[-1].end)]
-
-
-def _reads_errno(unit: Unit, function: Function, texts: list[str]) -> bool:
-    """Whether a function may see what a math function in a nest left in `errno`.
-
-    Not if it has just assigned it, tests it for another error, or reports the failure of another call.
-    """
-    if "errno" not in texts and _REPORTERS.isdisjoint(texts):
-        return False
-    is_assigned = follows_loops = False
-    for position, word in enumerate(texts):
-        is_call = texts[position + 1 : position + 2] == ["("] and is_name(word)
-        if word == "errno":
-            operator, operand, *_ = [*texts[position + 1 : position + 3], "", ""]
-            is_report = texts[position - 2 : position] == ["strerror", "("]
-            is_other_error = operator in ("==", "!=") and operand not in _MATH_ERRORS and operand != "("
-            if operator == "=":
-                is_assigned, follows_loops = True, False
-            elif follows_loops if is_report else not (is_assigned or is_other_error):
-                return True
-        elif is_call and word in _REPORTERS:
-            if follows_loops:
-                return True
-        elif word in ("for", "while", "do", "goto") or (is_call and word in unit.outline.by_name):
-            is_assigned, follows_loops = False, True
-        elif is_call and word not in _OUTPUT and (called := unit.outline.scope.lookup(word, function.tokens.stop)):
-            follows_loops &= called.name in library.FUNCTIONS
-    return False
 
 
 def _stack_bytes(syntax: Syntax, purity: Purity) -> str:

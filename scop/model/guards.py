@@ -32,6 +32,7 @@ class NotTaken:
     within: tuple[str, ...]
     conditions: tuple[str, ...]
     branches: frozenset[int]  # the one after the last condition is the #else
+    tests_compiler: bool = False  # the conditions name only macros of the compiler's and the system's, such as __FMA__
 
 
 @dataclass(frozen=True)

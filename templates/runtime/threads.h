@@ -4,11 +4,25 @@ extern int polygen_omp_num_threads(void) __asm__("omp_get_num_threads");
 extern int polygen_omp_thread_num(void) __asm__("omp_get_thread_num") __attribute__((__const__));
 POLYGEN_INLINE long polygen_thread(void) { return polygen_omp_thread_num(); }
 
-/* A forked child has none of its parent's threads, and GCC's runtime would wait for them. */
+/* A forked child has none of its parent's threads, and GCC's runtime would wait for them. So they are sent home before
+   a fork, if they were started for these loops and the program keeps no data in them. Otherwise the child does without. */
 extern int polygen_at_fork(void (*)(void), void (*)(void), void (*)(void)) __asm__("pthread_atfork");
-extern char polygen_is_single_threaded __asm__("__libc_single_threaded") __attribute__((__weak__));
-static int polygen_had_threads, polygen_lost_threads;
-static void polygen_before_fork(void) { polygen_had_threads = !&polygen_is_single_threaded || !polygen_is_single_threaded; }
+extern char polygen_single_threaded __asm__("__libc_single_threaded") __attribute__((__weak__));
+extern int polygen_omp_pause(int) __asm__("omp_pause_resource_all") __attribute__((__weak__));
+extern int polygen_each_object(int (*)(void *, unsigned long, void *), void *) __asm__("dl_iterate_phdr");
+static int polygen_started_threads, polygen_had_threads, polygen_lost_threads;
+static int polygen_is_alone(void) { return &polygen_single_threaded && polygen_single_threaded; }
+static int polygen_judge_program(void *object, unsigned long bytes, void *unused)
+{
+  enum { tls_module = 6 }; /* the word of `struct dl_phdr_info` that is 0 without thread-local data */
+  return (void)unused, bytes > 8 * tls_module && !((unsigned long *)object)[tls_module] ? 1 : -1;
+}
+static void polygen_before_fork(void)
+{
+  enum { softly = 1 };
+  const int may_pause = polygen_started_threads && polygen_omp_pause && polygen_each_object(polygen_judge_program, 0) > 0;
+  polygen_had_threads = !polygen_is_alone() && !(may_pause && polygen_omp_pause(softly) == 0);
+}
 static void polygen_in_child(void) { polygen_lost_threads |= polygen_had_threads; }
 __attribute__((__constructor__)) static void polygen_watch_forks(void)
 {
@@ -21,6 +35,8 @@ static int polygen_can_count_threads(int wanted)
   static int verdict; /* 0 until a team of several has run */
   if (!__atomic_load_n(&verdict, __ATOMIC_RELAXED)) {
     long members = 0, numbers = 0, sizes = 0;
+    if (polygen_is_alone())
+      polygen_started_threads = 1;
 #pragma omp parallel num_threads(wanted) reduction(+ : members, numbers, sizes)
     {
       members++;

@@ -76,3 +76,11 @@ def test_a_devices_statements_have_the_users_lines_and_the_rest_its_own(translat
     line = source.split("\n").index("#pragma scop") + 3
     assert set(places[:-1]) == {(str(translated.path), str(line))}
     assert places[-1] == (str(path), str(text.count("\n") + 1))
+
+
+def test_a_file_with_nothing_new_still_has_its_name(translate):
+    translated = translate(
+        program("for (int i = 1; i < n; i++) x[i] *= x[i - 1];", after=WHERE), always_transform=False
+    )
+    assert "Generated" not in translated.code
+    translated.check([(3, 0, 0)])

@@ -195,3 +195,60 @@ def test_starting_threads_and_allocating_leave_errno_alone(translate, monkeypatc
     translated = translate(HEADERS + program(QUOTIENTS, after='printf("%d\\n", errno);'))
     assert translated.region["register_tiled"]
     translated.check(SIZES, ["-fno-sanitize=all"])
+
+
+HANDLING = {
+    "a test of a helper's result": ("static void *get(int n) { return malloc(n); }", 'if (!get(8)) perror("get");', ""),
+    "a test of printing": ("", "", 'for (int r = 0; r < 1; r++) if (printf(" ") < 0) perror("out");'),
+    "a code for the caller": (
+        "static int save(void) { void *f = malloc(8); if (!f) return -errno; return 0; }",
+        "",
+        "",
+    ),
+    "a fatal report": ('static void die(void) { printf("%s", errno ? strerror(errno) : "?"); exit(1); }', "", ""),
+    "parsing": ("", "for (int r = 1; r < argc; r++) if (strtol(argv[r], 0, 10) < 0 && errno == ERANGE) return 1;", ""),
+}
+LIBRARY = "#include <stdio.h>\n#include <stdlib.h>\n"
+
+
+@pytest.mark.parametrize("parts", HANDLING.values(), ids=HANDLING)
+def test_handling_other_calls_failures_is_not_reading_errno(translate, parts):
+    parts = dict(zip(("declarations", "before", "after"), parts, strict=True))
+    assert translate(HEADERS + LIBRARY + program(f"{EACH} C[i][j] = log(A[i][j]);", **parts)).region["parallel"]
+
+
+READS = {
+    "after a call through a table": ("void (*steps[1])(void); int run(void) { errno = 0; steps[0](); return errno; }", ""),
+    "in a format": ("", 'printf("%m");'),
+    "in another build's macro": ('#ifdef CHECK\n#define SHOW() printf("%d", errno)\n#else\n#define SHOW()\n#endif', "SHOW();"),
+    "after a call that is not tested": ("", "void *kept = malloc(8); if (errno) return 1;"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("parts", READS.values(), ids=READS)
+def test_less_plain_reads_of_errno_count(translate, parts):
+    source = program(f"{EACH} C[i][j] = log(A[i][j]);", declarations=parts[0], after=parts[1])
+    assert "errno" in translate(HEADERS + LIBRARY + source).nest["remarks"][0]
+
+
+def test_calls_that_fail_in_one_way_keep_their_threads_where_errno_is_read(translate):
+    start = "errno = round; A[40][0] = round == 1 ? -1 : 1;"
+    source = in_rounds(f"{EACH} C[i][j] = sqrt(A[i][j]);", start, 3, after='printf("%d\\n", errno);')
+    translated = translate(source, config=SMALL_TILES)
+    assert translated.region["parallel"]
+    translated.check(SIZES)
+
+
+@pytest.mark.parametrize("has_local_data", [False, True])
+def test_a_fork_keeps_the_users_own_threads_working(translate, has_local_data):
+    """The child's own loop needs a new pool. The parent's thread-private values need the old one."""
+    declarations = "int fork(void), wait(int *), fflush(void *); unsigned alarm(unsigned); void _exit(int);"
+    team = "int sum = 0;\n#pragma omp parallel reduction(+ : sum)\n"
+    if has_local_data:
+        declarations += "static __thread int mine;"
+        after = f"\n#pragma omp parallel\nmine = 5;\nif (!fork()) _exit(0); {team}sum += mine; DUMP(sum);"
+    else:
+        after = f"int status; if (!fork()) {{ alarm(20); {team}sum++; _exit(sum); }} wait(&status); DUMP(status);"
+    translated = translate(program(THIRDS, declarations=declarations, after=after), config=SMALL_TILES)
+    assert translated.region["parallel"]
+    translated.check(SIZES, ["-fopenmp"])

@@ -29,6 +29,12 @@ def test_fault_stays_fixed(tmp_path, driver, body, target):
     assert "too long" not in translated.region["reason"]
 
 
+def test_bounds_that_isl_cannot_print_at_once(tmp_path, driver):
+    case = Case("double", FOUND["a falling stride between truncated halves"])
+
+    assert compare(tmp_path, case, driver, "cuda", {}).region["offloaded"]
+
+
 @pytest.mark.parametrize("target", ["sw26010pro", "sw26010"])
 def test_a_last_tile_that_is_chosen_by_a_condition(tmp_path, driver, target):
     body = """for (int i = 0; i < n; i++) for (int j = 0; j < m + 2; j++) C[i + 96][j + 96] *= 3;

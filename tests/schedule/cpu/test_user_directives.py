@@ -22,7 +22,7 @@ def marked(clauses, loop, **parts):
     [
         ("private(j, t)", SCALE),
         ("private(j) lastprivate(t, i) schedule(dynamic, 2) if (n > 3)", SCALE),
-        ("collapse(2), private(t) shared(A, B, n, m) default(none) num_threads(2)", SCALE),
+        ("collapse(2), private(t) shared(A, B, n, m) default(none) num_threads(n / 30 + 1) proc_bind(close)", SCALE),
         ("private(j, row) firstprivate(t)", f"{ROWS} {{ for (j = 0; j < m; j++) row[j] = A[i][j] * t; for (j = 0; j < m; j++) B[i][j] = row[m - 1 - j]; }}"),
         ("private(j, t)", f"{SCALE}\n#pragma omp parallel for private(t)\n{ROWS} {{ t = x[i]; y[i] = t * t; }}"),
         ("private(j, t)", f"{SCALE}\n{ROWS} y[i] += t;"),
@@ -40,8 +40,8 @@ def test_private_variables_end_as_in_the_original_built_alike(translate, clauses
     ("clauses", "loop", "cause"),
     [
         ("firstprivate(t)", f"{ROWS} {{ t += 1; x[i] = t; }}", "firstprivate"),
-        ("proc_bind(close)", f"{ROWS} x[i] = 1;", "proc_bind"),
-        ("num_threads(n / 8 + 1)", f"{ROWS} x[i] = 1;", "num_threads"),
+        ("ordered", f"{ROWS} x[i] = 1;", "ordered"),
+        ("num_threads(atoi(argv[1]))", f"{ROWS} x[i] = 1;", "num_threads"),
         ("if (p++)", f"{ROWS} x[i] = 1;", "side effect"),
     ],
 )
@@ -131,3 +131,10 @@ def test_verify_takes_private_variables_and_free_sums(tmp_path, mpi):
     said = run([sys.executable, "-m", "polygen", "verify", path, "--args", "47 45 0", *["--mpi"] * mpi])
     assert "matches" in said
     assert ("would not spread these loops" in said) == mpi
+
+
+@pytest.mark.parametrize("always_transform", [False, True])
+def test_a_loop_that_would_be_one_tile_keeps_its_directive(translate, always_transform):
+    loop = "for (int r = 0; r < 8; r++) for (int k = 1; k < 500000; k++) wide[r][k] = wide[r][k - 1] / 2 + 1;"
+    source = marked("", loop, declarations="static double wide[8][500000];")
+    assert translate(source, always_transform=always_transform).code == source

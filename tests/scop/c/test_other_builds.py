@@ -215,3 +215,21 @@ def test_the_translation_sees_the_macros_of_its_build(translate, target):
     build(translated.output, translated.output.with_suffix(""), target, simulate=True)
     assert translated.region["parallel"]
     assert run([translated.output.with_suffix(""), 9, 0, 0])
+
+
+@pytest.mark.parametrize("target", ["openmp", "cuda"])
+@pytest.mark.parametrize(
+    "declarations",
+    [
+        "#ifdef __OPTIMIZE__\n#define NEXT(i) (i + 1)\n#else\n#define NEXT(i) (i + 2)\n#endif",
+        "static int NEXT(int i) {\n#if defined __OPTIMIZE__\nreturn i + 1;\n#else\nint j = i; return j + 2;\n#endif\n}",
+    ],
+)
+def test_a_build_with_other_compiler_flags_runs_the_original_loops(translate, declarations, target):
+    source = program("for (int i = 0; i < n; i++) x[i] = y[NEXT(i)] * 3;", declarations=declarations)
+    translated = translate(source, target=target)
+
+    for level, launches in (("-O0", 0), ("-O1", 1)):
+        totals = translated.check([(17, 0, 0)], [level])
+        assert target == "openmp" or (totals or {"launches": 0})["launches"] == launches
+    assert translated.nest["parallel"]
