@@ -142,3 +142,18 @@ def test_both_versions_keep_their_line_numbers(verify):
     text = program(TRIANGLE, declarations="#include <string.h>", before='\n#line 500 "moved.c"\n\n\n', after=after)
 
     assert verify(text).err == ""
+
+
+def test_a_program_that_forks_is_judged_by_its_first_process(verify):
+    after = "pid_t child = fork(); if (!child) exit(0); waitpid(child, 0, 0);"
+    text = program(TRIANGLE, declarations="#include <sys/wait.h>\n#include <unistd.h>", after=after)
+
+    assert verify(text).err == ""
+    assert "error: A[1][1] differs" in verify(text, then="A[1][1] += 1;").err
+
+
+def test_a_nest_that_asks_for_the_instruction_set_is_put_to_the_test(verify):
+    macro = "#ifdef __FMA__\n#define GROW(v) fma(v, 2, 1)\n#else\n#define GROW(v) (v * 2 + 1)\n#endif"
+    result = verify(program("for (int i = 0; i < n; i++) x[i] = GROW(x[i]);", declarations=macro))
+
+    assert (result.status, result.err) == (0, "")
