@@ -54,9 +54,10 @@ class _Resolver:
         starts = {name: self._start_of(name) for name in dict.fromkeys([*integrated, *values.held])}
         self._check_markup(states)
         self._check_gaps()
-        self._units.check_time()
         initial = self._initial(starts | values.nodal, outputs)
         outside = dict.fromkeys([*roles.externals.values(), *filter(None, [roles.potential])])
+        scales = {name: scale for name in outside if (scale := self._units.for_outside(name)) != 1}
+        self._units.check()
         return Model(
             parameters=values.parameters,
             flags=values.flags,
@@ -76,7 +77,7 @@ class _Resolver:
             definitions=self._of,
             places={name: equations.where(name) for name in self._of},
             units={name: shown for name in self._of if (shown := self._units.shown(name))},
-            scales={name: scale for name in outside if (scale := self._units.for_outside(name)) != 1},
+            scales=scales,
         )
 
     def _marked(self, kind: str) -> list[str]:

@@ -44,6 +44,10 @@ class Unit:
     time: tuple[float, float] = field(default=(0, 0), compare=False)
     text: str = field(default="", compare=False)  # safe in a comment of C
 
+    @property
+    def is_in_range(self) -> bool:
+        return abs(self.decade) <= _LARGEST_DECADE and abs(self.time[1]) <= _LARGEST_DECADE
+
     def times(self, other: "Unit", power: float = 1) -> "Unit":
         powers = tuple(a + b * power for a, b in zip(self.powers, other.powers, strict=True))
         time = self.time[0] + other.time[0] * power, self.time[1] + other.time[1] * power
@@ -52,7 +56,11 @@ class Unit:
     def factor_to(self, other: "Unit") -> float | None:
         """What a value in this unit is multiplied by to be in the other. None if they measure different things."""
         ratio = self.times(other, -1)
-        return None if any(abs(power) > 1e-9 for power in ratio.powers) else 10.0**ratio.decade
+        return None if any(abs(power) > 1e-9 for power in ratio.powers) else 10.0 ** round(ratio.decade, 12)
+
+    def time_factor_to(self, other: "Unit") -> float | None:
+        """The same for the time alone, as from 1/us to mM/ms. None unless both have the same power of a time."""
+        return 10.0 ** round(self.time[1] - other.time[1], 12) if self.time[0] == other.time[0] != 0 else None
 
 
 @cache
@@ -65,7 +73,7 @@ def parse_unit(spelled: str) -> Unit:
         unit = _evaluate(ast.parse(" ".join(formula.split()), mode="eval").body)
     except (SyntaxError, ValueError):
         raise UnknownUnit("this is not a unit") from None
-    if not abs(unit.decade) <= _LARGEST_DECADE:
+    if not unit.is_in_range:
         raise UnknownUnit("this unit is too large or too small")
     shown = "".join(formula.split()).replace("**", "^").replace("*", ".")
     return Unit(unit.powers, unit.decade, unit.time, shown)
