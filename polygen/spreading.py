@@ -59,7 +59,7 @@ def translated(nest: Analysed, target: Target, options: Options, config: Config)
 def _why_noticed(nest: Analysed, target: Target, options: Options, config: Config) -> str:
     """Why spreading would break one of the nest's obligations, if it would."""
     problem = nest.problem(options, config, is_hurried=True)
-    if why := why_as_written(problem, is_remote=True):
+    if why := why_as_written(problem, is_remote=False):  # the ranks merge their flags and errno
         return why
     must_thread = nest.scop.threaded_statements and not distributed_in(nest.scop, options.distribute)
     return LOSES_THREADS if must_thread and LOSES_THREADS in nest.plan(problem, target).remarks else ""

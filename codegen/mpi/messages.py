@@ -14,6 +14,7 @@ from polygen.codegen.syntax import Text
 from polygen.common import sets
 from polygen.schedule.mpi.messages import RECEIVER, SENDER, Parcel
 from polygen.schedule.mpi.model import Layout
+from polygen.schedule.mpi.stores import may_be_read_only
 from polygen.scop.model.expr import Array
 
 MAX_ROW_LEVELS = 2  # of pointers, for a row's number to tell it from all others
@@ -42,7 +43,8 @@ def described(scope: RankScope, parcels: Sequence[Parcel], sender: str, receiver
         boxes[name] = f"const struct __polygen_mpi_box *const {name} = &{scope.of_layout(layout, 'of')}[{rank}];"
         return scope.ends_in(f"{name}->", role, layout.axes)
 
-    lines = []
+    may_skip = any(may_be_read_only(scope.scop, array) for array in {parcel.array for parcel in parcels})
+    lines = ["__polygen_mpi_allow_read_only();"] * may_skip
     for parcel in sorted(parcels, key=lambda parcel: scope.scop.arrays.index(parcel.array)):
         with scope.setting(ends(parcel.sender, SENDER, sender) | ends(parcel.receiver, RECEIVER, receiver)):
             lines += by_runs(scope, parcel.array, parcel.elements, _include)

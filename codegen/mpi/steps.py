@@ -10,7 +10,7 @@ from itertools import chain
 
 from polygen.codegen import syntax
 from polygen.codegen.expressions import headed
-from polygen.codegen.mpi import messages
+from polygen.codegen.mpi import exceptions, messages
 from polygen.codegen.mpi.scope import RankScope, listed
 from polygen.codegen.mpi.shares import Shares
 from polygen.codegen.rendering import braced, call_macro
@@ -76,7 +76,8 @@ class Steps:
         return braced("", [f"/* {_title(phase)} */", *lines])
 
     def _computed(self, phase: Phase, box: str) -> list[str]:
-        return self._shares.of_box(phase, box, self._counters)
+        share = self._shares.of_box(phase, box, self._counters)
+        return [*exceptions.restored(self._scope), *share, *exceptions.saved(self._scope)]
 
     def _posted(self, phase: Phase, exchange: Exchange, body: list[str], **members: object) -> list[str]:
         assert phase.layout is not None
@@ -167,7 +168,8 @@ class Steps:
                 names = {word: scope.names.fixed(word) for word in ("partials", "other")}
                 types = {"element": array.element.name, "wide": device_partial_type(reduction).name}
                 values = {"total": total, "operator": reduction.operator, "ranks": scope.ranks, **names, **types}
-                inside += filter(None, call_macro("spread/steps", macro, **values))
+                around_sum = {"before": exceptions.restored(scope), "after": exceptions.saved(scope)}
+                inside += filter(None, call_macro("spread/steps", macro, **values, **around_sum))
         return [*around[0], *step, *around[1]]
 
 

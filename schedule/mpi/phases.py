@@ -20,7 +20,7 @@ from polygen.schedule.marks import Reduction
 from polygen.schedule.mpi.axes import axes_of, counters_of, independent, innermost_loops, runs_along_rows
 from polygen.schedule.mpi.flows import Flows
 from polygen.schedule.mpi.model import MAX_AXES, Phase, Serial, phases_in
-from polygen.schedule.mpi.stores import obstacle
+from polygen.schedule.mpi.stores import may_be_read_only, obstacle
 from polygen.schedule.tree import Loop
 from polygen.scop.analysis.dependences import Dependences, backward, carries, components, forward
 from polygen.scop.analysis.reductions import reduction_operator
@@ -104,6 +104,8 @@ class Finder:
             accesses = [own.access for user in users for own in user.effects if own.access.array is array]
             if len(operators) != 1 or not (operator := operators.pop()) or array in self.distributed:
                 continue
+            if operator in ("+", "*", "^") and may_be_read_only(self.scop, array):
+                continue  # all ranks but one would start by storing to it
             is_one = all(access.is_affine for access in accesses) and len(set(map(key, accesses))) == 1
             steps = sets.union_map(tree.placement(whole.outer, user) for user in users)
             if (

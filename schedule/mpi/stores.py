@@ -37,6 +37,16 @@ def doubtful(
             yield array, elements
 
 
+def may_be_read_only(scop: Scop, array: Array) -> bool:
+    """Whether the data may skip every store to some element of an array that the nest stores to."""
+    if not array.steps or array.is_temporary:
+        return False
+    users = [statement for statement in scop.statements if array in statement.writes]
+    stored = sets.union_set(statement.writes[array].range() for statement in users)
+    sure = sets.union_set(user.certain_writes[array].range() for user in users if array in user.certain_writes)
+    return not stored.intersect_params(scop.context).is_subset(sure)
+
+
 def is_sure_to_exist(scop: Scop, array: Array, elements: isl.Set) -> bool:
     """Whether the nest touches all of these elements, whatever the data."""
     effects = ((s, own) for s in scop.statements for own in s.effects if own.access.array is array)

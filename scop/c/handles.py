@@ -12,12 +12,15 @@ from itertools import pairwise
 from polygen.common.diagnostics import PolygenError, Span
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.handle_guards import guards_at_end
 from polygen.scop.c.lexer import Token, is_name, match_brackets
+from polygen.scop.c.passages import Unguardable
 from polygen.scop.c.structure import Function
 from polygen.scop.c.unit import Unit
 from polygen.scop.communicate.knowledge import Knowledge
 from polygen.scop.communicate.model import Known
 from polygen.scop.model.expr import ASSIGNMENTS
+from polygen.scop.model.guards import Guard
 from polygen.scop.model.types import Scalar
 
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc"})
@@ -60,6 +63,15 @@ def uses_of(unit: Unit, names: Collection[str], nests: Sequence[range]) -> list[
         raise PolygenError(f"{unit.source.path} has no array {name!r} to distribute", code="distribute", help=advice)
     finder.check_expansions()
     return list(finder.uses())
+
+
+def guards_of(unit: Unit, names: Collection[str], nests: Sequence[range]) -> list[Guard]:
+    """What must hold at the end of the file for the `uses_of` to be all that a build has."""
+    finder = _Finder(unit, names, nests)
+    try:
+        return guards_at_end(unit, {*names, *finder.takers}, finder.unseen())
+    except Unguardable as why:
+        raise PolygenError(f"the code that uses a distributed array {why}", code="distribute") from None
 
 
 def _refusal(name: str, why: str, span: Span, advice: str) -> PolygenError:
@@ -109,6 +121,7 @@ class _Finder:
         declared = (own for scope in scopes for name in names for own in scope.names.get(name, ()))
         arrays = [own for own in declared if own.kind != "typedef" and isinstance(own.type, Pointer | ArrayOf)]
         self.variables = {own: self._checked(own) for own in arrays}  # with their dimensions
+        self.takers = {own.declaration.name: own for own in self._functions if self._slots(own)}
 
     def _checked(self, variable: Declaration) -> int:
         span = self._unit.tokens.span(variable.position)
@@ -155,8 +168,13 @@ class _Finder:
         first, last = (bisect_left(self._saved, offset, key=lambda token: token.start) for offset in (start, end))
         return any(self._texts[at] == name and _is_changed(self._texts, self._partner, at) for at in range(first, last))
 
+    def unseen(self) -> set[int]:
+        """The offsets of the names that are in no function's body after preprocessing."""
+        named = (at for at, token in enumerate(self._saved) if token.text in self._names)
+        return {self._saved[at].start for at in named if self._place_of(at) is None}
+
     def uses(self) -> Iterator[Allocation | Element]:
-        takers = {own.declaration.name: own for own in self._functions if self._slots(own)}
+        takers = self.takers
         openings: list[int] = []
         skipped_until = 0
         for at, token in enumerate(self._saved):

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from polygen.scop.c.preprocess import c_compiler
+from polygen.scop.c.preprocess import c_compiler, mpi_command
 from tests.mpi_support import COUNTER, launch, needs_mpi, run_on_ranks
 from tests.support import ENVIRONMENT, EXACT, PRELUDE, run, translate_text
 
@@ -13,6 +13,7 @@ pytestmark = needs_mpi
 # `odd` is 1 on rank 1 alone, as if it came from a file, the clock or the process id.
 SERIAL = r"""#include <fenv.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +45,14 @@ int main(int argc, char **argv) {
   const int odd = getenv("RANK") && atoi(getenv("RANK")) == 1;
   long big = 1L << 60;
   int n = N;
+  if (IS("sigwait")) {
+    sigset_t set;
+    int number;
+    sigemptyset(&set), sigaddset(&set, SIGALRM), sigprocmask(SIG_BLOCK, &set, 0);
+    kill(getpid(), SIGALRM), usleep(50000), sigwait(&set, &number);
+    sigprocmask(SIG_BLOCK, 0, &set), printf("%%d\n", sigismember(&set, SIGTERM));
+  }
+  if (IS("exec")) execl(argv[0], argv[0], "same", (char *)0);
   FILL(x, double); FILL(table, double); FILL(rare, double);
   far = table;
   for (int i = 0; i < N; i++) at[i] = i * 7 %% N, memset(&wide[i], odd, sizeof *wide), wide[i] = i;
@@ -75,6 +84,7 @@ int main(int argc, char **argv) {
     if (!child) { shift(kept); DUMP(kept); exit(0); }
     waitpid(child, 0, 0);
   }
+  if (IS("system")) setenv("PROGRAM", argv[0], 1), printf("%%d\n", system("\"$PROGRAM\" same"));
   if (IS("threads")) {
     pthread_t threads[2];
     for (int k = 0; k < 2; k++) pthread_create(&threads[k], 0, work, k ? kept : rare);
@@ -120,6 +130,23 @@ def test_ranks_that_agree_spread_the_nest(serial, case):
     assert ran.outputs == expected(serial[0], case, 3)
     assert is_spread(ran)
     assert "polygen" not in ran.errors
+
+
+def test_starting_mpi_leaves_signals_and_child_processes_alone(serial):
+    for case in ("sigwait", "system"):
+        ran = run_on_ranks(serial[1], 2, case)
+
+        assert ran.outputs == expected(serial[0], case), case
+        assert is_spread(ran), case
+
+
+def test_a_program_that_replaces_itself_stays_in_the_job(serial):
+    if "HYDRA" not in run([*mpi_command("mpiexec"), "--version"]):
+        pytest.skip("only MPICH's launcher lets a process start MPI again")
+    ran = run_on_ranks(serial[1], 2, "exec")
+
+    assert ran.outputs == expected(serial[0], "exec")
+    assert is_spread(ran)
 
 
 @pytest.mark.parametrize(
@@ -308,7 +335,7 @@ def test_every_rank_sees_the_flags_and_errno_of_all_shares(spread):
 #include <fenv.h>
 #include <math.h>
 #include <stdio.h>
-/* As another file would read them. One that does so itself is not spread. */
+/* As another file would read them. */
 int *error(void) __asm__("__errno_location"), raised(int) __asm__("fetestexcept");
 static double x[64];
 int main(void) {
@@ -324,14 +351,67 @@ int main(void) {
     assert is_spread(ran)
 
 
-@pytest.mark.parametrize("reader", ["errno", "fetestexcept(FE_INEXACT)"])
-def test_a_file_that_reads_the_flags_or_errno_is_not_spread(translate, reader):
-    headers = "#include <errno.h>\n#include <fenv.h>\n#include <math.h>\n"
+OBSERVED = r"""#include <errno.h>
+#include <fenv.h>
+#include <stdio.h>
+#include <stdlib.h>
+int main(int argc, char **argv) {
+  int n = 61, rank = getenv("RANK") ? atoi(getenv("RANK")) : 0;
+  double *u = malloc(n * sizeof *u), *v = calloc(n, sizeof *v), divisors[] = {2, 3, 0, 2};
+  for (int k = 0; k < 4; k++) {
+    feclearexcept(FE_ALL_EXCEPT), errno = EINTR;
+    if (k == 3 || (k == 1 && rank == 1)) feraiseexcept(k == 3 ? FE_INVALID : FE_INEXACT);
+    for (int i = 0; i < n; i++) u[i] = 1;
+    u[n - 2] = divisors[k];
+#pragma scop
+    for (int i = 0; i < n; i++) v[i] = 1 / u[i];
+    for (int i = 1; i < n; i++) u[i] = u[i - 1] + (v[i] > 0);
+#pragma endscop
+    const double last = u[n - 1];
+    const int flags = fetestexcept(FE_ALL_EXCEPT), error = errno;
+    printf("%a %d %d\n", last, flags, error);
+  }
+}"""
+
+
+@pytest.mark.parametrize("distribute", [[], ["u", "v"]], ids=["whole", "distributed"])
+def test_a_file_that_reads_the_flags_and_errno_sees_just_those_of_its_statements(spread, distribute):
+    built = spread(OBSERVED, distribute=distribute)
+
+    assert built.translated.region["spread"]
+    assert not built.translated.warnings
+    assert is_spread(built.on(3))
+
+
+def test_two_kinds_of_errno_keep_a_nest_on_each_rank(translate):
     loop = "#pragma scop\nfor (int i = 0; i < 64; i++) x[i] = log(x[i]);\n#pragma endscop"
-    translated = translate(f"{headers}double x[64];\nint main(void) {{\n{loop}\nreturn {reader}; }}", mpi=True)
+    text = f"#include <errno.h>\n#include <math.h>\ndouble x[64];\nint main(void) {{\n{loop}\nreturn errno; }}"
+    translated = translate(text, mpi=True)
 
     assert not translated.nest["spread"]
     assert "the file reads" in translated.nest["remarks"][0]
+
+
+def test_stores_that_the_data_skips_are_not_made_to_read_only_memory(spread):
+    text = r"""#include <stdio.h>
+static void raise_all(int n, int *restrict x, int *restrict most, int *restrict count, const int *restrict y) {
+#pragma scop
+  for (int i = 0; i < n; i++) if (y[i] > x[i] + *count) x[i] = y[i];
+  for (int i = 1; i < n; i++) if (x[i - 1] > x[i] + 5) x[i] = x[i - 1];
+  for (int i = 0; i < n; i++) if (y[i] > *most) *most = y[i];
+  for (int i = 0; i < n; i++) if (y[i] > 0) *count += y[i];
+#pragma endscop
+}
+static const int limits[3000] = {1, 2, 3}, totals[2] = {7, 8};
+static int x[3000], y[3000], most, count;
+int main(void) {
+  raise_all(3000, (int *)limits, (int *)totals, (int *)totals + 1, y);
+  y[5] = 4, y[2500] = 9;
+  raise_all(3000, x, &most, &count, y);
+  return printf("%d %d %d %d %d\n", x[5], x[6], x[2999], most, count) < 0;
+}"""
+
+    assert is_spread(spread(text).on(3))
 
 
 def test_ranks_with_other_numbers_of_threads_get_the_same_bits_of_a_sum(translate):

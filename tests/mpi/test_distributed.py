@@ -104,6 +104,60 @@ def test_other_uses_are_located_errors(translate, use, complaint):
     assert caught.value.diagnostic.span.line == 7
 
 
+OPTIONAL = r"""#include <assert.h>
+#include <stdio.h>
+#include <stdlib.h>
+#ifdef DEFINED
+#define HOOK u[60] = 42
+#else
+#define HOOK
+#endif
+#ifdef SHOWN
+#define SHOW(x) printf("%g\n", x)
+#else
+#define SHOW(x)
+#endif
+#ifdef CLEARED
+#define USE(x) (x) = 0
+#else
+#define USE(x) (void)(x)
+#endif
+#define CORNER u[0]
+int main(void) {
+  struct { int u; } other = {1};
+  double *u = malloc(100 * sizeof *u);
+#pragma scop
+  for (int i = 0; i < 100; i++) u[i] = i;
+#pragma endscop
+#if STORED > 1
+  u[60] = 42;
+#elif defined INDIRECT
+  CORNER = 1;
+#elif defined INCLUDED
+#include "more.h"
+#elif defined HARMLESS
+  other.u = 1;
+#endif
+  HOOK;
+  SHOW(u[70]);
+  USE(u[60]);
+  assert(u && u[2] == 2);
+  return printf("%g %d %d\n", u[60], other.u, __LINE__) < 0;
+}"""
+
+
+@needs_mpi
+def test_a_build_that_has_other_uses_does_not_compile(translate, tmp_path):
+    (tmp_path / "more.h").write_text("u[1] = 0;\n")
+    translated = translate(OPTIONAL, mpi=True, distribute=["u"], include_dirs=[tmp_path])
+
+    program = translated.build(["-DHARMLESS", "-DSTORED=1", "-DNDEBUG"])
+    assert run_on_ranks(program, 2).outputs == [run([translated.reference()])] * 2
+    for option in ("STORED=2", "INDIRECT", "INCLUDED", "DEFINED", "SHOWN", "CLEARED"):
+        with pytest.raises(AssertionError, match="polygen saw"):
+            translated.build([f"-D{option}", f"-I{tmp_path}", "-fsyntax-only"])
+
+
 def test_an_unknown_name_is_an_error(translate):
     with pytest.raises(polygen.PolygenError, match="has no array 'v' to distribute"):
         translate("void f(double *u, int v) {}", mpi=True, distribute=["u", "v"])

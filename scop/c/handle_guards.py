@@ -1,0 +1,57 @@
+"""Guard against builds in which a distributed array has uses that were not rewritten.
+
+Other -D options may bring in a skipped branch that names it, or change what a macro does with it.
+"""
+
+from collections.abc import Collection, Iterator
+
+from polygen.scop.c.guarding import GuardFinder, Use
+from polygen.scop.c.lexer import is_name
+from polygen.scop.c.listing import Listing
+from polygen.scop.c.unit import Unit
+from polygen.scop.model.expr import ASSIGNMENTS
+from polygen.scop.model.guards import Guard
+
+_MAY_STORE = frozenset({*ASSIGNMENTS, "++", "--", "&"})
+
+
+def guards_at_end(unit: Unit, names: Collection[str], unseen: Collection[int]) -> list[Guard]:
+    """`names` are those of the arrays and of the functions that take them.
+
+    At the `unseen` offsets the file has such a name, but the preprocessor's output does not. Raises `Unguardable`.
+    """
+    listing, end = unit.listing, len(unit.listing.tokens)
+    finder = GuardFinder(unit, range(end, end), len(unit.macros.changes))
+    macros = {name for name in listing.definitions if not listing.reachable([name]).isdisjoint(names)}
+    for index in listing.missing_includes:
+        finder.keep(index)
+    for index, callers in _names_in_code(listing):
+        token = listing.tokens[index]
+        if token.text not in names and token.text not in macros:
+            continue
+        if not listing.is_read[index]:
+            finder.keep(index)
+            continue
+        if token.text in macros:
+            finder.names([token.text], index, Use.CALL)
+        is_unseen = not listing.header_at(index) and token.start in unseen
+        for at in callers:
+            caller = listing.tokens[at].text
+            may_store = any(not _MAY_STORE.isdisjoint(body) for _, body in listing.bodies(caller))
+            if may_store or (is_unseen and unit.macros.lookup(caller, listing.epoch(at))):
+                finder.names([caller], at, Use.CALL)
+    return finder.guards
+
+
+def _names_in_code(listing: Listing) -> Iterator[tuple[int, list[int]]]:
+    """The index of each name but a member's, with those of the tokens before the open parentheses that were read."""
+    callers: list[int] = []
+    before = 0
+    for index, token in enumerate(listing.tokens):
+        if token.words is not None:
+            continue
+        if is_name(token.text) and listing.tokens[before].text not in (".", "->"):
+            yield index, callers
+        elif listing.is_read[index] and token.text in ("(", ")"):
+            callers = [*callers, before] if token.text == "(" else callers[:-1]
+        before = index
