@@ -10,7 +10,7 @@ from polygen.scop.c.lexer import is_name
 from polygen.scop.c.listing import Listing
 from polygen.scop.c.unit import Unit
 from polygen.scop.model.expr import ASSIGNMENTS
-from polygen.scop.model.guards import Guard
+from polygen.scop.model.guards import Guard, NotNamed
 
 _MAY_STORE = frozenset({*ASSIGNMENTS, "++", "--", "&"})
 
@@ -40,7 +40,20 @@ def guards_at_end(unit: Unit, names: Collection[str], unseen: Collection[int]) -
             may_store = any(not _MAY_STORE.isdisjoint(body) for _, body in listing.bodies(caller))
             if may_store or (is_unseen and unit.macros.lookup(caller, listing.epoch(at))):
                 finder.names([caller], at, Use.CALL)
+    if options := sorted(filter(finder.can_quote, _options_in_code(unit) - macros - set(names))):
+        finder.add(
+            NotNamed(uses=tuple(options), names=tuple(sorted(name for name in names if name not in unit.macros)))
+        )
     return finder.guards
+
+
+def _options_in_code(unit: Unit) -> set[str]:
+    """The names in the code whose text a -D option is meant to give: it did, or an #if tests them."""
+    listing = unit.listing
+    conditions = (listing.tokens[branch.start] for group in listing.groups for branch in group.branches)
+    tested = {word for token in conditions for word in (token.words or ())[1:]}
+    used = listing.reachable(listing.code(range(len(listing.tokens))))
+    return {name for name in used if is_name(name) and name[0] != "_" and (name in tested or unit.given(name))}
 
 
 def _names_in_code(listing: Listing) -> Iterator[tuple[int, list[int]]]:

@@ -139,6 +139,9 @@ int main(void) {
   other.u = 1;
 #endif
   HOOK;
+#ifdef GIVEN
+  GIVEN;
+#endif
   SHOW(u[70]);
   USE(u[60]);
   assert(u && u[2] == 2);
@@ -151,9 +154,9 @@ def test_a_build_that_has_other_uses_does_not_compile(translate, tmp_path):
     (tmp_path / "more.h").write_text("u[1] = 0;\n")
     translated = translate(OPTIONAL, mpi=True, distribute=["u"], include_dirs=[tmp_path])
 
-    program = translated.build(["-DHARMLESS", "-DSTORED=1", "-DNDEBUG"])
+    program = translated.build(["-DHARMLESS", "-DSTORED=1", "-DGIVEN=(void)0", "-DNDEBUG"])
     assert run_on_ranks(program, 2).outputs == [run([translated.reference()])] * 2
-    for option in ("STORED=2", "INDIRECT", "INCLUDED", "DEFINED", "SHOWN", "CLEARED"):
+    for option in ("STORED=2", "INDIRECT", "INCLUDED", "DEFINED", "SHOWN", "CLEARED", "GIVEN=u[1]=0"):
         with pytest.raises(AssertionError, match="polygen saw"):
             translated.build([f"-D{option}", f"-I{tmp_path}", "-fsyntax-only"])
 
