@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from polygen.blocks import for_regions, translated_blocks
 from polygen.codegen.guards import entry_guards
 from polygen.codegen.line_numbers import number_device_file
-from polygen.codegen.mpi.handles import rewritten
+from polygen.codegen.mpi.handles import guarded, rewritten
 from polygen.codegen.mpi.runtime import runtime_for
 from polygen.codegen.nest import Replacement, spliced
 from polygen.codegen.prologue import prologue
@@ -27,7 +27,7 @@ from polygen.report import REPORT_VERSION, describe_region
 from polygen.schedule.config import Configs
 from polygen.schedule.obligations import LOSES_THREADS
 from polygen.scop.analysis.assumptions import Assumptions
-from polygen.scop.c.handles import uses_of
+from polygen.scop.c.handles import guards_of, uses_of
 from polygen.scop.c.preprocess import mpi_include_dirs
 from polygen.scop.c.regions import Region, function_bodies, marked_regions
 from polygen.scop.c.source import Edit, Source, encode
@@ -174,12 +174,14 @@ def _assembled(unit: Unit, target: Target, searched: list[Searched], options: Op
     edits = list(rewritten(uses_of(unit, options.distribute, modelled))) if options.distribute else []
     edits += blocks.edits
     new_code = [*(line for nest in nests for line in nest.result.lines or ()), *(edit.text for edit in edits)]
+    guards = guards_of(unit, options.distribute, modelled) if options.distribute else []
+    new_code += [closing] if (closing := guarded(unit, guards, is_c99=target.is_c99)) else []
     runtime = runtime_for(new_code, unit, options.grid)
     start, end = unit.source.start_of(1), len(unit.source.text)
     opening = "".join(edit.text for edit in edits if edit.end == start) + runtime.opening
     top = prologue(unit, new_code, entry_guards(unit, new_code, is_c99=target.is_c99), opening)
     edits = [Edit(start, start, top), *(edit for edit in edits if edit.end != start)]
-    edits.append(Edit(end, end, runtime.ending))
+    edits.append(Edit(end, end, closing + runtime.ending))
     companions = {suffix: number_device_file(unit.source, text) for suffix, text in target.companions(kernels).items()}
     companions |= extras.companions
     return Compilation(unit, target, searched, nests, edits, companions, report, consolidated(diagnostics, unit))
