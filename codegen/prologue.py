@@ -18,6 +18,7 @@ _PARTS = {
     "kept_errno": (("get_errno",), ("errno",)),
     "team": (("open_team",), ("fenv", "errno")),
     "threads": (("threads",), ()),
+    "signals": (("leave_signals",), ("threads",)),
     "stack": (("threads_with_stack",), ("threads",)),
 }
 _FILE_NAME = '"<stdin>"'  # what `__FILE__` expands to while polygen preprocesses

@@ -28,6 +28,8 @@ class ThreadTeam:
             before, kind = Text(self._scope.names.fixed("own_fenv")), f"struct {self._scop.surroundings.prefix}fenv"
             join, leave = self._call("join_team"), self._call("leave_team", before)
             body = [f"const {kind} {before} = {join};", *body, f"{leave};"]
+        if self._scop.surroundings.observers.blocks_signals:
+            body = [f"{self._scope.support('leave_signals')};", *body]
         return [f"#pragma omp parallel {clauses}", *braced("", body)]
 
     def around(self, loops: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a file can see of a nest besides its data: the floating-point flags, `errno`, and the stack that calls take."""
+"""What a file can see of a nest besides its data: floating-point flags, `errno`, signals, and the stack of calls."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from polygen.scop.model.scop import Observers
 from polygen.scop.model.types import Scalar
 
 _FLAG_READERS = frozenset("fetestexcept fegetexceptflag feupdateenv FENV_ACCESS _MM_GET_EXCEPTION_STATE".split())
+_SIGNAL_BLOCKERS = frozenset("sigprocmask pthread_sigmask sigblock sighold".split())
 _SMALL_FRAMES = 16 << 10  # bytes that any thread's stack has to spare
 _UNBOUNDED = "1e18"
 
@@ -26,6 +27,7 @@ def observers_of(syntax: Syntax, purity: Purity) -> Observers:
         # Setting flush-to-zero reads the status register too, only to store it again.
         reads_flags=not _FLAG_READERS.isdisjoint(words) or words["_mm_getcsr"] > words["_mm_setcsr"],
         reads_errno=reads_errno(unit),
+        blocks_signals=not _SIGNAL_BLOCKERS.isdisjoint(words),
         errors=frozenset(error for name, f in callees.items() if f.in_library for error in library.errors_of(name)),
         stack_bytes=_stack_bytes(syntax, purity),
     )

@@ -93,6 +93,7 @@ class Observers:
 
     reads_flags: bool = False  # of floating-point exceptions
     reads_errno: bool = False
+    blocks_signals: bool = False
     errors: frozenset[str] = frozenset()  # what the math functions that the nest calls, directly or not, may set it to
     stack_bytes: str = ""  # a C expression for the most that the nest's calls take, unless that is little
 

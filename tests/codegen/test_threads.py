@@ -151,6 +151,16 @@ def test_children_forked_after_a_region_run_their_next_one(translate, body):
     translated.check(SIZES)
 
 
+@pytest.mark.parametrize("body", [THIRDS, SWEEP])
+def test_a_signal_that_is_blocked_after_a_region_waits_for_the_caller(translate, body):
+    declarations = "#include <signal.h>\nint getpid(void), usleep(unsigned);"
+    waiting = """sigset_t set; int taken; sigemptyset(&set); sigaddset(&set, SIGUSR1); sigprocmask(SIG_BLOCK, &set, 0);
+      kill(getpid(), SIGUSR1); usleep(20000); sigwait(&set, &taken); DUMP(taken); sigprocmask(SIG_UNBLOCK, &set, 0);"""
+    translated = translate(in_rounds(body, "", 2, declarations=declarations, after=waiting), config=SMALL_TILES)
+    assert translated.region["parallel"]
+    translated.check(SIZES)
+
+
 @pytest.mark.parametrize("local", ["double t[length]", "double t[LENGTH]", "double t[200000]"])
 @pytest.mark.parametrize(("stack", "has_threads"), [("256K", False), ("16M", True)])
 def test_a_helper_with_a_large_frame_never_overflows_a_threads_stack(translate, local, stack, has_threads):
