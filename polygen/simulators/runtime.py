@@ -55,7 +55,7 @@ def build_runtime(
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(compile_one, [path for path in files if path.suffix == ".c"]))
-    run_tool(*compiler, "-r", "-nostdlib", *objects, "-o", runtime)
+    run_tool("ld", "-r", *objects, "-o", runtime)  # `mpicc -r` would add its shared library
     run_tool("objcopy", "--localize-hidden", runtime)
 
     # The cache only saves time, so one that cannot be written is no error. Renaming keeps parallel builds safe.

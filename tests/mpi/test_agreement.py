@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from polygen.scop.c.preprocess import c_compiler, mpi_command
+from polygen.scop.c.preprocess import c_compiler
 from tests.mpi_support import COUNTER, launch, needs_mpi, run_on_ranks
 from tests.support import ENVIRONMENT, EXACT, PRELUDE, run, translate_text
 
@@ -140,15 +140,6 @@ def test_starting_mpi_leaves_signals_and_child_processes_alone(serial):
         assert is_spread(ran), case
 
 
-def test_a_program_that_replaces_itself_stays_in_the_job(serial):
-    if "HYDRA" not in run([*mpi_command("mpiexec"), "--version"]):
-        pytest.skip("only MPICH's launcher lets a process start MPI again")
-    ran = run_on_ranks(serial[1], 2, "exec")
-
-    assert ran.outputs == expected(serial[0], "exec")
-    assert is_spread(ran)
-
-
 @pytest.mark.parametrize(
     ("case", "stdin"), [("scanf", b"50 7.5\n"), ("read", bytes(range(100)) * 500)], ids=["scanf", "read"]
 )
@@ -194,6 +185,13 @@ def test_a_rank_that_fails_ends_the_job(serial, case):
     assert ran.outputs == ["", ""]
     assert ran.status != 0 or case == "early _exit"  # whose status is 0
     assert ("rank 1 has exited with status 3" in ran.errors) == (case in ("exit", "early exit"))
+
+
+def test_a_rank_that_replaces_itself_stops_the_job_and_says_why(serial):
+    ran = launch(serial[1], 2, "exec")
+
+    assert ran.status != 0
+    assert "a rank has replaced itself by exec" in ran.errors
 
 
 def test_ranks_that_all_fail_keep_their_output_and_status(serial):
