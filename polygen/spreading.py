@@ -147,8 +147,7 @@ def _spread(nest: Analysed, target: Target, options: Options, config: Config) ->
     except NotSpread as why:
         return str(why)
     if not (options.always_transform or plan.distributed or node.sums_vary()) and outweighs_work(plan.checked, scop):
-        cause = "the ranks would take too long to compare their input"
-        node.remarks.append(f"the loops at line {scop.span.line} run on each rank without --always-transform: {cause}")
+        return "the ranks would take too long to compare their input; --always-transform spreads them all the same"
     chosen: dict[str, set[int]] = {}
     for key, values in (pair for result in node.results for pair in result.chosen.items()):
         chosen.setdefault(key, set()).update(values)

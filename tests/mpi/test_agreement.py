@@ -322,10 +322,8 @@ int main(int argc, char **argv) {{
 
     assert ran.outputs == [run([translated.reference()])] * 2
     assert log.read_text() == "in.c:16: spread\n" * 2
-    assert ["compare their input" in str(region["nests"][0]["remarks"]) for region in translated.regions] == [
-        False,
-        True,
-    ]
+    assert [region["spread"] for region in translated.regions] == [True, False]
+    assert "compare their input" in translated.regions[1]["nests"][0]["remarks"][0]
 
 
 def test_every_rank_sees_the_flags_and_errno_of_all_shares(spread):
