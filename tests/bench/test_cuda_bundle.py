@@ -82,6 +82,7 @@ def bundle(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_the_emulator_checks_counts_and_reports_every_tool(bundle, tmp_path):
     folder = shutil.copytree(bundle, tmp_path / "moved")
     found = emulate(folder)

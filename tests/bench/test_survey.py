@@ -81,6 +81,7 @@ def test_failures_are_results_and_count_as_one(survey):
     assert "<b>no" not in page
 
 
+@pytest.mark.slow
 def test_a_translator_is_stopped_with_its_children(survey, tmp_path):
     toml = f"[tools.slow]\ntranslate = '''sh -c 'sleep 300 & echo $! > {tmp_path}/pid; wait' '''\n"
     done = survey("--tools", "slow", "--build-timeout", 4, toml=toml)

@@ -108,6 +108,7 @@ AT_RUN_TIME = [
 ]
 
 
+@pytest.mark.slow
 def test_what_only_a_run_can_show_stops_the_program(tmp_path):
     translated = translated_with_mpi(tmp_path, FAILING)
     assert [(own.code, own.span.line) for own in translated.warnings] == [("block-reach", 17)]

@@ -29,6 +29,7 @@ def test_fault_stays_fixed(tmp_path, driver, body, target):
     assert "too long" not in translated.region["reason"]
 
 
+@pytest.mark.slow
 def test_bounds_that_isl_cannot_print_at_once(tmp_path, driver):
     case = Case("double", FOUND["a falling stride between truncated halves"])
 

@@ -200,6 +200,7 @@ def test_a_mesh_takes_a_few_thousand_cells_unasked(tmp_path):
     assert json.loads((tmp_path / "totals.json").read_text())["launches"] == 1
 
 
+@pytest.mark.slow
 def test_a_model_with_long_markov_chains_is_optimized(tmp_path):
     def flow(k):
         return f"(up{k} * s{k} - down{k} * s{k + 1})" if 0 <= k < 139 else "0"

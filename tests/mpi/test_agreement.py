@@ -466,6 +466,7 @@ CAUSES = [
 ]
 
 
+@pytest.mark.slow
 def test_ranks_that_part_over_a_distributed_array_stop_and_say_why(translate):
     program = translate(DISTRIBUTED, mpi=True, distribute=["u", "v", "swap"]).build()
 

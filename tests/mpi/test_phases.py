@@ -46,6 +46,7 @@ def test_a_sweep_sends_each_boundary_once_in_strips(spread):
     built.on(4, 3, 41, 0)  # more ranks than rows
 
 
+@pytest.mark.slow
 def test_the_modelled_strip_shrinks_as_the_pipeline_deepens(spread):
     text = program(SWEEP, size=700)
     built = spread(text)

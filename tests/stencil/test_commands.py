@@ -20,6 +20,7 @@ def cut_down(example, folder):
 
 @pytest.mark.parametrize("target", ["openmp", "cuda", "sw26010pro", "sw26010"])
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_the_papers_stencils_verify(tmp_path, capsys, example, target):
     path = cut_down(example, tmp_path) if target == "openmp" else example
     assert main(["verify", str(path), "--target", target, "--strict"]) == 0

@@ -68,6 +68,7 @@ def test_a_bare_kernel_gets_a_driver():
         polygen.measure(variant, sizes={"k": 5})
 
 
+@pytest.mark.slow
 def test_sunway_time_is_modelled_and_follows_the_config(gemm):
     space = gemm.space("sw26010pro")
     tuned, small = (

@@ -44,6 +44,7 @@ def test_a_store_outside_the_footprint_is_caught(verify, stray, element):
     assert f"error: {element} differs, in the call scale(" in verify(SCALE, then=stray).err
 
 
+@pytest.mark.slow
 def test_row_pointers_index_arrays_and_results(verify):
     text = kernel(
         "double gather(int n, int m, double **rows, const int *at, double out[n][m])",

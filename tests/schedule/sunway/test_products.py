@@ -46,6 +46,7 @@ def test_the_models_tiles_are_no_slower_than_the_papers(translate, is_known):
     assert ours["modelled_seconds"] <= theirs["modelled_seconds"]
 
 
+@pytest.mark.slow
 def test_each_of_the_papers_stages_is_faster_than_the_last(translate):
     stages = [
         {"register_tiles": 0, "vectorize": 0, "broadcast": 0, "buffers": 1},
