@@ -1,7 +1,6 @@
-"""Print C with OpenMP. Everything stays inside the nest's block, which calls only the output's prologue."""
+"""Print a schedule tree as C loops with OpenMP directives."""
 
 import re
-from dataclasses import replace
 from itertools import product
 
 import islpy as isl
@@ -11,7 +10,6 @@ from polygen.codegen.c.expressions import ExpressionPrinter, format_control, for
 from polygen.codegen.c.heap import BufferArena
 from polygen.codegen.c.loops import LoopInfo
 from polygen.codegen.c.micro_kernel import VectorDialect
-from polygen.codegen.c.nest import print_nest_block
 from polygen.codegen.c.printer import FOR, IF, AstPrinter, iterator_of, operands_of
 from polygen.codegen.c.rendering import call_macro, format_block
 from polygen.codegen.c.scope import CodeScope
@@ -21,27 +19,12 @@ from polygen.codegen.openmp.thread_team import ThreadTeam
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import marks
 from polygen.schedule.ir.marks import Action, Buffer, Parallel, Reduction, RegisterTile, Simd
-from polygen.schedule.planning.problem import Plan, Problem
 
 _SHORT_LOOP = 16  # lines
 _FEW_VECTORS = 4
-_BYTES_PER_INSTANCE = 2  # that can be cleared in the time which a micro-kernel saves on one
 
 
-def generate(problem: Problem, plan: Plan) -> list[str]:
-    """Return the block that replaces the nest."""
-    assert plan.schedule is not None
-    scope = CodeScope(problem.scop)
-    team = ThreadTeam(scope)
-    printer = _OpenMpPrinter(scope, BufferArena(scope, is_frugal=not problem.always_transform), team)
-    loops = team.open_around(printer.print(plan.schedule))
-    conditions = [] if problem.always_transform else team.test_enough_tiles(plan.schedule)
-    if plan.least_work:  # clearing the panels takes time too
-        plan = replace(plan, least_work=plan.least_work + printer.heap.thread_bytes // _BYTES_PER_INSTANCE)
-    return print_nest_block(scope, loops, plan, printer.heap, conditions, team.size(plan.least_threaded_work))
-
-
-class _OpenMpPrinter(AstPrinter):
+class OpenMpPrinter(AstPrinter):
     def __init__(self, scope: CodeScope, heap: BufferArena, team: ThreadTeam) -> None:
         super().__init__(scope)
         self.heap, self._team = heap, team

@@ -31,12 +31,12 @@ class OpenMp(Target):
 
     def prepare(self, source: Source) -> None:
         from polygen.codegen.c.rendering import preload
-        from polygen.codegen.openmp import printer
+        from polygen.codegen.openmp import block
         from polygen.schedule.cpu import strategy
 
         preload("openmp")
         self.plan = lambda problem, bands, deepen: strategy.plan(problem, bands, deepen, self.machine)
-        self.generate = lambda problem, plan: (printer.generate(problem, plan), ())
+        self.generate = lambda problem, plan: (block.generate(problem, plan), ())
         self.companions = lambda kernels: {}
 
     def describe_default_machine(self) -> str:
