@@ -66,7 +66,7 @@ class Search(ABC):
 
     def search(self, bands: Sequence[Band], context: ScheduleContext, *, fuse: bool = True) -> Candidate:
         groups = self.form_groups(bands, context, fuse=fuse and self.problem.config.fuse != 0)
-        chosen = self.merge_neighbours({group: self._choose(group, context) for group in groups}, context)
+        chosen = self.merge_neighbours({group: self.choose(group, context) for group in groups}, context)
 
         def build(leaf: Node) -> Node:
             return tree.build_sequence(leaf, [*chosen], attrgetter("statements"), lambda at, g: chosen[g].build(at))
@@ -74,7 +74,7 @@ class Search(ABC):
         candidates = list(chosen.values())
         return replace(_total(candidates, build), is_narrow=len(candidates) == 1 and candidates[0].is_narrow)
 
-    def _choose(self, group: FusionGroup, context: ScheduleContext) -> Candidate:
+    def choose(self, group: FusionGroup, context: ScheduleContext) -> Candidate:
         """The best candidate for a group. If it cannot be built, it falls back on the others."""
         band = group.parts[0]
         if band.inner and not band.loops:

@@ -57,10 +57,17 @@ class EntryTests:
         self._extents: dict[AddressRange, tuple[str, str]] = {}
         self._declarations: list[str] = []
 
-    def print(self) -> tuple[list[str], CExpr]:
-        """Return statements, and the expression that holds after them if the optimized code may run."""
+    def print_sizes(self) -> CExpr:
+        """Return the first test, which reads only the parameters."""
+        return syntax.all_of([self._sizes_fit(), self._enough_work()])
+
+    def print(self, sizes: CExpr | None = None) -> tuple[list[str], CExpr]:
+        """Return statements, and the expression that holds after them if the optimized code may run.
+
+        `sizes` is the outcome of the first test, if that has been made.
+        """
         checks, passed = self._scop.checks, self._passed
-        first = [self._sizes_fit(), self._enough_work()]
+        first = [sizes or self.print_sizes()]
         layout = (self._trace(self._condition(condition), FallbackCause.LAYOUT) for condition in checks.conditions)
         test = syntax.all_of([*first, *layout])
         if not checks.disjoint and not checks.scans:

@@ -1,14 +1,9 @@
 """The parallel regions of one nest: how many threads they get, and how those take on the caller's state."""
 
-import islpy as isl
-
 from polygen.codegen.c import syntax
-from polygen.codegen.c.entry_tests import FallbackCause, trace_failure
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
-from polygen.codegen.c.volumes import print_volume, print_work
-from polygen.schedule.planning.obligations import shared_iterations, tiles_per_thread
 
 
 class ThreadTeam:
@@ -41,27 +36,10 @@ class ThreadTeam:
         team = f"struct {self._scop.surroundings.prefix}team {self._scope.names.fixed('team')}"
         return [f"{team} = {self._scope.support('open_team')};", *loops, f"{self._call('close_team')};"]
 
-    def size(self, least_work: int) -> CExpr:
-        """Return the number of threads, which is 1 for fewer statement instances than `least_work`."""
+    def most_threads(self) -> CExpr:
+        """Return the number of threads that the nest may use."""
         if not self._is_used:
             return syntax.TRUE
-        if not least_work:
-            return self._max_threads()
-        has_enough = syntax.binary(">=", print_work(self._scope), syntax.integer(least_work))
-        return syntax.conditional(has_enough, self._max_threads(), syntax.TRUE)
-
-    def test_enough_tiles(self, schedule: isl.Schedule) -> list[CExpr]:
-        """Test that the loops which the user threaded have enough tiles. If not, the original uses more threads."""
-        per_thread = syntax.integer(tiles_per_thread(schedule))
-        tests = []
-        for regions, tiles in shared_iterations(schedule, self._scop):
-            wanted = syntax.product([per_thread, self._max_threads(), print_volume(self._scope, regions, "double")])
-            enough = syntax.binary(">=", print_volume(self._scope, tiles, "double"), wanted)
-            is_serial = syntax.binary("==", self._max_threads(), syntax.TRUE)
-            tests.append(trace_failure(self._scop, syntax.binary("||", is_serial, enough), FallbackCause.SMALL))
-        return tests
-
-    def _max_threads(self) -> CExpr:
         stack_bytes = self._scop.surroundings.observers.stack_bytes
         if stack_bytes and not self._scop.threaded_statements:  # the user's own threads have room enough
             return self._scope.support("threads_with_stack", CExpr(stack_bytes))

@@ -51,6 +51,7 @@ class AnalysedNest:
     compact: tuple[Scop, Dependences]  # before temporaries were expanded
     deeper: dict[Band, Band] = field(default_factory=dict)  # what isl's scheduler has answered
     is_in_parallel_region: bool = False  # of the user's, where OpenMP gives a further team one thread by default
+    source: Scop | None = None  # the model as it was lowered
 
     def deepen(self, band: Band) -> Band:
         if band not in self.deeper:
@@ -59,7 +60,15 @@ class AnalysedNest:
 
     def problem(self, options: Options, config: Config, *, is_low_effort: bool = False) -> Problem:
         flags = options.fast_math, options.always_transform, options.micro_kernel
-        return Problem(self.scop, self.dependences, config, *flags, is_low_effort)
+        return Problem(
+            self.scop,
+            self.dependences,
+            config,
+            *flags,
+            is_low_effort,
+            self.source or self.compact[0],
+            options.mpi and options.fast_math,
+        )
 
     def plan(self, problem: Problem, target: Target) -> Plan:
         may_skew = not problem.is_low_effort and problem.config.tile_time != 0
@@ -112,7 +121,9 @@ def analyse(
     if is_traced:
         assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
     is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
-    return replace(prepare(normalize(assumed), options, candidate.quota), is_in_parallel_region=is_nested)
+    return replace(
+        prepare(normalize(assumed), options, candidate.quota), is_in_parallel_region=is_nested, source=assumed
+    )
 
 
 def prepare(compact: tuple[Scop, Dependences], options: Options, quota: float) -> AnalysedNest:
@@ -143,8 +154,9 @@ def generate_nest(problem: Problem, plan: Plan, target: Target) -> CompiledNest:
     lines: list[str] | None = None
     kernels: Sequence[Any] = ()
     if plan.schedule is not None:
-        _log.debug("schedule:\n%s", plan.schedule)
-        validate(plan.schedule, scop, plan.dependences or bypass_producers(problem.dependences, plan.recomputed))
+        for schedule in plan.schedules:
+            _log.debug("schedule:\n%s", schedule)
+            validate(schedule, scop, plan.dependences or bypass_producers(problem.dependences, plan.recomputed))
         lines, kernels = target.generate(problem, plan)
     sizes, chosen = [parameter.label for parameter in scop.parameters], problem.decisions.values
     offloaded = _offloaded_statements_of(plan)

@@ -11,7 +11,7 @@ from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import DeviceMapping, KernelLaunch, Parallel, RegisterTile, Simd
 from polygen.schedule.planning.execution import Execution, drop_threads, executions_of
 from polygen.schedule.planning.problem import Plan, Problem
-from polygen.schedule.planning.thresholds import known_sizes, never_enters, never_forks
+from polygen.schedule.planning.thresholds import choose_at_known_sizes, known_sizes, never_enters, never_forks
 from polygen.scop.c.loop_keywords import openmp_directive_of
 from polygen.scop.c.unit import TranslationUnit
 
@@ -36,7 +36,7 @@ class LoopOutcome(NamedTuple):
 def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
     """A nest's entry in the report, read off its final tree."""
     scop = problem.scop
-    nodes = list(tree.descendants(plan.schedule.get_root())) if plan.schedule else []
+    nodes = [node for schedule in plan.schedules for node in tree.descendants(schedule.get_root())]
     marks = [tree.mark_of(node) for node in nodes]
     reducing = [mark for mark in marks if isinstance(mark, Parallel | Simd | DeviceMapping)]
     reductions = [reduction for mark in reducing for reduction in mark.reductions]
@@ -68,14 +68,17 @@ def describe_nest(problem: Problem, plan: Plan) -> dict[str, Any]:
 def executions_in(problem: Problem, plan: Plan) -> dict[str, Execution]:
     """How each statement runs, by its name. Threads that no size would start do not count."""
     executions = executions_of(plan, problem.scop, problem.dependences)
-    return drop_threads(executions) if never_forks(plan, problem.scop) else executions
+    return drop_threads(executions) if never_forks(plan) else executions
 
 
 def _size_caveats(problem: Problem, plan: Plan) -> list[str]:
     scop, sizes = problem.scop, known_sizes(problem.scop)
     if never_enters(plan, scop, sizes):
         return ["at the sizes that the file has now there is too little work, so the original loops run"]
-    if never_forks(plan, scop, sizes) and plan.schedule and tree.marks_in(plan.schedule, Parallel):
+    enters, forks = choose_at_known_sizes(plan, scop) or (True, not never_forks(plan))
+    if not enters:
+        return ["at the sizes that the file has now new loops would be no faster, so the original loops run"]
+    if not forks and any(tree.marks_in(schedule, Parallel) for schedule in plan.schedules):
         return ["at the sizes that the file has now there is too little work for threads"]
     return []
 

@@ -123,6 +123,10 @@ def _explain_nest(analysis: FileAnalysis, planned: PlannedNest, with_trees: bool
         for costs, totals in attempt("the formulas", partial(_explain_costs, planned, notation)):
             nest.costs = costs
             nest.decisions += totals
+    if candidates := reasons.rank_candidates(planned.problem.decisions):
+        nest.costs.insert(
+            0, Table("Candidates, in modelled cycles at typical sizes", reasons.CANDIDATE_HEAD, candidates)
+        )
     if with_trees:
         nest.trees = next(attempt("the trees", partial(_draw_trees, planned, notation)), {})
     if with_trees and planned.plan.schedule:

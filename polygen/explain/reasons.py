@@ -17,7 +17,7 @@ from polygen.schedule.ir.tree import Kind, Node
 from polygen.schedule.mpi.halos import HaloSide
 from polygen.schedule.mpi.spread import SpreadPlan
 from polygen.schedule.planning.config import Config
-from polygen.schedule.planning.decisions import Tiling
+from polygen.schedule.planning.decisions import DecisionLog, Tiling
 from polygen.scop.analysis.dependences import Dependences, drop_carried, select_backward, select_forward
 from polygen.scop.analysis.distances import describe_dependence
 from polygen.scop.analysis.reductions import match_update
@@ -26,6 +26,7 @@ from polygen.scop.model.scop import Scop, Statement, source_loop
 
 NOT_PARALLEL = "Not parallel"
 PHASE_HEAD = ("statements", "inside", "run", "position", "strips along", "sends", "halo below, above")
+CANDIDATE_HEAD = ("for", "candidate", "one thread", "all threads", "")
 _TRANSFERS = {"get": "DMA gets", "put": "DMA puts", "broadcast": "RMA broadcasts"}  # by a word in an action's kind
 
 
@@ -83,10 +84,12 @@ def _by_level(pairs: isl.UnionMap, scop: Scop) -> Iterator[tuple[int | None, isl
 def list_decisions(planned: PlannedNest, notation: Notation) -> list[Decision]:
     """List what the nest's schedule tree does."""
     model, facts, schedule = planned.model, planned.nest.result.facts, planned.plan.schedule
+    found = summarize_candidates(planned.problem.decisions)
     if schedule is None:
-        return []
-    found = [*_tilings(planned.problem.decisions.tilings, notation)]
-    skewed = (band for band in model.deeper.values() if is_skewed(band))
+        return found
+    found += _tilings(planned.problem.decisions.tilings, notation)
+    tiled = {statement for tiling in planned.problem.decisions.tilings for statement in tiling.statements}
+    skewed = (band for band in model.deeper.values() if is_skewed(band) and not tiled.isdisjoint(band.statements))
     found += (Decision("Skewing", "skewed or shifted, to tile more loops", _names(band.statements)) for band in skewed)
     if temporaries := ", ".join(dict.fromkeys(array.label for array in model.scop.arrays if array.is_temporary)):
         found.append(Decision("Temporaries", f"{temporaries}: private or expanded wherever iterations would clash"))
@@ -100,10 +103,35 @@ def list_decisions(planned: PlannedNest, notation: Notation) -> list[Decision]:
     # The estimate is that of the best candidate, which a statement that stays on the host may not have got.
     if (estimate := planned.problem.decisions.modelled_time) and not tree.marks_in(schedule, marks.HostFallback):
         found.append(Decision("Modelled time", _describe_time(*estimate, notation)))
+    if (choice := planned.plan.choice) and (others := [version.name for version in choice.versions[1:]]):
+        found.append(Decision("Versions", f"also the loops {others[0]}, for the sizes at which those are faster"))
     tests = ["the sizes are in range"] * facts["tests_ranges"] + ["no arrays overlap"] * facts["tests_overlap"]
-    if tests := tests + ["there is enough work"] * bool(planned.plan.least_work):
+    tests += ["there is enough work"] * bool(planned.plan.least_work)
+    if tests := tests + ["the modelled cycles are fewer than the input's"] * bool(choice and choice.original):
         found.append(Decision("Entry test", f"{', '.join(tests)}; or else the original loops run"))
     return list(dict.fromkeys(found))
+
+
+def rank_candidates(log: DecisionLog) -> list[tuple[str, ...]]:
+    """Return a row under `CANDIDATE_HEAD` for each version of the nest, and for each candidate of its groups."""
+    rows = []
+    for candidate in (*log.versions, *log.candidates):
+        subject = "the nest" if candidate in log.versions else ", ".join(_names(candidate.statements))
+        cycles = (f"{value:.2g}" for value in candidate.cycles)
+        rows.append((subject, candidate.name, *cycles, "kept" if candidate.is_chosen else ""))
+    return rows
+
+
+def summarize_candidates(log: DecisionLog) -> list[Decision]:
+    """Return the modelled speed-up over the input of each version of the nest."""
+    before, *versions = log.versions or [None]
+    texts = [
+        f"{version.name} {before.cycles[0] / version.cycles[0]:.2g}x and {before.cycles[1] / version.cycles[1]:.2g}x"
+        + " (dropped)" * (not version.is_chosen)
+        for version in versions
+        if version and before
+    ]
+    return [Decision("Candidates", f"modelled speed-ups on one thread and on all: {', '.join(texts)}")] if texts else []
 
 
 def _tilings(tilings: Sequence[Tiling], notation: Notation) -> Iterator[Decision]:

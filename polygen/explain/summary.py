@@ -15,8 +15,8 @@ _MOST_LOOPS = 8  # with more, loops that have the same outcome share a row
 _FAST_MATH = re.compile(r"the statement at line (\d+) would run in parallel with --fast-math")
 # The order of the decisions. Other topics come after these.
 _TOPICS = [
-    *("Ranks", "Messages", "Results", "Note", "Versions", "Fusion", "Skewing", "Tiles", "Parallelism", "Vectors"),
-    *("Temporaries", "Buffers", "Local memory", "Transfers", "Traffic", "Modelled time"),
+    *("Ranks", "Messages", "Results", "Note", "Candidates", "Versions", "Fusion", "Skewing", "Tiles"),
+    *("Parallelism", "Vectors", "Temporaries", "Buffers", "Local memory", "Transfers", "Traffic", "Modelled time"),
 ]
 _ABOUT_ARRAYS = ("Buffers", "Transfers")  # so they need not name their statements
 

@@ -15,7 +15,8 @@ def probe_cpu() -> Cpu:
     features = _read_features() or _list_macros(NATIVE)
     bits = 512 if "avx512f" in features else 256 if "avx" in features else 128
     registers = 32 if bits == 512 or features & {"asimd", "aarch64"} else 16
-    return Cpu(bits, registers, os.cpu_count() or 1, _read_cache_bytes(1, 32 << 10), _read_cache_bytes(2, 512 << 10))
+    caches = _read_cache_bytes(1, 32 << 10), _read_cache_bytes(2, 512 << 10), _read_cache_bytes(3, 8 << 20)
+    return Cpu(bits, registers, os.cpu_count() or 1, *caches)
 
 
 def resolve_native() -> tuple[str, ...]:

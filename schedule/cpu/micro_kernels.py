@@ -85,7 +85,6 @@ class MicroKernelTiles:
 
     def build(self, leaf: Node, context: ScheduleContext, kernel: _Match) -> Node:
         """Build one tile of at most the `tile_sizes`."""
-        self._state.has_reordered = True
         if isinstance(kernel, OuterProduct):
             return self._build_product(leaf, kernel, self._sizes.blocking(kernel))
         return self._build_triangular(leaf, kernel.band, context, kernel, self._sides(kernel))

@@ -64,8 +64,6 @@ class PointLoops:
 
     def _split(self, leaf: Node, band: Band, context: ScheduleContext) -> Node | None:
         """Cut the innermost loop at a pivot, into strips of rows, or at its borders."""
-        steps = (direction_of(s, band.loops[-1], [*context.loops, *band.loops[:-1]]) for s in band.statements)
-        self._state.has_reordered |= any(step and any(step[:-1]) for step in steps)
         if not self._state.may_split:
             return None
         if pieces := split_at_pivot(band, len(band.loops) - 1, context):
@@ -120,7 +118,6 @@ class PointLoops:
         skewed = band if is_vector else skew_rows(band, count, context)
         if not (pieces := split_strips(skewed, self._interiors(band, context), count, above)):
             return None
-        self._state.has_reordered |= not is_vector
 
         def build(at: Node, piece: Band, within: ScheduleContext, is_regular: bool) -> Node:
             if is_regular:

@@ -1,21 +1,30 @@
 """The state that the parts of the CPU strategy share while they build one tree."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
-from polygen.schedule.cpu.sizes import CpuSizes
+from polygen.schedule.analysis.strides import direction_of
+from polygen.schedule.cpu.cost.model import CostModel, Cycles
+from polygen.schedule.cpu.cost.samples import SizeSampler
+from polygen.schedule.cpu.sizes import CpuSizes, least_trips
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.tree import Loop, Node
+from polygen.schedule.ir.marks import Parallel
+from polygen.schedule.ir.tree import Loop, LoopCounter, Node
+from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.planning.decisions import TiledLoop
+from polygen.schedule.planning.formula import Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import Problem
 from polygen.scop.model.scop import Statement
 
 
 class CpuState:
-    def __init__(self, problem: Problem, cpu: Cpu) -> None:
+    def __init__(self, problem: Problem, cpu: Cpu, model: CostModel | None = None) -> None:
         self.problem = problem  # replaced when a step lets some updates commute
         self.config, self.decisions, self.sizes = problem.config, problem.decisions, CpuSizes(cpu, problem.config)
-        self.has_reordered = False  # whether some innermost loop gains more than vectorizing the source's would
+        self.cpu, self.model = cpu, model or CostModel(problem, cpu)
+        self.is_reordered = False  # whether some group has left the source's order
         self.uses_tiles = self.config.tiling != 0
         self.uses_registers = self.config.register_tiles != 0 and self.uses_tiles
         self.uses_lanes = self.config.vectorize != 0
@@ -38,7 +47,55 @@ class CpuState:
         self.decisions.log_value("simdlen", lanes := self.sizes.lanes(statements))
         return lanes
 
+    def gains_from_lanes(self, statements: Sequence[Statement], loop: Loop, context: ScheduleContext) -> bool:
+        """Whether an innermost loop is faster in vectors. A directive would make the compiler use them regardless."""
+        steps = {statement: direction_of(statement, loop, context.loops) for statement in statements}
+        return self.problem.always_transform or self.model.gains_from_lanes(steps)
+
+    def parallel_mark(self, statements: Sequence[Statement], context: ScheduleContext, sizes: list[int]) -> Parallel:
+        """The mark for threads over tiles of these sizes."""
+        markings = [statement.omp for statement in statements]
+        is_wanted = self.problem.always_transform or any(marking.is_threaded for marking in markings)
+        trips = 0 if is_wanted else least_trips(statements, len(context.loops), sizes)
+        return Parallel(are_boxes(statements) and not any(marking.is_dynamic for marking in markings), (), trips)
+
+    def is_tuned(self, statements: Sequence[Statement]) -> bool:
+        """Whether the config says how to tile or order the loops of some statements."""
+        config = self.config
+        counters = (LoopCounter(name, depth) for s in statements for depth, name in enumerate(s.loops, 1))
+        sizes = config.tile, config.tile_inner, config.tile_time, config.tile_reduction, config.register_rows
+        return any((*sizes, config.register_vectors, config.order)) or any(map(config.tile_of, counters))
+
+    @cached_property
+    def _sampler(self) -> SizeSampler:
+        scop = self.problem.scop
+        return SizeSampler(scop, [self.model.shape_of(statement).lengths for statement in scop.statements])
+
+    @cached_property
+    def typical_sizes(self) -> list[Valuation]:
+        """Where candidates are ranked, with all the machine's cores."""
+        return [Valuation(sizes | {"threads": max(2, self.cpu.cores)}) for sizes in self._sampler.typical()]
+
+    @cached_property
+    def sizes_to_try(self) -> list[Valuation]:
+        """Sizes and numbers of threads of all kinds, at which a version may show that it is worth keeping."""
+        counts = 1, max(2, self.cpu.cores)
+        return [Valuation(sizes | {"threads": count}) for sizes in self._sampler.varied() for count in counts]
+
+    def typical_times(self, cycles: Cycles) -> tuple[float, float]:
+        """The geometric means of some cycles at the typical sizes, on one thread and with all."""
+        alone = [max(1, at(cycles.alone)) for at in self.typical_sizes]
+        shared = [
+            min(one, max(1, at(cycles.threaded or cycles.alone)))
+            for one, at in zip(alone, self.typical_sizes, strict=True)
+        ]
+        return math.prod(alone) ** (1 / len(alone)), math.prod(shared) ** (1 / len(shared))
+
     def jammed_rows(self, *, is_vector: bool) -> int:
         """The unroll-and-jam factor. Recurrences need many rows to hide latency; vector loops want few streams."""
         self.decisions.log_value("register_rows", rows := self.config.register_rows or (4 if is_vector else 8))
         return rows
+
+
+def are_boxes(statements: Sequence[Statement]) -> bool:
+    return all(statement.domain.is_box() for statement in statements)

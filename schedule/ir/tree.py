@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 import islpy as isl
 
@@ -231,6 +231,10 @@ def seal(node: Node) -> Node:
 def unroll(band: Node) -> Node:
     """Have isl unroll all loops of a band."""
     return _set_loop_type(band, isl.ast_loop_type.unroll)
+
+
+def is_unrolled(band: Node) -> bool:
+    return cast(object, band.band_member_get_ast_loop_type(0)) == isl.ast_loop_type.unroll
 
 
 def make_atomic(band: Node) -> Node:

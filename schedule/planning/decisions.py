@@ -29,6 +29,15 @@ class Tiling(NamedTuple):
     leaf: Node | None  # where they were built; None for the slices in which a tile streams its summed loop
 
 
+class PricedCandidate(NamedTuple):
+    """A candidate that a search has ranked."""
+
+    statements: Sequence[Statement]
+    name: str
+    cycles: tuple[float, float]  # modelled at typical sizes, on one thread and on all
+    is_chosen: bool = False
+
+
 @dataclass
 class DecisionLog:
     """The tunable values that a strategy used for one nest, and the tiles that it built."""
@@ -37,10 +46,20 @@ class DecisionLog:
     options: dict[str, Sequence[int]] = field(default_factory=dict)  # those worth trying, if not the key's usual ones
     orders: list[tuple[str, ...]] = field(default_factory=list)  # names of loops that an `order` would permute
     tilings: list[Tiling] = field(default_factory=list)
+    candidates: list[PricedCandidate] = field(default_factory=list)  # for each group of statements
+    versions: list[PricedCandidate] = field(default_factory=list)  # for the whole nest
     # Each says, without building anything, why the hardware cannot hold a kernel under a config. None if it can.
     limits: list[Callable[[Config], str | None]] = field(default_factory=list)
     # The cost model's seconds for the nest, as a geometric mean over these values of the parameters:
     modelled_time: tuple[float, Sequence[isl.Set]] | None = None
+
+    def extend(self, other: "DecisionLog") -> None:
+        """Add what was logged while a candidate was built, now that it has won."""
+        for key, values in other.values.items():
+            self.values.setdefault(key, set()).update(values)
+        self.orders += other.orders
+        self.tilings += other.tilings
+        self.candidates += other.candidates
 
     def log_value(self, key: str, value: int, options: Sequence[int] = ()) -> None:
         self.values.setdefault(key, set()).add(value)

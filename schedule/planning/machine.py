@@ -59,6 +59,7 @@ class Cpu:
     cores: int = _integer(1, 16384)
     l1_bytes: int = _integer(4 << 10, 1 << 20)  # of data, for one core
     l2_bytes: int = _integer(64 << 10, 64 << 20)
+    l3_bytes: int = _integer(64 << 10, 4 << 30)  # of the last cache that one core can use
     flags: tuple[str, ...] = declare_key(_FLAGS, (NATIVE,))  # that make the C compiler build for it
 
 

@@ -1,13 +1,13 @@
 """What new loops must preserve besides results: the user's threads, floating-point flags and `errno`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import KernelLaunch, Parallel, RegisterTile
+from polygen.schedule.ir.marks import KernelLaunch, Parallel
 from polygen.schedule.ir.tree import Node
 from polygen.schedule.planning.problem import Plan, Problem
 from polygen.schedule.planning.thresholds import box_volume
@@ -38,38 +38,30 @@ def enforce_obligations(problem: Problem, make_plan: Callable[[], Plan], *, is_r
     plan = make_plan()
     if plan.schedule is None:
         return plan
-    threaded = {s.name for _, statements in _parallel_marks(plan.schedule, problem.scop) for s in statements}
-    threaded.update(statement.name for statement in plan.recomputed)
-    is_serial = any(statement.name not in threaded for statement in problem.scop.threaded_statements)
-    if problem.config.parallel != 0 and (is_serial or _never_has_enough_tiles(problem, plan.schedule)):
+    if loses_threads(problem, plan.schedule, plan.recomputed):
         return Plan(None, 0, [LOSES_THREADS])
+    threaded = any(tree.marks_in(schedule, Parallel) for schedule in plan.schedules)
     has_new_threads = threaded and not is_remote and not problem.scop.threaded_statements
     is_deep = has_new_threads and problem.scop.surroundings.observers.stack_bytes
     return replace(plan, remarks=[*plan.remarks, _DEEP_CALLS]) if is_deep else plan
 
 
-def tiles_per_thread(schedule: isl.Schedule) -> int:
-    """The fewest tiles for each thread with which the new loops replace the user's parallel loop.
-
-    With fewer, the last round leaves threads idle that the user's loop keeps busy. A micro-kernel repays that.
-    """
-    return 1 if tree.marks_in(schedule, RegisterTile) else 4
-
-
-def _never_has_enough_tiles(problem: Problem, schedule: isl.Schedule) -> bool:
-    """Whether the loop bounds leave too few tiles for even two threads."""
-    least = 2 * (1 if problem.always_transform else tiles_per_thread(schedule))
-    return any(box_volume(tiles) < least for _, tiles in shared_iterations(schedule, problem.scop))
+def loses_threads(problem: Problem, schedule: isl.Schedule, recomputed: Sequence[Statement] = ()) -> bool:
+    """Whether a tree runs on one thread some statement that the user has threaded."""
+    if not problem.scop.threaded_statements or problem.config.parallel == 0:
+        return False
+    threaded = {statement.name for statement in recomputed}
+    for node, statements in _parallel_marks(schedule, problem.scop):
+        threaded.update(statement.name for statement in statements if not _is_one_tile(node, statements))
+    return any(statement.name not in threaded for statement in problem.scop.threaded_statements)
 
 
-def shared_iterations(schedule: isl.Schedule, scop: Scop) -> Iterator[tuple[isl.Set, isl.Set]]:
-    """For each parallel band over statements that the user threaded: its executions and its iterations."""
-    for node, statements in _parallel_marks(schedule, scop):
-        is_marked = any(statement.omp.is_threaded for statement in statements)
-        if is_marked and isinstance(tree.mark_of(node), Parallel) and sets.kind_of(node.child(0)) == tree.Kind.band:
-            above, shared = tree.loops_above(node), tree.loops_of(node.child(0))
-            points = tree.iterations_of([*above, *shared], statements).remove_divs()
-            yield points.project_out(sets.SET, len(above), len(shared)), points
+def _is_one_tile(node: Node, statements: Sequence[Statement]) -> bool:
+    """Whether the bounds leave a parallel band one iteration at most."""
+    if not isinstance(tree.mark_of(node), Parallel) or sets.kind_of(node.child(0)) != tree.Kind.band:
+        return False
+    loops = [*tree.loops_above(node), *tree.loops_of(node.child(0))]
+    return box_volume(tree.iterations_of(loops, statements).remove_divs()) < 2
 
 
 def _parallel_marks(schedule: isl.Schedule, scop: Scop) -> Iterator[tuple[Node, list[Statement]]]:

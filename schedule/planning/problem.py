@@ -1,13 +1,17 @@
 """The input and the result of a target's strategy."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.decisions import DecisionLog
+from polygen.schedule.planning.formula import Formula, variable
 from polygen.scop.analysis.dependences import Dependences
 from polygen.scop.model.scop import Scop, Statement
+
+THREADS = variable("threads", 1)
 
 
 class NotOffloadable(Exception):
@@ -25,12 +29,32 @@ class Problem:
     always_transform: bool
     micro_kernel: str | None = None  # the prefix of the names of the user's micro-kernels
     is_low_effort: bool = False  # a first attempt took too long, so steps that multiply the code are left out
+    source: Scop | None = None  # the model before it was normalized, if that is what the original loops run
+    must_round_alike: bool = False  # whatever the number of threads, as ranks that each run the nest must
     decisions: DecisionLog = field(default_factory=DecisionLog)
 
     @property
     def keeps_flags(self) -> bool:
         """Whether the nest has to raise exactly the floating-point flags that the original does."""
         return self.scop.surroundings.observers.reads_flags and self.scop.has_floating_point and not self.fast_math
+
+
+class Version(NamedTuple):
+    """A tree for a nest, and its modelled cycles."""
+
+    name: str
+    schedule: isl.Schedule
+    alone: Formula | None  # None if it always takes the threads that there are
+    threaded: Formula | None  # in terms of `THREADS`; None if it never takes any
+    is_only_threaded: bool = False  # on one thread it would never beat the original loops
+
+
+class RunTimeChoice(NamedTuple):
+    """The versions among which the entry test picks the one with the fewest cycles, unless the original has fewer."""
+
+    original: Formula | None  # None if a version always runs
+    versions: tuple[Version, ...]
+    waking: int = 0  # cycles, below which threads cannot pay
 
 
 @dataclass(frozen=True)
@@ -44,5 +68,11 @@ class Plan:
     recomputed: tuple[Statement, ...] = ()
     # Sets with a point for each launch or other cost, and how many more instances it takes to repay one:
     costs: tuple[tuple[isl.Set, float], ...] = ()
-    least_threaded_work: int = 0  # with fewer instances, one thread is faster
+    choice: RunTimeChoice | None = None  # made where there is enough work. Its first version is the `schedule`.
     dependences: Dependences | None = None  # in place of the problem's, where the tree reorders commuting updates
+
+    @property
+    def schedules(self) -> list[isl.Schedule]:
+        """The trees of all its versions."""
+        versions = self.choice.versions if self.choice else ()
+        return [version.schedule for version in versions] or ([self.schedule] if self.schedule else [])

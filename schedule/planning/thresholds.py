@@ -6,8 +6,11 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.ir.tree import deepest_of
+from polygen.schedule.planning.formula import Valuation
 from polygen.schedule.planning.problem import Plan
 from polygen.scop.model.scop import Scop
+
+_SOME_THREADS = 8
 
 
 def never_enters(plan: Plan, scop: Scop, sizes: isl.Set = sets.ALWAYS) -> bool:
@@ -18,9 +21,24 @@ def never_enters(plan: Plan, scop: Scop, sizes: isl.Set = sets.ALWAYS) -> bool:
     return work_bound(scop, sizes) < plan.least_work + costs
 
 
-def never_forks(plan: Plan, scop: Scop, sizes: isl.Set = sets.ALWAYS) -> bool:
-    """Whether one thread does everything at all of these sizes."""
-    return bool(plan.least_threaded_work) and work_bound(scop, sizes) < plan.least_threaded_work
+def never_forks(plan: Plan) -> bool:
+    """Whether one thread does everything, at any size."""
+    return plan.choice is not None and not any(version.threaded for version in plan.choice.versions)
+
+
+def choose_at_known_sizes(plan: Plan, scop: Scop) -> tuple[bool, bool] | None:
+    """Whether new loops would run and have threads, given a few, at the sizes that the file has now, if it has all."""
+    if plan.choice is None or plan.choice.original is None:
+        return None
+    at = Valuation({p.name: p.estimate for p in scop.parameters if p.estimate is not None} | {"threads": _SOME_THREADS})
+    try:
+        times = [(at(plan.choice.original), False, False)]
+        for version in plan.choice.versions:
+            times += [(at(version.alone), True, False)] if version.alone else []
+            times += [(at(version.threaded), True, True)] if version.threaded else []
+    except KeyError:
+        return None
+    return min(times)[1:]
 
 
 def known_sizes(scop: Scop) -> isl.Set:

@@ -38,10 +38,15 @@ def header_of(name: str) -> str | None:
     return "complex.h" if is_complex else None if name.startswith("exp10") else "math.h"
 
 
+def stem_of(name: str) -> str:
+    """The `double` function that a function or a builtin is a form of, or else its own name."""
+    stems = [name.removeprefix("__builtin_").removesuffix(suffix) for suffix in REAL_SUFFIXES]
+    return next((stem for stem in stems if stem in _ERRORS), name.removeprefix("__builtin_"))
+
+
 def errors_of(name: str) -> list[str]:
     """The values that one of `FUNCTIONS`, or a builtin, may set `errno` to."""
-    stems = (name.removeprefix("__builtin_").removesuffix(suffix) for suffix in REAL_SUFFIXES)
-    return next((_ERRORS[stem].split() for stem in stems if stem in _ERRORS), [])
+    return _ERRORS.get(stem_of(name), "").split()
 
 
 def builtin_type(name: str) -> Scalar | None:

@@ -18,9 +18,13 @@ from polygen.scop.model.expr import Array, Call, Expr, Invariant, walk
 class OmpClauses:
     """The clauses of the user's OpenMP directives around a statement."""
 
-    is_threaded: bool = False  # it is in an `omp parallel for`
+    threaded_loops: frozenset[int] = frozenset()  # the token of each `omp parallel for` loop that it is in
     is_dynamic: bool = False  # whose iterations are handed out as threads become free
     reductions: frozenset[tuple[str, str]] = frozenset()  # variables that may be reduced in any order, and how
+
+    @property
+    def is_threaded(self) -> bool:
+        return bool(self.threaded_loops)
 
     def allows(self, array: Array, operator: str) -> bool:
         """Whether a `reduction` clause names an array, or the variable that it is a temporary for."""

@@ -67,7 +67,7 @@ class OpenMpDirectives:
         """What the directives around a token say about its statement."""
         around = [directive for directive in self._all if position in directive.loop.tokens]
         return OmpClauses(
-            is_threaded=any(directive.is_parallel for directive in around),
+            threaded_loops=frozenset(directive.loop.tokens.start for directive in around if directive.is_parallel),
             is_dynamic=any(_UNEVEN.intersection(clause.words) for d in around for clause in d.find_clauses("schedule")),
             reductions=frozenset(
                 (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))

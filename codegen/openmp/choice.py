@@ -1,0 +1,108 @@
+"""Print the part of the entry test that evaluates the cost model, and picks a version and a number of threads."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from polygen.codegen.c import syntax
+from polygen.codegen.c.expressions import format_control
+from polygen.codegen.c.scope import CodeScope
+from polygen.codegen.c.syntax import CExpr
+from polygen.schedule.planning.formula import Factor, Formula
+from polygen.schedule.planning.problem import THREADS, RunTimeChoice
+
+_FUNCTIONS = {"min": "least", "max": "most", "ceil": "round_up"}
+(_THREADS,) = THREADS.factors()
+
+
+def print_choice(scope: CodeScope, choice: RunTimeChoice, most_threads: CExpr) -> list[str]:
+    """Return statements that set `version`, counting from 1, and `threads`, if a version beats the original loops."""
+    version, threads, best, cycles = (
+        CExpr(scope.names.fixed(name)) for name in ("version", "threads", "best", "cycles")
+    )
+    options = [
+        (number, formula, is_threaded, found.alone is None)
+        for number, found in enumerate(choice.versions, 1)
+        for formula, is_threaded in ((None if found.is_only_threaded else found.alone, False), (found.threaded, True))
+        if formula
+    ]
+    first = choice.original or options[0][1] * 2
+    printer = _FormulaPrinter(scope, [first, *(formula for _, formula, *_ in options)])
+    available, lines = CExpr(scope.names.fixed("cores")), printer.lines
+    lines.append("/* The modelled cycles of the original loops, and of each version. */")
+    if any(is_threaded for _, _, is_threaded, _ in options) and not choice.waking:
+        lines.append(f"const long {available} = {most_threads};")
+    lines.append(f"double {best} = {printer.print(first)}, {cycles};")
+    if any(is_threaded for _, _, is_threaded, _ in options) and choice.waking:  # the first call starts the threads
+        lines.append(f"const long {available} = {best} > {choice.waking} ? {most_threads} : 1;")
+    for number, formula, is_threaded, is_always in sorted(options, key=lambda option: option[2]):
+        lines.append(f"{cycles} = {printer.print(formula)};")
+        has_threads = syntax.binary(">", available, syntax.TRUE) if is_threaded and not is_always else syntax.TRUE
+        takes = [f"{best} = {cycles}", f"{version} = {number}", *[f"{threads} = {available}"] * is_threaded]
+        lines += format_control(
+            f"if ({syntax.all_of([has_threads, syntax.binary('<', cycles, best)])})", [f"{', '.join(takes)};"]
+        )
+    return lines
+
+
+class _FormulaPrinter:
+    """Prints formulas in `double`. A factor with several uses gets a variable, which is declared in `lines`."""
+
+    def __init__(self, scope: CodeScope, formulas: Iterable[Formula]) -> None:
+        self.lines: list[str] = []
+        self._scope, self._uses, self._texts = scope, Counter[Factor](), dict[Factor, CExpr]()
+        for formula in formulas:
+            self._count(formula)
+
+    def _count(self, formula: Formula) -> None:
+        for factor in formula.factors():
+            self._uses[factor] += 1
+            for operand in factor.operands if self._uses[factor] == 1 else ():
+                self._count(operand)
+
+    def print(self, formula: Formula) -> CExpr:
+        result = None
+        for powers, coefficient in sorted(formula.terms.items(), key=lambda term: (term[1] < 0, not term[0])):
+            above = [self._factor(factor) for factor, power in powers for _ in range(power)]
+            below = [self._factor(factor) for factor, power in powers for _ in range(-power)]
+            scale = abs(coefficient) if result else coefficient
+            if above and 0 < scale < 1 and math.isclose(1 / scale, round(1 / scale)):  # exact, for rounding up
+                scale, below = 1, [syntax.integer(round(1 / scale)), *below]
+            term = syntax.product([_print_number(scale), *above])
+            term = syntax.binary("/", term, syntax.product(below)) if below else term
+            result = syntax.binary("-" if coefficient < 0 else "+", result, term) if result else term
+        return result or syntax.FALSE
+
+    def _factor(self, factor: Factor) -> CExpr:
+        if factor not in self._texts:
+            text = self._define(factor)
+            if factor.operator != "variable" and (self._uses[factor] > 1 or len(text.code) > 60):
+                text = self._declare(("factor", factor), factor.name, text)
+            self._texts[factor] = text
+        return self._texts[factor]
+
+    def _declare(self, key: object, stem: str, value: CExpr) -> CExpr:
+        name = self._scope.names.of(key, stem)
+        self.lines.append(f"const double {name} = {value};")
+        return CExpr(name)
+
+    def _define(self, factor: Factor) -> CExpr:
+        if factor.operator == "variable":
+            is_threads = factor == _THREADS
+            name = CExpr(self._scope.names.fixed("cores")) if is_threads else self._scope.variable(factor.name)
+            return syntax.cast("double", name)
+        if factor.operator == "steps":
+            value, *table = factor.operands
+            tested, result = self._declare(("tested", factor), "bytes", self.print(value)), self.print(table[-1])
+            for price, limit in reversed([*zip(table[::2], table[1::2], strict=False)]):
+                result = syntax.conditional(syntax.binary("<=", tested, self.print(limit)), self.print(price), result)
+            return result
+        operands = [self.print(operand) for operand in factor.operands]
+        return (
+            operands[0] if factor.operator == "group" else self._scope.support(_FUNCTIONS[factor.operator], *operands)
+        )
+
+
+def _print_number(value: float) -> CExpr:
+    rounded = float(f"{value:.3g}") if value != round(value) else value
+    return CExpr(f"{rounded:.10g}", syntax.UNARY if value < 0 else syntax.POSTFIX)

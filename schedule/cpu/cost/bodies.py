@@ -1,0 +1,317 @@
+"""The cycles of one iteration of an innermost loop whose data is in the first-level cache.
+
+The core issues a few operations of each kind in a cycle, and waits for a recurrence. The C compiler is assumed to
+vectorize whatever it plausibly could, so that new loops get no credit for what the input has already.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule.cpu.cost.shapes import Reference, Shape
+from polygen.schedule.ir.marks import Buffer
+from polygen.schedule.planning.problem import Problem
+from polygen.scop.analysis.reductions import match_update
+from polygen.scop.c.library import stem_of
+from polygen.scop.model.expr import (
+    STORES,
+    Access,
+    Array,
+    Call,
+    Condition,
+    Expr,
+    Index,
+    Invariant,
+    Literal,
+    Local,
+    Op,
+    children,
+    is_op,
+    walk,
+)
+from polygen.scop.model.scop import Statement
+
+# How many operations of each kind start in a cycle, on scalars and on vectors.
+_SCALAR_RATES = {"load": 2.2, "store": 1.2, "real": 2.5, "integer": 3.5, "slow": 1}
+_VECTOR_RATES = {"load": 1.6, "store": 0.8, "real": 2.2, "integer": 3, "slow": 1}
+_ISSUE_WIDTH = 4.5
+_INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled together and not gathered
+_SHUFFLES = 2.0  # for each vector of such an access
+_MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
+_MOST_INLINED = 40  # operations in a function that the compiler inlines unasked
+_UNKNOWN_CALL = 30
+
+# The cycles of a library function on a scalar, and whether it has a vector form without and with --fast-math.
+_INSTRUCTIONS = dict.fromkeys("fabs abs labs llabs fma copysign expect creal cimag conj".split(), (0.5, True, True))
+_FUNCTIONS = _INSTRUCTIONS | dict.fromkeys("fmin fmax floor ceil trunc rint round".split(), (4.0, False, True))
+_FUNCTIONS |= {"sqrt": (6.0, False, True)} | dict.fromkeys("exp log sin cos pow".split(), (20.0, False, True))
+
+
+class BodyStatement(NamedTuple):
+    """A statement in an innermost loop."""
+
+    statement: Statement
+    shape: Shape
+    step: Sequence[int]  # of its counters, from one iteration to the next
+    copies: Mapping[int, int]  # by level, of the unrolled loops around it in the body
+    buffers: Mapping[Array, Buffer]  # by the array that each replaces
+    is_interior: bool  # its borders are peeled off
+
+    @property
+    def times(self) -> int:
+        """How often it runs in one iteration."""
+        return _copies_of(self, None)
+
+
+class BodyCost(NamedTuple):
+    """Cycles for each iteration."""
+
+    scalar: float
+    vector: float | None  # None if the loop cannot run in lanes
+    latency: float  # of its longest recurrence, as the loop runs at best
+
+
+def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: int, *, is_simd: bool) -> BodyCost:
+    """If the loop `is_simd`, a directive vouches for its independence. Otherwise the compiler has to see that."""
+    tally = _Tally(problem, vector_bytes, is_simd)
+    for part in body:
+        tally.add_accesses(part)
+        tally.add_operations(part)
+    recurrences = [*_find_recurrences(body, problem)]
+    is_blocked = any(not is_reduction and distance < 2 for _, distance, is_reduction in recurrences)
+    can_vectorize = tally.can_vectorize and (is_simd or not (is_blocked or _has_doubtful_overlaps(body, problem)))
+    lanes = vector_bytes / tally.widest if can_vectorize else 1
+    latency = max((cycles / (lanes if is_sum else apart) for cycles, apart, is_sum in recurrences), default=0)
+    scalar = max(1 / (1 + all(part.copies for part in body)), _bottleneck(tally.scalar, _SCALAR_RATES))
+    return BodyCost(
+        scalar, max(1 / lanes, _bottleneck(tally.vector, _VECTOR_RATES)) if can_vectorize else None, latency
+    )
+
+
+def _bottleneck(counts: Mapping[str, float], rates: Mapping[str, float]) -> float:
+    issued = sum(count for kind, count in counts.items() if kind != "slow") / _ISSUE_WIDTH
+    return max([issued, *(count / rates[kind] for kind, count in counts.items())])
+
+
+def _copies_of(part: BodyStatement, reference: Reference | None) -> int:
+    """The number of unrolled copies of a statement, or of different elements that they reach by one reference."""
+    count = 1
+    for level, copies in part.copies.items():
+        count *= copies if reference is None or reference.involves(level) else 1
+    return count
+
+
+def _moves(reference: Reference, step: Sequence[int]) -> list[int]:
+    return [sum(a * b for a, b in zip(row, step, strict=True)) for row in reference.factors]
+
+
+def _moves_along(levels: frozenset[int], step: Sequence[int]) -> bool:
+    return any(step[level] for level in levels)
+
+
+def _is_in_register(reference: Reference, part: BodyStatement) -> bool:
+    buffer = part.buffers.get(reference.array)
+    is_still = not any(_moves(reference, part.step)) and not _moves_along(reference.scattered, part.step)
+    return is_still or (buffer is not None and not buffer.sizes)
+
+
+class _Tally:
+    """The operations of each kind in one iteration, as scalar code and as its share of vector code."""
+
+    def __init__(self, problem: Problem, vector_bytes: int, is_simd: bool) -> None:
+        self.scalar, self.vector = dict.fromkeys(_SCALAR_RATES, 0.0), dict.fromkeys(_VECTOR_RATES, 0.0)
+        self.can_vectorize, self.widest = True, 1
+        self._fast_math, self._vector_bytes, self._is_simd = problem.fast_math, vector_bytes, is_simd
+        self._seen: set[tuple[Reference, bool]] = set()
+
+    def _add(self, kind: str, count: float, size: int) -> None:
+        self.scalar[kind] += count
+        self.vector[kind] += count * size / self._vector_bytes
+
+    def add_accesses(self, part: BodyStatement) -> None:
+        for effect in part.statement.effects:
+            reference, size = part.shape.references[effect.access], effect.access.type.size
+            is_known = not self._seen.isdisjoint({(reference, True), (reference, effect.is_write)})
+            self._seen.add((reference, effect.is_write))
+            if is_known or _is_in_register(reference, part):
+                continue
+            kind, count = "store" if effect.is_write else "load", _copies_of(part, reference)
+            self.widest = max(self.widest, size)
+            self._add(kind, count, size)
+            if (stride := _stride(reference, part)) is None:
+                self.vector[kind] += count * _VECTOR_RATES[kind] / _SCALAR_RATES[kind]
+                self.vector["integer"] += 1.5 * count
+                self.scalar["integer"] += 0.5 * count
+                self.can_vectorize &= effect.is_must
+            elif stride > 1:
+                self.vector["integer"] += _SHUFFLES * count * size * stride**0.5 / self._vector_bytes
+            if _moves_along(reference.clamped, part.step) and not part.is_interior:
+                self.scalar["integer"] += 2 * count
+                self.can_vectorize = False
+            self.can_vectorize &= effect.is_must or not effect.is_write or size >= 4  # the masked stores that exist
+
+    def add_operations(self, part: BodyStatement) -> None:
+        count, nodes = part.times, [*_computed_nodes(part.statement.body)]
+        stored = max((effect.access.type.size for effect in part.statement.effects), default=4)
+        operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
+        fused = min(operators["*"], operators["+"] + operators["-"])
+        for node in nodes:
+            kind = "integer" if node.type.is_integer else "real"
+            # Compilers keep arithmetic on narrow integers narrow.
+            size = min(node.type.size, 2 * stored) if kind == "integer" else node.type.size
+            self.can_vectorize &= size <= 8
+            self.widest = max(self.widest, size) if kind == "real" else self.widest
+            if isinstance(node, Call) and not node.choice:
+                self._add_call(node, count)
+            elif isinstance(node, Condition | Index):
+                self._add("integer", count * (not part.is_interior), 4)
+            elif isinstance(node, Op) and node.op in ("/", "/=", "%", "%="):
+                is_constant = isinstance(node.operands[1], Literal | Index) and kind == "integer"
+                self._add("integer" if is_constant else "slow", count * (3 if is_constant else 4.5), size)
+                self.can_vectorize &= is_constant or kind == "real"
+            elif is_op(node, "*", "*=") and kind == "real" and fused:
+                fused -= 1
+            else:
+                self._add(kind, count * (4 if node.type.kind == "complex" or size > 8 else 1), size)
+            if is_op(node, "if", "?:") and not isinstance(children(node)[0], Condition):
+                self.scalar["slow"] += 0.5 * count
+                self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
+
+    def _add_call(self, call: Call, count: int) -> None:
+        if call.in_library:
+            cycles, *has_vector_form = _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL, False, False))
+            self.can_vectorize &= has_vector_form[self._fast_math]
+        else:
+            operations = getattr(call.portable, "cost", None)
+            cycles = _UNKNOWN_CALL if operations is None else operations / 2.5
+            self.can_vectorize &= operations is not None and (self._is_simd or operations <= _MOST_INLINED)
+        self._add("slow", cycles * count, call.type.size)
+
+
+def _stride(reference: Reference, part: BodyStatement) -> int | None:
+    """The distance between the elements of neighbouring iterations, or None if it is long or unknown."""
+    moves, buffer = _moves(reference, part.step), part.buffers.get(reference.array)
+    if buffer and buffer.fastest is not None and abs(moves[buffer.fastest]) == 1:
+        return 1
+    if _moves_along(reference.scattered, part.step):
+        return None
+    if not any(moves[:-1]):
+        unrolled = max((copies for level, copies in part.copies.items() if reference.factors[-1][level]), default=1)
+        stride = 3 if isinstance(reference.array.steps[-1], str) else 1 if unrolled == moves[-1] else abs(moves[-1])
+        return stride if stride <= _INTERLEAVED else None
+    # A last subscript that only unrolled loops move, as for the channels of a pixel, belongs to short rows.
+    levels = [level for level, factor in enumerate(reference.factors[-1]) if factor]
+    is_short = all(level in part.copies for level in levels) and not any(moves[:-2]) and not moves[-1]
+    return 3 if is_short and levels and not reference.array.pointer_rank else None
+
+
+def _computed_nodes(expr: Expr) -> Iterator[Expr]:
+    """The nodes that take an instruction, without those in affine subscripts."""
+    is_free = isinstance(expr, Access | Local | Literal | Invariant) or is_op(expr, "block", "=")
+    if not is_free and not (isinstance(expr, Index) and not expr.value.dim(sets.IN)):
+        yield expr
+    for child in children(expr):
+        if not (isinstance(expr, Access) and isinstance(child, Index)):
+            yield from _computed_nodes(child)
+
+
+def _may_trap(branch: Expr) -> bool:
+    """Whether a branch has floating-point arithmetic, which compilers do not run for lanes that skip it."""
+    arithmetic = (node for node in walk(branch) if is_op(node, "+", "-", "*", "/", "+=", "-=", "*=", "/="))
+    return any(not node.type.is_integer for node in arithmetic)
+
+
+def _find_recurrences(body: Sequence[BodyStatement], problem: Problem) -> Iterator[tuple[float, int, bool]]:
+    """For each value that passes to a later iteration: its cycles, the distance, and whether it may be reordered."""
+    effects = [(part, e, part.shape.references[e.access]) for part in body for e in part.statement.effects]
+    reads = dict.fromkeys(reference for _, effect, reference in effects if effect.is_exposed)
+    for store, part in {reference: part for part, effect, reference in effects if effect.is_write}.items():
+        for read in (read for read in reads if read.stream == store.stream):
+            distance = _distance(store, read, part)
+            if distance and (cycles := _chain_cycles(body, read, store)) is not None:
+                is_sum = read == store and match_update(part.statement, store.array, fast_math=problem.fast_math)
+                yield cycles * part.times / _copies_of(part, store), distance, bool(is_sum)
+
+
+def _distance(store: Reference, read: Reference, part: BodyStatement) -> int | None:
+    """After how many iterations a read gets what a store has written, if it does."""
+    moves, gaps = _moves(store, part.step), [a - b for a, b in zip(store.offsets, read.offsets, strict=True)]
+    if not any(moves):
+        return None if any(gaps) or _moves_along(store.scattered, part.step) else 1
+    distance = next(gap // move for gap, move in zip(gaps, moves, strict=True) if move)
+    return distance if distance > 0 and gaps == [distance * move for move in moves] else None
+
+
+def _chain_cycles(body: Sequence[BodyStatement], read: Reference, store: Reference) -> float | None:
+    """The cycles from a read to the value that is stored last. None if that does not depend on it."""
+    ready: dict[object, float | None] = {read: 0}
+
+    def place(expr: Expr, part: BodyStatement) -> object:
+        return (
+            expr.name if isinstance(expr, Local) else part.shape.references[expr] if isinstance(expr, Access) else None
+        )
+
+    def follow(expr: Expr, part: BodyStatement) -> float | None:
+        if isinstance(expr, Access | Local):
+            return ready.get(place(expr, part))
+        operands = children(expr)
+        inputs = [cycles for operand in operands[is_op(expr, "=") :] if (cycles := follow(operand, part)) is not None]
+        result = max(inputs) + _latency_of(expr) if inputs else None
+        if is_op(expr, *STORES):
+            ready[place(operands[0], part)] = result
+        return result
+
+    for part in body:
+        follow(part.statement.body, part)
+    is_selected = store == read and not all(e.is_must for part in body for e in part.statement.effects if e.is_write)
+    return ready.get(store) or (1 if is_selected else None)
+
+
+def _latency_of(expr: Expr) -> float:
+    if isinstance(expr, Call) and not expr.choice:
+        return 4 + 2 * _FUNCTIONS.get(stem_of(expr.function), (_UNKNOWN_CALL / 2,))[0]
+    operator = expr.op if isinstance(expr, Op) else "?:"
+    if operator in ("/", "/=", "%", "%="):
+        return 12
+    return 0 if operator == "=" else 1 if expr.type.is_integer and operator[0] != "*" else 3
+
+
+def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> bool:
+    """Whether the compiler's own tests for overlap would be too many, or fail."""
+    checks, streams = problem.scop.checks, dict[object, tuple[Array, bool]]()
+    for part in body:
+        for effect in part.statement.effects:
+            reference = part.shape.references[effect.access]
+            key = reference.stream, reference.offsets[:-1]
+            streams[key] = reference.array, effect.is_write or streams.get(key, (None, False))[1]
+        if _reads_own_row(part):
+            return True
+    doubtful = {frozenset((a.first.array, b.first.array)) for a, b in checks.disjoint}
+    written = [array for array, is_written in streams.values() if is_written]
+    return sum({a, b} in doubtful for a in written for b, _ in streams.values()) > _MOST_OVERLAP_TESTS
+
+
+def _reads_own_row(part: BodyStatement) -> bool:
+    """Whether a loop reads an element that it also stores, by a reference that moves otherwise than the store."""
+    effects, references, name = part.statement.effects, part.shape.references, part.statement.name
+    for store in (effect for effect in effects if effect.is_write):
+        reads = (e for e in effects if e.is_exposed and e.access.array is store.access.array)
+        for read in (e for e in reads if references[e.access].factors != references[store.access].factors):
+            pairs = store.relation(name).apply_range(read.relation(name).reverse())
+            for level in (level for level, amount in enumerate(part.step) if not amount):
+                pairs = pairs.equate(sets.IN, level, sets.OUT, level)
+            others = pairs.subtract(isl.Map.identity(pairs.get_space()))
+            if not others.is_empty() and sum(map(bool, part.step)) == 1 and _is_frequent(others, part):
+                return True
+    return False
+
+
+def _is_frequent(pairs: isl.Map, part: BodyStatement) -> bool:
+    """Whether pairs of instances occur in most runs of the loop, and not only where two outer counters are equal."""
+    runs = pairs.range()
+    for level in (level for level, amount in enumerate(part.step) if amount):
+        runs = runs.eliminate(sets.SET, level, 1)
+    return runs.affine_hull().is_universe()

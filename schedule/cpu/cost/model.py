@@ -1,0 +1,271 @@
+"""The cycles that a schedule tree takes on a CPU, as formulas in the parameters and the number of threads.
+
+One model prices the input's loops and every candidate, from the finished tree:
+
+    paths.py      the loops around each statement, and their trip counts
+    bodies.py     one iteration of an innermost loop, with or without vectors
+    traffic.py    the bytes that come from each cache
+    here          starting loops, copies, micro-kernels, threads and their balance, and the entry test
+
+The constants were fitted with the benchmark in `bench/nests/`. Only ratios between versions of a nest matter.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule.analysis.strides import direction_of, unit_step
+from polygen.schedule.analysis.workload import OperationCounts
+from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, price_body
+from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
+from polygen.schedule.cpu.cost.shapes import shape_of
+from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
+from polygen.schedule.ir import tree
+from polygen.schedule.ir.marks import Parallel, RegisterTile, Simd, Storage
+from polygen.schedule.ir.tree import Node
+from polygen.schedule.planning import formula
+from polygen.schedule.planning.formula import Formula
+from polygen.schedule.planning.machine import Cpu
+from polygen.schedule.planning.problem import THREADS, Problem
+from polygen.scop.model.expr import number
+from polygen.scop.model.scop import Scop, Statement
+
+# Cycles to start a loop. Bounds take longer to work out inside tiles, and longer still where those are skewed.
+_LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 3, 6, 3, 10
+_SCALAR_ENDS = 2  # iterations of each run of a vector loop
+_OVERLAPPED = 12  # iterations of a recurrence that the core runs beside those of the loop's next run
+_FEW_TRIPS = 7  # which the compiler had better unroll
+_PIECES = 15  # to choose among a statement's pieces
+_COPY = 0.7  # for each element that goes into a buffer or out of it
+_KERNEL_CALL, _KERNEL_EDGE = 30, 120  # for each register tile, and for one that is not whole
+_KERNEL_RATE = 1.8  # vector operations in a cycle
+_IRREGULAR_STEPS = 40  # of an element in a triangular nest, which no micro-kernel takes
+_HIDDEN = 0.75  # the share of computing or of waiting for memory that the other hides
+_IDLE_REGION, _FORK, _TASK = 150, 5000, 2500  # a parallel region of one thread, one of several, and a task
+_THREAD_EFFICIENCY = 0.9
+_OVERLAP_TEST, _SCANNED_POINT = 4, 3
+_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 1 / 24, 0.5
+_LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
+
+
+class Cycles(NamedTuple):
+    """The modelled time of some loops."""
+
+    alone: Formula  # on one thread
+    threaded: Formula | None  # on `THREADS` of them that are awake; None if the loops use none
+
+    def plus(self, cycles: Formula) -> "Cycles":
+        return Cycles(self.alone + cycles, self.threaded and self.threaded + cycles)
+
+
+class CostModel:
+    """Prices the trees of one nest."""
+
+    def __init__(self, problem: Problem, cpu: Cpu) -> None:
+        self._problem, self._cpu, self.shape_of = problem, cpu, cache(shape_of)
+
+    def price(self, node: Node) -> Cycles:
+        """The time of all the visits of a subtree."""
+        return self._price_paths(read_paths(node, {s: self.shape_of(s) for s in self._problem.scop.statements}))
+
+    def price_version(self, schedule: isl.Schedule) -> Cycles:
+        """The time of a whole tree, with the tests and the allocation before it."""
+        return self.price(schedule.get_root()).plus(self._price_entry(schedule))
+
+    def price_input(self) -> Cycles:
+        """The time of the loops as the user wrote them, with the threads of the user's own directives."""
+        source = self._problem.source or self._problem.scop
+        paths = read_paths(source.original_schedule.get_root(), {s: self.shape_of(s) for s in source.statements})
+        for path in paths:
+            marked = (k for k, loop in enumerate(path.loops) if _is_threaded(source, path.statement, loop.level))
+            if (depth := next(marked, None)) is not None:
+                path.loops[depth] = path.loops[depth]._replace(mark=Parallel(True), unrolled=0)
+        return self._price_paths(paths)
+
+    def _price_paths(self, paths: Sequence[Path]) -> Cycles:
+        traffic, alone, threaded = Traffic(paths, self._cpu), [], []
+        regions: dict[object, list[Path]] = {}
+        for path in paths:
+            regions.setdefault(next((loop.key[0] for loop in path.loops if _is_shared(loop)), None), []).append(path)
+        for band, members in regions.items():
+            work = formula.group(self._price_work(members, traffic), "work")
+            cycles = Cycles(work, work) if band is None else _share(work, max(members, key=lambda p: len(p.loops)))
+            alone.append(cycles.alone)
+            threaded.append(cycles.threaded or work)
+        return Cycles(formula.total(alone), formula.total(threaded) if any(regions) else None)
+
+    def _price_work(self, paths: Sequence[Path], traffic: Traffic) -> Formula:
+        computing, waiting = [_price_loops(paths)], []
+        for path in (path for path in paths if path.kernel):
+            computing.append(_price_kernel(path))
+            waiting.append(_kernel_bytes(path) * traffic.byte_cycles(path, 0))
+        plain = [path for path in paths if not path.kernel]
+        for _, body in groupby(plain, lambda path: path.loops[path.rolled - 1].key if path.rolled else id(path)):
+            computing.append(self._price_body([*body], paths))
+        computing += map(_price_copies, plain)
+        waiting += map(traffic.price, plain)
+        busy = formula.group(formula.total(computing), "computing")
+        stalled = formula.group(formula.total(waiting), "waiting")
+        return formula.maximum(busy, stalled) * _HIDDEN + (busy + stalled) * (1 - _HIDDEN)
+
+    def _price_body(self, body: list[Path], everything: Sequence[Path]) -> Formula:
+        """The time of the statements that stand side by side in one loop, or in none."""
+        first = max(body, key=lambda path: len(path.loops))
+        if not first.rolled:
+            return formula.as_formula(self._price_iteration(body).scalar)
+        loop, cost = first.loops[first.rolled - 1], self._price_iteration(body)
+        iterations = first.visits(first.rolled)
+        if any(loop.key in (outer.key for outer in path.loops[: path.rolled - 1]) for path in everything):
+            return iterations * cost.scalar  # the loop has others inside
+        vector = cost.vector if cost.vector and (isinstance(loop.mark, Simd) or cost.vector < cost.scalar) else None
+        each = vector or cost.scalar
+        cycles = iterations * each
+        if vector:
+            cycles += loop.runs * (_VECTOR_LOOP + _SCALAR_ENDS * max(0, cost.scalar - vector))
+        if cost.latency > each:
+            cycles += loop.runs * formula.maximum(loop.trips - _OVERLAPPED, 0, "chain") * (cost.latency - each)
+        if first.splits and (jammed := [inner for inner in first.loops[first.rolled :] if inner.unrolled]):
+            # The rows that fill no strip, and the ends of skewed rows, run one by one.
+            left_over = formula.as_formula(jammed[0].unrolled - 1) / first.shape.lengths[jammed[0].level]
+            left_over += formula.as_formula(jammed[0].unrolled * loop.is_skewed) / loop.trips
+            cycles += first.instances * formula.minimum(left_over, 1, "left_over") * max(each / 2, cost.latency)
+        return cycles
+
+    def gains_from_lanes(self, steps: Mapping[Statement, Sequence[int] | None]) -> bool:
+        """Whether a loop, given by its step in each statement's counters, is long enough for vectors and faster so."""
+        body = [BodyStatement(s, self.shape_of(s), step, {}, {}, False) for s, step in steps.items() if step]
+        lengths = (part.shape.lengths[k] for part in body for k, amount in enumerate(part.step) if amount)
+        if all(length.bounds[1] <= _FEW_TRIPS for length in lengths):
+            return False
+        cost = price_body(body, self._problem, self._cpu.vector_bits // 8, is_simd=True)
+        return (
+            cost.vector is None or cost.vector < cost.scalar
+        )  # where the model sees no vectors, a directive is harmless
+
+    def _price_iteration(self, body: Sequence[Path]) -> BodyCost:
+        loops = body[0].loops[: body[0].rolled]
+        is_simd = bool(loops) and isinstance(loops[-1].mark, Simd)
+        return price_body([*map(_as_body, body)], self._problem, self._cpu.vector_bits // 8, is_simd=is_simd)
+
+    def _price_entry(self, schedule: isl.Schedule) -> Formula:
+        checks = self._problem.scop.checks
+        cycles = [formula.as_formula(_OVERLAP_TEST * len(checks.disjoint))]
+        for points in (scan.extent.when for scan in checks.scans):
+            scan = Statement(points, number(0), ("",) * (0 if points.is_params() else points.dim(sets.SET)))
+            cycles.append(formula.product(shape_of(scan).lengths) * _SCANNED_POINT)
+        buffers = [buffer for mark in tree.marks_in(schedule, Storage) for buffer in mark.buffers]
+        if cleared := max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0):
+            cycles.append(formula.as_formula(_ALLOCATION + cleared * _CLEARED_BYTE))
+        for buffer in (buffer for buffer in buffers if buffer.bytes is None):
+            size = formula.product([buffer.array.element.size, *map(_size_of, buffer.sizes)])
+            prices = _CLEARED_BYTE, _MAPPED_BYTE
+            cycles.append(size * formula.step_function(size, [_LARGEST_REUSED_BLOCK], prices, "page_cycles"))
+        return formula.total(cycles)
+
+
+def _size_of(size: int | isl.PwAff) -> Formula:
+    if isinstance(size, int):
+        return formula.as_formula(size)
+    below = isl.Set.from_pw_aff(size).apply(isl.Map.lex_gt(sets.set_space(1))).lower_bound_val(sets.SET, 0, sets.val(0))
+    return shape_of(Statement(below, number(0), ("",))).lengths[0]
+
+
+def _is_threaded(scop: Scop, statement: Statement, level: int) -> bool:
+    return scop.loop_tokens.get(statement.position[: level + 1]) in statement.omp.threaded_loops
+
+
+def _is_shared(loop: PathLoop) -> bool:
+    return isinstance(loop.mark, Parallel)
+
+
+def _as_body(path: Path) -> BodyStatement:
+    statement, rolled = path.statement, path.loops[: path.rolled]
+    step = unit_step(statement, rolled[-1].level if rolled else -1)
+    if rolled and any(loop.is_skewed for loop in path.loops):
+        others = [loop.value for loop in path.loops if loop is not rolled[-1] and loop.size == 1]
+        step = direction_of(statement, rolled[-1].value, others) or step
+    copies = {loop.level: loop.unrolled for loop in path.loops[path.rolled :]}
+    buffers = {buffer.replaces: buffer for _, buffer, _ in path.buffers if buffer.replaces}
+    return BodyStatement(statement, path.shape, step, copies, buffers, bool(path.splits))
+
+
+def _share(work: Formula, path: Path) -> Cycles:
+    """The time of the work in one parallel band, with starting its threads and the idle ones of its last round."""
+    depth = next(depth for depth, loop in enumerate(path.loops) if _is_shared(loop))
+    shared = [loop for loop in path.loops if loop.key[0] == path.loops[depth].key[0]]
+    pieces, regions, tasks = formula.product(loop.trips for loop in shared), shared[0].runs, formula.total([])
+    if depth and (wave := path.loops[depth - 1]).is_wave:
+        skew = wave.size / shared[0].size * shared[0].is_skewed
+        waves = formula.group(wave.trips * (1 + skew) + pieces - 1, "waves")
+        tasks = regions * pieces * _TASK * path.has_tasks
+        regions = wave.runs if path.has_tasks else wave.runs * waves
+        speedup = formula.minimum(formula.maximum(wave.trips * pieces / waves, 1), THREADS, "speedup")
+    else:
+        speedup = formula.group(pieces / formula.ceiling(pieces / THREADS), "speedup")
+    threaded = (work + tasks) / speedup / _THREAD_EFFICIENCY + regions * _FORK
+    return Cycles(work + tasks * 0.2 + regions * _IDLE_REGION, threaded)
+
+
+def _price_loops(paths: Iterable[Path]) -> Formula:
+    """The time to start each loop, and to choose among pieces."""
+    starts: dict[object, Formula] = {}
+    for path in paths:
+        loops = path.loops[: path.kernel[0] if path.kernel else path.rolled]
+        tiles = [loop for loop in loops if loop.size > 1]
+        extra = _IN_SKEWED_TILE if any(loop.is_skewed for loop in tiles) else _IN_TILE * bool(tiles)
+        # Tile loops start too seldom to matter.
+        starts |= {loop.key: loop.runs * (_LOOP + extra) for loop in loops[1:] if loop.size == 1}
+        starts |= {(loops[depth - 1].key, "split"): path.visits(depth) * _PIECES for depth in path.splits if depth}
+    return formula.total(starts.values())
+
+
+def _price_copies(path: Path) -> Formula:
+    cycles = []
+    for depth, buffer, is_copy in path.buffers:
+        uses = (use for use in path.shape.references.values() if use.array is buffer.replaces and is_copy)
+        if sizes := [formula.product(elements_of(use, path.spans(depth))) for use in uses]:
+            directions = 1 + (buffer.replaces in path.statement.writes)
+            cycles.append(path.visits(depth) * min(sizes, key=lambda size: str(size.terms)) * (_COPY * directions))
+    return formula.total(cycles)
+
+
+def _kernel_loops(path: Path) -> tuple[RegisterTile, Sequence[PathLoop], Formula]:
+    """A path's register tile, the loops that count such tiles along rows and lanes, and the steps in one call."""
+    assert path.kernel is not None
+    depth, tile = path.kernel
+    return tile, path.loops[depth - 2 : depth], path.loops[depth].trips if path.loops[depth:] else formula.as_formula(1)
+
+
+def _packed_values(path: Path) -> Formula:
+    """Each value is packed once for all the rows, or all the lanes, of a cache tile."""
+    tile, (rows, lanes), _ = _kernel_loops(path)
+    height, width = (loop.trips * loop.spans[loop.level] for loop in (rows, lanes))
+    return path.instances * (
+        formula.as_formula(len(tile.lane_values)) / height + len(tile.row_values) * (formula.ONE / width)
+    )
+
+
+def _price_kernel(path: Path) -> Formula:
+    tile, loops, steps = _kernel_loops(path)
+    lengths = [path.shape.lengths[loop.level] for loop in loops]
+    counts = [formula.ceiling(length / loop.size, "tiles") for length, loop in zip(lengths, loops, strict=True)]
+    calls = path.instances / formula.product(lengths) / steps * formula.product(counts)
+    step = tile.rows * tile.vectors * max(1, OperationCounts.of(tile.update).arithmetic) / _KERNEL_RATE
+    edges = formula.total(formula.ONE / count for count in counts) * _KERNEL_EDGE
+    cycles = calls * (steps * step + edges + _KERNEL_CALL) + _packed_values(path) * (
+        formula.ONE * _COPY + formula.ONE * 2 / steps
+    )
+    if path.splits:
+        assert path.kernel is not None
+        length = path.shape.lengths[path.loops[min(path.kernel[0], len(path.loops) - 1)].level]
+        cycles += path.instances * formula.minimum(formula.ONE * _IRREGULAR_STEPS / length, 2, "irregular")
+    return cycles
+
+
+def _kernel_bytes(path: Path) -> Formula:
+    tile, _, steps = _kernel_loops(path)
+    return (_packed_values(path) + path.instances / steps) * tile.element.size

@@ -1,0 +1,123 @@
+"""What the cost model knows of a statement in any schedule: the lengths of its loops, and how its accesses move."""
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+import islpy as isl
+
+from polygen.common import sets
+from polygen.schedule.analysis.contraction import mentions
+from polygen.schedule.planning import formula
+from polygen.schedule.planning.formula import Formula
+from polygen.scop.model.expr import Access, Array, Expr, Index, Local, walk
+from polygen.scop.model.scop import Statement
+
+_ABSURD_TRIPS = 1e9  # a bound that comes from the counter's type
+
+
+class Reference(NamedTuple):
+    """An access, with each subscript as a linear function of the counters."""
+
+    array: Array
+    factors: tuple[tuple[int, ...], ...]  # for each subscript, of each counter
+    parameters: tuple[str, ...]  # for each subscript, its terms in the parameters
+    offsets: tuple[int, ...]
+    clamped: frozenset[int]  # the levels along which a subscript has several cases
+    scattered: frozenset[int]  # those along which a division or data moves it
+
+    @property
+    def stream(self) -> tuple[object, ...]:
+        """What neighbours in a stencil have in common."""
+        return self.array, self.factors, self.parameters
+
+    def involves(self, level: int) -> bool:
+        return level in self.scattered or any(row[level] for row in self.factors)
+
+
+class Shape(NamedTuple):
+    lengths: list[Formula]  # the mean trip count of each source loop
+    references: dict[Access, Reference]
+
+
+def shape_of(statement: Statement) -> Shape:
+    accesses = {effect.access for effect in statement.effects}
+    return Shape(_mean_lengths(statement), {access: _read_access(access, statement.depth) for access in accesses})
+
+
+def _read_access(access: Access, depth: int) -> Reference:
+    factors, parameters, offsets, clamped, scattered = [], [], [], set[int](), set[int]()
+    for index in access.indices:
+        pieces = index.value.get_pieces() if isinstance(index, Index) else []
+        plain = [aff for _, aff in pieces if not aff.involves_locals()]
+        aff = max(plain, key=lambda aff: sum(map(bool, sets.coefficients(aff))), default=None)
+        if aff is None:
+            levels = _levels_of(index, depth)
+            scattered.update(levels)
+            factors.append(tuple(int(level in levels and bool(pieces)) for level in range(depth)))
+        else:
+            factors.append(tuple(sets.coefficients(aff) or [0] * depth))
+            clamped.update(_levels_of(index, depth) if len(pieces) > 1 else ())
+        parameters.append(str(_parameter_terms(aff) if aff else id(index)))
+        offsets.append(int(aff.get_constant_val().to_python()) if aff else 0)
+    moves = frozenset(clamped), frozenset(scattered)
+    return Reference(access.array, tuple(factors), tuple(parameters), tuple(offsets), *moves)
+
+
+def _levels_of(index: Expr, depth: int) -> list[int]:
+    """The counters that a subscript may depend on. A variable in it may depend on all."""
+    has_variable = any(isinstance(n, Local) or (isinstance(n, Access) and not n.indices) for n in walk(index))
+    if isinstance(index, Index) and index.value.get_domain_space().is_params():
+        return []
+    return [level for level in range(depth) if has_variable or mentions(index, level)]
+
+
+def _parameter_terms(aff: isl.Aff) -> list[tuple[str, int]]:
+    terms = enumerate(sets.coefficients(aff, sets.PARAM))
+    return sorted((aff.get_dim_name(sets.PARAM, position) or "", factor) for position, factor in terms if factor)
+
+
+class _Bound(NamedTuple):
+    """The constraint that `factors` times the counters, plus `rest`, is not negative."""
+
+    factors: list[int]
+    rest: Formula
+
+
+def _mean_lengths(statement: Statement) -> list[Formula]:
+    """A loop whose length follows an outer counter, as in a triangle, is taken to be half as long as at most."""
+    domain, lengths = sets.hull(statement.domain), []
+    bounds = _bounds_of(domain)
+    is_box = all(sum(map(bool, bound.factors)) <= 1 for bound in bounds)
+    for level, name in enumerate(statement.loops):
+        outer = domain if is_box else sets.hull(domain.eliminate(sets.SET, level + 1, statement.depth - level - 1))
+        own = [bound for bound in (bounds if is_box else _bounds_of(outer)) if bound.factors[level]]
+        limits = list(_distances(own, level))
+        if any(any(bound.factors[:level]) for bound in own):
+            overall = _bounds_of(sets.hull(outer.eliminate(sets.SET, 0, level)))
+            halves = [distance * 0.5 for distance in _distances(overall, level)]
+            limits = [limit for limit in limits if limit * 0.5 not in halves] + halves
+        limits = [limit for limit in dict.fromkeys(limits) if (limit.constant or 0) < _ABSURD_TRIPS]
+        length = reduce(formula.minimum, limits) if limits else formula.as_formula(1)
+        lengths.append(formula.maximum(length, 1, f"{name or 'loop'}_trips"))
+    return lengths
+
+
+def _bounds_of(hull: isl.Set) -> list[_Bound]:
+    bounds = []
+    for constraint in (constraint for piece in hull.get_basic_sets() for constraint in piece.get_constraints()):
+        if any(factors := sets.coefficients(aff := constraint.get_aff())):
+            rest = formula.total(formula.variable(name) * factor for name, factor in _parameter_terms(aff))
+            bounds.append(_Bound(factors, rest + aff.get_constant_val().to_python()))
+            if constraint.is_equality():
+                bounds.append(_Bound([-factor for factor in factors], bounds[-1].rest * -1))
+    return bounds
+
+
+def _distances(bounds: list[_Bound], level: int) -> Iterator[Formula]:
+    """The trip count between each lower and upper bound of a counter that move together."""
+    for low in (bound for bound in bounds if bound.factors[level] > 0):
+        for high in (bound for bound in bounds if bound.factors[level] < 0):
+            up, down = low.factors[level], -high.factors[level]
+            if all(a * down + b * up == 0 for a, b in zip(low.factors, high.factors, strict=True)):
+                yield low.rest / up + high.rest / down + 1

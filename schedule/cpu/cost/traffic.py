@@ -1,0 +1,112 @@
+"""The cycles that a statement waits for caches and memory.
+
+Each loop reuses some of the bytes that the loops inside it move. Those bytes come from the smallest cache that holds
+what one of its iterations touches. What no loop reuses comes from the cache that holds the whole nest's data.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+from polygen.schedule.cpu.cost.paths import Path
+from polygen.schedule.cpu.cost.shapes import Reference
+from polygen.schedule.planning import formula
+from polygen.schedule.planning.formula import Formula
+from polygen.schedule.planning.machine import Cpu
+
+_LINE = 64
+_BYTE_CYCLES = (0, 1 / 28, 1 / 16, 1 / 6)  # streaming from each level of cache, and from memory
+_USABLE = 0.75  # of a cache
+_STORE_WEIGHT = 1.5  # a line that is stored to goes back as well
+_COLUMN_WEIGHT = 1.25  # lines that are far apart are not prefetched
+
+
+class Traffic:
+    """Prices the memory traffic of some paths through one tree."""
+
+    def __init__(self, paths: Sequence[Path], cpu: Cpu) -> None:
+        self._paths, self._limits = paths, [_USABLE * size for size in (cpu.l1_bytes, cpu.l2_bytes, cpu.l3_bytes)]
+        self._streams = {id(path): _group_streams(path) for path in paths}
+        self._byte_cycles = cache(self._price_footprint)
+
+    def byte_cycles(self, path: Path, depth: int) -> Formula:
+        """The cycles to fetch a byte again, after one visit of the place inside `depth` of a path's loops."""
+        return self._byte_cycles(path.loops[depth - 1].key if depth else None)
+
+    def price(self, path: Path) -> Formula:
+        return formula.total(self._price_stream(path, *stream) for stream in self._streams[id(path)])
+
+    def _price_stream(self, path: Path, stream: list[Reference], is_written: bool) -> Formula:
+        array, parts = stream[0].array, []
+        # A buffer, and what an earlier statement has touched, are never fetched from further away.
+        owned = [depth for depth, buffer, is_copy in path.buffers if buffer.replaces is array and not is_copy]
+        earlier = self._paths[: [*map(id, self._paths)].index(id(path))]
+        shared = [_shared_loops(path, other) for other in earlier if array in other.statement.arrays]
+        outermost = max([0, *owned, *shared])
+        moved = formula.total([])
+        for depth in range(outermost, len(path.loops)):
+            now = path.visits(depth) * _bytes_of(path, stream, depth, weigh=True)
+            parts.append((now - moved) * self.byte_cycles(path, depth))
+            moved = now
+        return formula.total(parts) * (_STORE_WEIGHT if is_written else 1)
+
+    def _price_footprint(self, key: object) -> Formula:
+        sizes: dict[object, Formula] = {}
+        for path in sorted(self._paths, key=lambda path: -path.statement.depth):
+            depths = [0] if key is None else [k + 1 for k, loop in enumerate(path.loops) if loop.key == key]
+            for depth, (stream, _) in ((depth, found) for depth in depths for found in self._streams[id(path)]):
+                sizes.setdefault(stream[0].array, _bytes_of(path, stream, depth))
+        footprint = formula.total(sizes.values())
+        most = footprint.bounds[1]  # a tile counts as full, which makes its price a constant
+        return formula.step_function(
+            formula.as_formula(most) if most < self._limits[-1] else footprint,
+            self._limits,
+            _BYTE_CYCLES,
+            "byte_cycles",
+        )
+
+
+def _shared_loops(path: Path, other: Path) -> int:
+    keys = {loop.key for loop in other.loops}
+    return max((depth + 1 for depth, loop in enumerate(path.loops) if loop.key in keys), default=0)
+
+
+def _group_streams(path: Path) -> list[tuple[list[Reference], bool]]:
+    """A statement's references that differ only by constants, each group with whether it is written."""
+    streams: dict[object, tuple[list[Reference], bool]] = {}
+    for effect in path.statement.effects:
+        if any(map(any, (reference := path.shape.references[effect.access]).factors)):
+            members, is_written = streams.get(reference.stream, ([], False))
+            streams[reference.stream] = [*members, reference], is_written or effect.is_write
+    return list(streams.values())
+
+
+def elements_of(reference: Reference, spans: Sequence[Formula]) -> list[Formula]:
+    """The length of each side of the box that a reference covers, while the source loops run for some `spans`."""
+    sides, counted = [], set[int]()
+    for row in reversed(reference.factors):
+        levels = [level for level, factor in enumerate(row) if factor and level not in counted]
+        moving = [level for level in levels if spans[level].constant != 1]
+        counted.update(levels)
+        longest = max((abs(row[level]) for level in moving), default=1)
+        sides.append(formula.total(spans[level] * (abs(row[level]) / longest) for level in moving) if moving else None)
+    return [formula.group(side, "side") if side else formula.as_formula(1) for side in reversed(sides)]
+
+
+def _bytes_of(path: Path, stream: list[Reference], depth: int, *, weigh: bool = False) -> Formula:
+    """The bytes of the cache lines that a stream touches in one visit of the place inside `depth` loops."""
+    first, spans = stream[0], path.spans(depth)
+    *outer, row = sides = elements_of(first, spans)
+    size = first.array.element.size
+    still = [k for k in range(len(outer)) if sides[k].constant == 1]
+    planes = len({tuple(reference.offsets[k] for k in still) for reference in stream})
+    stride = max(
+        (abs(factor) for factor, span in zip(first.factors[-1], spans, strict=True) if span.constant != 1), default=1
+    )
+    row_bytes = row * min(_LINE, size * max(1, stride / len({reference.offsets[-1] for reference in stream})))
+    is_transposed = any(b.replaces is first.array and b.fastest is not None and k < depth for k, b, _ in path.buffers)
+    if row.constant == 1 and len(still) < len(outer) and not is_transposed:
+        # A column takes a line from each row, unless the rows are shorter than that.
+        line = _LINE * (_COLUMN_WEIGHT if weigh else 1)
+        whole = elements_of(first, path.shape.lengths)[-1] * size
+        row_bytes = formula.minimum(whole, line, "line_bytes") if any(first.factors[-1]) else formula.as_formula(line)
+    return formula.product([planes, *outer, row_bytes])

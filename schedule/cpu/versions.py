@@ -1,0 +1,83 @@
+"""Keep the versions of a nest that the cost model expects to beat its input at some size, for the entry test."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import islpy as isl
+
+from polygen.schedule.cpu.cost.model import Cycles
+from polygen.schedule.cpu.state import CpuState
+from polygen.schedule.ir.tree import deepest_of
+from polygen.schedule.planning import formula
+from polygen.schedule.planning.decisions import PricedCandidate
+from polygen.schedule.planning.formula import Formula, Valuation
+from polygen.schedule.planning.problem import THREADS, RunTimeChoice, Version
+
+_MARGIN = 1.15  # new loops count as this much slower than modelled, so that the input wins where it is close
+_WAKING = 120_000  # cycles to wake or create threads
+_LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
+_WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
+_LEAST_TUNED_WORK = 30_000
+
+
+def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple[int, RunTimeChoice]:
+    """The statement instances below which the input always runs, and the choice above that. Earlier trees win ties."""
+    problem, model = state.problem, state.model
+    before = model.price_input()
+    prices = {name: model.price_version(schedule) for name, schedule in trees.items()}
+    original = before.threaded or before.alone
+    if before.threaded:  # a region of one thread starts faster than the formula for several says
+        original = formula.minimum(original, before.alone)
+    versions = [_add_margins(name, trees[name], prices[name], state) for name in trees]
+    points = state.sizes_to_try
+    if state.is_tuned(problem.scop.statements) and not _wins(versions[0], original, [], points, 1):
+        # The user has measured what the model doubts.
+        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],))
+    kept = [version for version in versions if _wins(version, original, [], points, 1)]
+    if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
+        kept = kept[1:]
+    if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
+        kept = kept[:1]
+    kept = [_drop_useless_modes(version, original, points) for version in kept]
+    statements, names = problem.scop.statements, [version.name for version in kept]
+    problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
+    for name, price in prices.items():
+        problem.decisions.versions.append(PricedCandidate(statements, name, state.typical_times(price), name in names))
+    return _least_work(state, before), RunTimeChoice(original, tuple(kept), _WAKING * (not before.threaded))
+
+
+def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
+    if state.problem.scop.threaded_statements and price.threaded:  # which never lose their threads
+        return Version(name, schedule, None, formula.minimum(price.threaded, price.alone) * _MARGIN)
+    return Version(name, schedule, price.alone * _MARGIN, price.threaded and price.threaded * _MARGIN + _WAKING)
+
+
+def _time_of(version: Version, at: Valuation) -> float:
+    has_threads = at(THREADS) > 1 or version.alone is None
+    modes = version.alone, version.threaded if has_threads else None
+    return min((at(cycles) for cycles in modes if cycles), default=math.inf)
+
+
+def _wins(
+    version: Version, original: Formula, others: Sequence[Version], points: Sequence[Valuation], share: float
+) -> bool:
+    """Whether a version takes less than a share of the time of all the others, somewhere."""
+    for at in (at for at in points if at(original) > _LEAST_CYCLES):
+        if _time_of(version, at) < share * min([at(original), *(_time_of(other, at) for other in others)]):
+            return True
+    return False
+
+
+def _drop_useless_modes(version: Version, original: Formula, points: Sequence[Valuation]) -> Version:
+    serial = version._replace(threaded=None)
+    if version.alone is None or version.threaded is None:
+        return version
+    if not _wins(serial, original, [], points, 1):
+        return version._replace(is_only_threaded=True)
+    return version if _wins(version, original, [serial], points, 1) else serial
+
+
+def _least_work(state: CpuState, before: Cycles) -> int:
+    at = state.typical_sizes[0]
+    instances = (formula.product(state.model.shape_of(s).lengths) for s in deepest_of(state.problem.scop.statements))
+    return int(float(f"{_LEAST_CYCLES * at(formula.total(instances)) / max(1, at(before.alone)):.1g}")) or 1
