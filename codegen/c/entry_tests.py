@@ -64,12 +64,11 @@ class EntryTests:
     def print(self, sizes: CExpr | None = None) -> tuple[list[str], CExpr]:
         """Return statements, and the expression that holds after them if the optimized code may run.
 
-        `sizes` is the outcome of the first test, if that has been made.
+        `sizes` is the outcome of the first test, if the caller has made that.
         """
         checks, passed = self._scop.checks, self._passed
-        first = [sizes or self.print_sizes()]
         layout = (self._trace(self._condition(condition), FallbackCause.LAYOUT) for condition in checks.conditions)
-        test = syntax.all_of([*first, *layout])
+        test = syntax.all_of([sizes or self.print_sizes(), *layout])
         if not checks.disjoint and not checks.scans:
             return [], test
         apart = syntax.all_of(self._disjoint(a, b) for a, b in checks.disjoint)

@@ -42,7 +42,15 @@ def print_choice(scope: CodeScope, choice: RunTimeChoice, most_threads: CExpr) -
         lines += format_control(
             f"if ({syntax.all_of([has_threads, syntax.binary('<', cycles, best)])})", [f"{', '.join(takes)};"]
         )
-    return lines
+    return _keep_flags(scope, lines) if scope.scop.surroundings.observers.reads_flags else lines
+
+
+def _keep_flags(scope: CodeScope, lines: list[str]) -> list[str]:
+    """Hide from the program that the formulas round."""
+    before, kind = CExpr(scope.names.fixed("entry_fenv")), f"struct {scope.scop.surroundings.prefix}fenv"
+    results = (CExpr(scope.names.fixed(name)) for name in ("version", "threads"))
+    restore = scope.support("restore_flags", before, syntax.total(results))
+    return [f"const {kind} {before} = {scope.support('get_fenv')};", *lines, f"{restore};"]
 
 
 class _FormulaPrinter:

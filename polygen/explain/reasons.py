@@ -124,14 +124,15 @@ def rank_candidates(log: DecisionLog) -> list[tuple[str, ...]]:
 
 def summarize_candidates(log: DecisionLog) -> list[Decision]:
     """Return the modelled speed-up over the input of each version of the nest."""
-    before, *versions = log.versions or [None]
+    if not log.versions:
+        return []
+    before, *versions = log.versions
     texts = [
         f"{version.name} {before.cycles[0] / version.cycles[0]:.2g}x and {before.cycles[1] / version.cycles[1]:.2g}x"
         + " (dropped)" * (not version.is_chosen)
         for version in versions
-        if version and before
     ]
-    return [Decision("Candidates", f"modelled speed-ups on one thread and on all: {', '.join(texts)}")] if texts else []
+    return [Decision("Candidates", f"modelled speed-ups on one thread and on all: {', '.join(texts)}")]
 
 
 def _tilings(tilings: Sequence[Tiling], notation: Notation) -> Iterator[Decision]:

@@ -39,6 +39,7 @@ _LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 3, 6, 3, 10
 _SCALAR_ENDS = 2  # iterations of each run of a vector loop
 _OVERLAPPED = 12  # iterations of a recurrence that the core runs beside those of the loop's next run
 _FEW_TRIPS = 7  # which the compiler had better unroll
+_JAMMED = 1.5  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 15  # to choose among a statement's pieces
 _COPY = 0.7  # for each element that goes into a buffer or out of it
 _KERNEL_CALL, _KERNEL_EDGE = 30, 120  # for each register tile, and for one that is not whole
@@ -128,7 +129,7 @@ class CostModel:
             cycles += loop.runs * (_VECTOR_LOOP + _SCALAR_ENDS * max(0, cost.scalar - vector))
         if cost.latency > each:
             cycles += loop.runs * formula.maximum(loop.trips - _OVERLAPPED, 0, "chain") * (cost.latency - each)
-        if first.splits and (jammed := [inner for inner in first.loops[first.rolled :] if inner.unrolled]):
+        if first.splits and (jammed := [inner for inner in first.loops[first.rolled :] if inner.is_jammed]):
             # The rows that fill no strip, and the ends of skewed rows, run one by one.
             left_over = formula.as_formula(jammed[0].unrolled - 1) / first.shape.lengths[jammed[0].level]
             left_over += formula.as_formula(jammed[0].unrolled * loop.is_skewed) / loop.trips
@@ -149,7 +150,9 @@ class CostModel:
     def _price_iteration(self, body: Sequence[Path]) -> BodyCost:
         loops = body[0].loops[: body[0].rolled]
         is_simd = bool(loops) and isinstance(loops[-1].mark, Simd)
-        return price_body([*map(_as_body, body)], self._problem, self._cpu.vector_bits // 8, is_simd=is_simd)
+        cost = price_body([*map(_as_body, body)], self._problem, self._cpu.vector_bits // 8, is_simd=is_simd)
+        is_jammed = any(loop.is_jammed for path in body for loop in path.loops)
+        return BodyCost(cost.scalar * _JAMMED, None, cost.latency) if is_jammed and not is_simd else cost
 
     def _price_entry(self, schedule: isl.Schedule) -> Formula:
         checks = self._problem.scop.checks

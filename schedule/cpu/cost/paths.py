@@ -34,6 +34,7 @@ class PathLoop(NamedTuple):
     mark: object  # the `Parallel` or `Simd` that applies to it
     is_skewed: bool
     is_wave: bool
+    is_jammed: bool  # the tree unrolls it
     unrolled: int  # the number of copies of its body, if it is no loop in the machine code; otherwise 0
 
 
@@ -127,7 +128,7 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
             spans[level] = formula.minimum(shape.lengths[level], tiles[level], f"{statement.loops[level]}_span")
             trips = whole / spans[level]
             copies = round(whole.bounds[1]) if tree.is_unrolled(node) else 0
-            facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies
+            facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies > 0, copies
             path.loops.append(PathLoop((place, member), value, level, size, *facts))
         pending = None if place in members else pending
     _unroll_short_loops(path.loops)

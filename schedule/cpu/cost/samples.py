@@ -7,7 +7,7 @@ from polygen.common import sets
 from polygen.schedule.planning.formula import Formula
 from polygen.scop.model.scop import Scop
 
-_TYPICAL_INSTANCES = 2**24, 2**30
+_TYPICAL_INSTANCES = 2**25, 2**31
 _OTHER_INSTANCES = 2**16, 2**20
 _THIN = 3
 _MOST_VARIED = 5  # parameters

@@ -1,0 +1,13 @@
+#pragma once
+#include "fenv.h"
+
+/* Lowers the flags that were raised since `before`, once the `result` of the arithmetic that raised them is there. */
+POLYGEN_INLINE void polygen_restore_flags(struct polygen_fenv before, long result)
+{
+  __asm__ __volatile__("" : : "r"(result) : "memory");
+#ifdef __x86_64__
+  __asm__ __volatile__("ldmxcsr %0" : : "m"(before.sse) : "memory");
+#else
+  polygen_set_fenv(before);
+#endif
+}
