@@ -1,0 +1,1 @@
+"""A benchmark of generated loop nests, each timed against its input. See docs/guide/nests.md."""
