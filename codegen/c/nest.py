@@ -80,6 +80,10 @@ def print_nest_block(
     allocation, test, release = heap.allocate(test, threads)
     loops, epilogue = _privatize(scop, loops), _privatize(scop, epilogue)
     save, restore = _preserve_errno(scope)
+    if choice:  # with one way into the original loops, the compiler treats them as it does in the input
+        taken = scope.names.fixed("runs_new_loops")
+        allocation += [f"int {taken} = {syntax.binary('!=', test, syntax.FALSE)};", f'__asm__("" : "+r"({taken}));']
+        test = CExpr(taken)
     if done:
         allocation += [f"int {done} = 0;", *(loops if test == syntax.TRUE else format_control(f"if ({test})", loops))]
         loops, test = [], CExpr(done)
@@ -107,7 +111,7 @@ def _guard_choice(scope: CodeScope, choice: Sequence[str], test: CExpr) -> list[
     return [
         f"int {version} = 0;",
         f"long {threads} __attribute__((__unused__)) = 1;",
-        *format_block(f"if ({test})", choice),
+        *format_block(f"if (__builtin_expect({test}, 0))", choice),
     ]
 
 

@@ -51,9 +51,11 @@ class CpuSearch:
         state, band = self._state, group.parts[0]
         if not band.loops:
             return self.build(leaf, band.inner, context)
-        patterns = self._propose(leaf, group, context)
         if state.problem.always_transform or not self._is_whole_loop(leaf, group, context):
-            return next(patterns).build(leaf)
+            return next(self._propose(leaf, group, context)).build(leaf)
+        if not isinstance(group, MatrixSweep) and not state.can_repay_threads(group.statements, len(context.loops)):
+            context = replace(context, is_threaded=True)  # as if in a thread
+        patterns = self._propose(leaf, group, context)
         if state.is_tuned(group.statements):  # a config asks for the tiles that it sizes
             state.is_reordered = True
             return next(patterns).build(leaf)

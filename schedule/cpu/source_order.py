@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from polygen.schedule.cpu.reduction import mark_parallel
+from polygen.schedule.cpu.reduction import keep_on_host, mark_parallel
 from polygen.schedule.cpu.state import CpuState
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.bands import Band
-from polygen.schedule.ir.marks import Reduction, Simd
+from polygen.schedule.ir.marks import Parallel, Reduction, Simd
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.planning.context import ScheduleContext
+from polygen.schedule.transform.promotion import is_accumulator
 from polygen.schedule.transform.reduction import find_reductions
 from polygen.scop.analysis.dependences import carries
-from polygen.scop.model.scop import Statement, source_loop
+from polygen.scop.model.scop import Statement, arrays_of, source_loop
 
 
 def build_in_source_order(
@@ -37,22 +38,35 @@ def build_in_source_order(
 def _build_loop(state: CpuState, leaf: Node, statements: list[Statement], context: ScheduleContext) -> Node:
     level, node = len(context.loops), leaf
     loop, is_innermost = source_loop(statements, level), all(s.depth == level + 1 for s in statements)
-    if not context.is_threaded and (sums := _find_sums(state, node, statements, loop, context, False)) is not None:
+    may_fork = not context.is_threaded and state.can_repay_threads(statements, level)
+    if may_fork and (sums := _find_sums(state, node, statements, loop, context, in_lanes=False)) is not None:
         size = state.sizes.parallel_tile(statements, 1, 0, 1)[0] if is_innermost else 1
-        node = mark_parallel(
-            node, statements, replace(state.parallel_mark(statements, context, [size]), reductions=sums)
-        )
-        node = tree.enter_band(node, [tree.tiles_of(loop, size)] if is_innermost else [])
+        mark = replace(state.parallel_mark(statements, context, [size]), reductions=sums)
+        node = tree.enter_band(mark_parallel(node, statements, mark), [tree.tiles_of(loop, size)] * is_innermost)
         context = replace(context, is_threaded=True)
-    if is_innermost and state.uses_lanes and state.gains_from_lanes(statements, loop, context):
-        sums = _find_sums(state, node, statements, loop, context, True)
-        node = node if sums is None else mark_parallel(node, statements, Simd(state.lanes(statements), sums))
+    if is_innermost:
+        node = _mark_innermost(state, node, statements, loop, context)
     inside = tree.enter_band(node, [loop])
     return tree.ancestor_at(build_in_source_order(state, inside, statements, context.inside([loop])), leaf)
 
 
+def _mark_innermost(
+    state: CpuState, node: Node, statements: list[Statement], loop: Loop, context: ScheduleContext
+) -> Node:
+    """Ask for lanes, or else hold accumulators in variables: the compiler cannot tell that nothing overlaps them."""
+    if state.uses_lanes and state.gains_from_lanes(statements, loop, context):
+        if (sums := _find_sums(state, node, statements, loop, context, in_lanes=True)) is not None:
+            return mark_parallel(node, statements, Simd(state.lanes(statements), sums))
+    above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
+    held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}
+    for array in (array for array in arrays_of(statements) if not array.is_temporary and array not in held):
+        if is_accumulator(above, (), statements, state.problem.scop, array):
+            node = keep_on_host(node, statements, array, array.element)
+    return node
+
+
 def _find_sums(
-    state: CpuState, leaf: Node, statements: list[Statement], loop: Loop, context: ScheduleContext, in_lanes: bool
+    state: CpuState, leaf: Node, statements: list[Statement], loop: Loop, context: ScheduleContext, *, in_lanes: bool
 ) -> tuple[Reduction, ...] | None:
     """The reductions with which a loop can run in parallel. None if it cannot."""
     if not carries(loop, context.dependences):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from polygen.schedule.analysis.strides import direction_of
+from polygen.schedule.analysis.workload import OperationCounts
 from polygen.schedule.cpu.cost.model import CostModel, Cycles
 from polygen.schedule.cpu.cost.samples import SizeSampler
 from polygen.schedule.cpu.sizes import CpuSizes, least_trips
@@ -17,6 +18,8 @@ from polygen.schedule.planning.formula import Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import Problem
 from polygen.scop.model.scop import Statement
+
+_LEAST_REGION = 20_000  # cycles of scalar code
 
 
 class CpuState:
@@ -51,6 +54,16 @@ class CpuState:
         """Whether an innermost loop is faster in vectors. A directive would make the compiler use them regardless."""
         steps = {statement: direction_of(statement, loop, context.loops) for statement in statements}
         return self.problem.always_transform or self.model.gains_from_lanes(steps)
+
+    def can_repay_threads(self, statements: Sequence[Statement], level: int) -> bool:
+        """Whether one run of the loops from a level on could have enough work for a parallel region."""
+        if not level or self.problem.always_transform or any(statement.omp.is_threaded for statement in statements):
+            return True
+        at, shape_of = self.typical_sizes[-1], self.model.shape_of
+        counts = (
+            math.prod(map(at, shape_of(s).lengths[level:])) * OperationCounts.of(s.body).cycles for s in statements
+        )
+        return sum(counts) >= _LEAST_REGION
 
     def parallel_mark(self, statements: Sequence[Statement], context: ScheduleContext, sizes: list[int]) -> Parallel:
         """The mark for threads over tiles of these sizes."""

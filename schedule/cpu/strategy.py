@@ -18,7 +18,7 @@ from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.cpu.search import AS_WRITTEN, CpuSearch
 from polygen.schedule.cpu.source_order import build_in_source_order
 from polygen.schedule.cpu.state import CpuState
-from polygen.schedule.cpu.versions import choose_versions
+from polygen.schedule.cpu.versions import REORDERED, choose_versions
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.marks import Parallel
@@ -31,7 +31,6 @@ from polygen.schedule.planning.problem import Plan, Problem
 from polygen.schedule.transform.temporaries import place_temporaries
 from polygen.scop.analysis.reductions import other_reads_of
 
-_REORDERED = "reordered"
 _NO_GAIN = "no other order would be faster, so the loops stay as they are"
 
 
@@ -44,12 +43,12 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     def finish(node: Node) -> isl.Schedule:
         return place_temporaries(node.get_schedule(), scop, problem.dependences)
 
-    trees = {_REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
+    trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
     if problem.always_transform:
-        return Plan(trees[_REORDERED], 0, _remark_on_threads(trees, context), dependences=state.problem.dependences)
+        return Plan(trees[REORDERED], 0, _remark_on_threads(trees, context), dependences=state.problem.dependences)
     plain = CpuState(replace(problem, decisions=DecisionLog()), cpu, state.model)
     if not state.is_reordered:  # the search has found the source's order, but it ranks each group by itself
-        trees = {"distributed": trees[_REORDERED]}
+        trees = {"distributed": trees[REORDERED]}
     trees[AS_WRITTEN] = finish(build_in_source_order(plain, root, scop.statements, context))
     remarks = _remark_on_threads(trees, context)
     if not (trees := {name: schedule for name, schedule in trees.items() if not loses_threads(problem, schedule)}):

@@ -12,9 +12,14 @@ from polygen.schedule.planning import formula
 from polygen.schedule.planning.decisions import PricedCandidate
 from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.problem import THREADS, RunTimeChoice, Version
+from polygen.scop.model.scop import Scop
 
-_MARGIN = 1.15  # new loops count as this much slower than modelled, so that the input wins where it is close
-_WAKING = 120_000  # cycles to wake or create threads
+REORDERED = "reordered"
+# New loops count as this much slower than modelled, so that the input wins where it is close.
+_MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
+# GCC stops trusting `restrict` against pointers that it loads, once the function has passed them to threads.
+_LOST_RESTRICT = 1.2
+_WAKING = 200_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
 _LEAST_TUNED_WORK = 30_000
@@ -38,6 +43,9 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
         kept = kept[1:]
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
+    if any(version.threaded for version in kept) and _relies_on_restrict(problem.scop):
+        original *= _LOST_RESTRICT
+        kept = [version for version in versions if version in kept or version.name != REORDERED][:2]
     kept = [_drop_useless_modes(version, original, points) for version in kept]
     statements, names = problem.scop.statements, [version.name for version in kept]
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
@@ -46,10 +54,19 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     return _least_work(state, before), RunTimeChoice(original, tuple(kept), _WAKING * (not before.threaded))
 
 
+def _relies_on_restrict(scop: Scop) -> bool:
+    """Whether only `restrict` keeps a plain array that the nest writes apart from the rows of another."""
+    tested = {extent.first.array for scan in scop.checks.scans for extent in (scan.extent, *scan.avoids)}
+    written = {array for statement in scop.statements for array in statement.writes}
+    plain = [array for array in written - tested if array.rank and not array.pointer_rank and not array.is_sized]
+    return any(not array.is_temporary for array in plain) and any(array.pointer_rank for array in scop.arrays)
+
+
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
+    margin = _MARGIN if name == REORDERED else _MARGIN_IN_ORDER
     if state.problem.scop.threaded_statements and price.threaded:  # which never lose their threads
-        return Version(name, schedule, None, formula.minimum(price.threaded, price.alone) * _MARGIN)
-    return Version(name, schedule, price.alone * _MARGIN, price.threaded and price.threaded * _MARGIN + _WAKING)
+        return Version(name, schedule, None, formula.minimum(price.threaded, price.alone) * margin)
+    return Version(name, schedule, price.alone * margin, price.threaded and price.threaded * margin + _WAKING)
 
 
 def _time_of(version: Version, at: Valuation) -> float:

@@ -8,6 +8,7 @@ takes to translate.
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 Operator: TypeAlias = Literal["variable", "min", "max", "ceil", "steps", "group"]
@@ -101,6 +102,12 @@ class Valuation:
                 term *= known[factor] ** power
             result += term
         return result
+
+    def get(self, formula: Formula) -> float | None:
+        """The value, or None if it depends on a variable that has none."""
+        with suppress(KeyError):
+            return self(formula)
+        return None
 
     def _evaluate(self, factor: Factor) -> float:
         if factor.operator == "variable":

@@ -31,14 +31,14 @@ def choose_at_known_sizes(plan: Plan, scop: Scop) -> tuple[bool, bool] | None:
     if plan.choice is None or plan.choice.original is None:
         return None
     at = Valuation({p.name: p.estimate for p in scop.parameters if p.estimate is not None} | {"threads": _SOME_THREADS})
-    try:
-        times = [(at(plan.choice.original), False, False)]
-        for version in plan.choice.versions:
-            times += [(at(version.alone), True, False)] if version.alone else []
-            times += [(at(version.threaded), True, True)] if version.threaded else []
-    except KeyError:
+    options = [(plan.choice.original, False, False)]
+    for version in plan.choice.versions:
+        options += [
+            (cycles, True, cycles is version.threaded) for cycles in (version.alone, version.threaded) if cycles
+        ]
+    if any(at.get(cycles) is None for cycles, *_ in options):
         return None
-    return min(times)[1:]
+    return min(options, key=lambda option: at(option[0]))[1:]
 
 
 def known_sizes(scop: Scop) -> isl.Set:

@@ -72,6 +72,7 @@ class BodyCost(NamedTuple):
     scalar: float
     vector: float | None  # None if the loop cannot run in lanes
     latency: float  # of its longest recurrence, as the loop runs at best
+    lanes: float
 
 
 def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: int, *, is_simd: bool) -> BodyCost:
@@ -87,7 +88,7 @@ def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: in
     latency = max((cycles / (lanes if is_sum else apart) for cycles, apart, is_sum in recurrences), default=0)
     scalar = max(1 / (1 + all(part.copies for part in body)), _bottleneck(tally.scalar, _SCALAR_RATES))
     return BodyCost(
-        scalar, max(1 / lanes, _bottleneck(tally.vector, _VECTOR_RATES)) if can_vectorize else None, latency
+        scalar, max(1 / lanes, _bottleneck(tally.vector, _VECTOR_RATES)) if can_vectorize else None, latency, lanes
     )
 
 
@@ -155,7 +156,9 @@ class _Tally:
 
     def add_operations(self, part: BodyStatement) -> None:
         count, nodes = part.times, [*_computed_nodes(part.statement.body)]
-        stored = max((effect.access.type.size for effect in part.statement.effects), default=4)
+        accesses = (effect.access for effect in part.statement.effects)
+        streamed = (access for access in accesses if not _is_in_register(part.shape.references[access], part))
+        stored = max((access.type.size for access in streamed), default=4)
         operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
         fused = min(operators["*"], operators["+"] + operators["-"])
         for node in nodes:
@@ -165,7 +168,7 @@ class _Tally:
             self.can_vectorize &= size <= 8
             self.widest = max(self.widest, size) if kind == "real" else self.widest
             if isinstance(node, Call) and not node.choice:
-                self._add_call(node, count)
+                self._add_call(node, count, size)
             elif isinstance(node, Condition | Index):
                 self._add("integer", count * (not part.is_interior), 4)
             elif isinstance(node, Op) and node.op in ("/", "/=", "%", "%="):
@@ -180,7 +183,7 @@ class _Tally:
                 self.scalar["slow"] += 0.5 * count
                 self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
 
-    def _add_call(self, call: Call, count: int) -> None:
+    def _add_call(self, call: Call, count: int, size: int) -> None:
         if call.in_library:
             cycles, *has_vector_form = _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL, False, False))
             self.can_vectorize &= has_vector_form[self._fast_math]
@@ -188,7 +191,7 @@ class _Tally:
             operations = getattr(call.portable, "cost", None)
             cycles = _UNKNOWN_CALL if operations is None else operations / 2.5
             self.can_vectorize &= operations is not None and (self._is_simd or operations <= _MOST_INLINED)
-        self._add("slow", cycles * count, call.type.size)
+        self._add("slow" if cycles > 1 else "real", max(1, cycles) * count, size)
 
 
 def _stride(reference: Reference, part: BodyStatement) -> int | None:

@@ -10,6 +10,7 @@ One model prices the input's loops and every candidate, from the finished tree:
 The constants were fitted with the benchmark in `bench/nests/`. Only ratios between versions of a nest matter.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
@@ -28,7 +29,7 @@ from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.ir.tree import Node
 from polygen.schedule.planning import formula
-from polygen.schedule.planning.formula import Formula
+from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import THREADS, Problem
 from polygen.scop.model.expr import number
@@ -36,8 +37,9 @@ from polygen.scop.model.scop import Scop, Statement
 
 # Cycles to start a loop. Bounds take longer to work out inside tiles, and longer still where those are skewed.
 _LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 3, 6, 3, 10
-_SCALAR_ENDS = 2  # iterations of each run of a vector loop
+_SCALAR_ENDS = 0.5  # vectors' worth of iterations, in each run of a vector loop
 _OVERLAPPED = 12  # iterations of a recurrence that the core runs beside those of the loop's next run
+_WINDOW = 40  # cycles' worth of operations that the core looks ahead
 _FEW_TRIPS = 7  # which the compiler had better unroll
 _JAMMED = 1.5  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 15  # to choose among a statement's pieces
@@ -68,10 +70,11 @@ class CostModel:
 
     def __init__(self, problem: Problem, cpu: Cpu) -> None:
         self._problem, self._cpu, self.shape_of = problem, cpu, cache(shape_of)
+        self._known = Valuation({p.name: p.estimate for p in problem.scop.parameters if p.estimate is not None})
 
     def price(self, node: Node) -> Cycles:
         """The time of all the visits of a subtree."""
-        return self._price_paths(read_paths(node, {s: self.shape_of(s) for s in self._problem.scop.statements}))
+        return self._price_paths(self._read(node, self._problem.scop))
 
     def price_version(self, schedule: isl.Schedule) -> Cycles:
         """The time of a whole tree, with the tests and the allocation before it."""
@@ -80,12 +83,17 @@ class CostModel:
     def price_input(self) -> Cycles:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
         source = self._problem.source or self._problem.scop
-        paths = read_paths(source.original_schedule.get_root(), {s: self.shape_of(s) for s in source.statements})
+        paths = self._read(source.original_schedule.get_root(), source)
         for path in paths:
             marked = (k for k, loop in enumerate(path.loops) if _is_threaded(source, path.statement, loop.level))
             if (depth := next(marked, None)) is not None:
                 path.loops[depth] = path.loops[depth]._replace(mark=Parallel(True), unrolled=0)
         return self._price_paths(paths)
+
+    def _read(self, node: Node, scop: Scop) -> list[Path]:
+        paths = read_paths(node, {statement: self.shape_of(statement) for statement in scop.statements}, self._known)
+        self._roll_back(paths)
+        return paths
 
     def _price_paths(self, paths: Sequence[Path]) -> Cycles:
         traffic, alone, threaded = Traffic(paths, self._cpu), [], []
@@ -115,32 +123,44 @@ class CostModel:
 
     def _price_body(self, body: list[Path], everything: Sequence[Path]) -> Formula:
         """The time of the statements that stand side by side in one loop, or in none."""
-        first = max(body, key=lambda path: len(path.loops))
+        first, cost = max(body, key=lambda path: len(path.loops)), self._price_iteration(body)
+        unrolled = first.loops[first.rolled :]
         if not first.rolled:
-            return formula.as_formula(self._price_iteration(body).scalar)
-        loop, cost = first.loops[first.rolled - 1], self._price_iteration(body)
-        iterations = first.visits(first.rolled)
+            return formula.as_formula(cost.scalar)
+        loop, iterations = first.loops[first.rolled - 1], first.instances / math.prod(u.unrolled for u in unrolled)
         if any(loop.key in (outer.key for outer in path.loops[: path.rolled - 1]) for path in everything):
             return iterations * cost.scalar  # the loop has others inside
         vector = cost.vector if cost.vector and (isinstance(loop.mark, Simd) or cost.vector < cost.scalar) else None
         each = vector or cost.scalar
         cycles = iterations * each
-        if vector:
-            cycles += loop.runs * (_VECTOR_LOOP + _SCALAR_ENDS * max(0, cost.scalar - vector))
+        if vector and not loop.is_fixed:
+            ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(8, cost.lanes), "ends")
+            cycles += loop.runs * (ends * max(0, cost.scalar - vector) + _VECTOR_LOOP)
         if cost.latency > each:
-            cycles += loop.runs * formula.maximum(loop.trips - _OVERLAPPED, 0, "chain") * (cost.latency - each)
-        if first.splits and (jammed := [inner for inner in first.loops[first.rolled :] if inner.is_jammed]):
+            overlapped = min(_OVERLAPPED, _WINDOW / cost.scalar)
+            cycles += loop.runs * formula.maximum(loop.trips - overlapped, 0, "chain") * (cost.latency - each)
+        if first.splits and (jammed := [inner for inner in unrolled if inner.is_jammed]):
             # The rows that fill no strip, and the ends of skewed rows, run one by one.
             left_over = formula.as_formula(jammed[0].unrolled - 1) / first.shape.lengths[jammed[0].level]
             left_over += formula.as_formula(jammed[0].unrolled * loop.is_skewed) / loop.trips
             cycles += first.instances * formula.minimum(left_over, 1, "left_over") * max(each / 2, cost.latency)
         return cycles
 
+    def _roll_back(self, paths: list[Path]) -> None:
+        """Keep a short loop a loop where that is faster: the compiler would vectorize along it."""
+        for path in (path for path in paths if path.rolled < len(path.loops) and not path.loops[-1].is_jammed):
+            rolled = path._replace(loops=[*path.loops[:-1], path.loops[-1]._replace(unrolled=0)])
+            along, across = self._price_iteration([rolled]), self._price_iteration([path])
+            copies = math.prod(loop.unrolled for loop in path.loops[path.rolled :])
+            is_long = along.vector and path.loops[-1].unrolled >= min(8, along.lanes)
+            if is_long and max(along.vector or 0, along.latency) * copies < (across.vector or across.scalar):
+                path.loops[-1] = path.loops[-1]._replace(unrolled=0, is_fixed=True)
+
     def gains_from_lanes(self, steps: Mapping[Statement, Sequence[int] | None]) -> bool:
         """Whether a loop, given by its step in each statement's counters, is long enough for vectors and faster so."""
         body = [BodyStatement(s, self.shape_of(s), step, {}, {}, False) for s, step in steps.items() if step]
         lengths = (part.shape.lengths[k] for part in body for k, amount in enumerate(part.step) if amount)
-        if all(length.bounds[1] <= _FEW_TRIPS for length in lengths):
+        if all((self._known.get(length) or length.bounds[1]) <= _FEW_TRIPS for length in lengths):
             return False
         cost = price_body(body, self._problem, self._cpu.vector_bits // 8, is_simd=True)
         return (
@@ -152,7 +172,7 @@ class CostModel:
         is_simd = bool(loops) and isinstance(loops[-1].mark, Simd)
         cost = price_body([*map(_as_body, body)], self._problem, self._cpu.vector_bits // 8, is_simd=is_simd)
         is_jammed = any(loop.is_jammed for path in body for loop in path.loops)
-        return BodyCost(cost.scalar * _JAMMED, None, cost.latency) if is_jammed and not is_simd else cost
+        return cost._replace(scalar=cost.scalar * _JAMMED, vector=None) if is_jammed and not is_simd else cost
 
     def _price_entry(self, schedule: isl.Schedule) -> Formula:
         checks = self._problem.scop.checks
@@ -221,7 +241,7 @@ def _price_loops(paths: Iterable[Path]) -> Formula:
         tiles = [loop for loop in loops if loop.size > 1]
         extra = _IN_SKEWED_TILE if any(loop.is_skewed for loop in tiles) else _IN_TILE * bool(tiles)
         # Tile loops start too seldom to matter.
-        starts |= {loop.key: loop.runs * (_LOOP + extra) for loop in loops[1:] if loop.size == 1}
+        starts |= {loop.key: loop.runs * (_LOOP + extra) for loop in loops[1:] if loop.size == 1 and not loop.is_fixed}
         starts |= {(loops[depth - 1].key, "split"): path.visits(depth) * _PIECES for depth in path.splits if depth}
     return formula.total(starts.values())
 

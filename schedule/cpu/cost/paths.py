@@ -12,7 +12,7 @@ from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Buffer, Parallel, RegisterTile, Simd, Storage, TaskWavefront
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.schedule.planning import formula
-from polygen.schedule.planning.formula import Formula
+from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.scop.model.scop import Statement
 
 # The C compiler unrolls an innermost loop with a constant count, up to about this many iterations in all.
@@ -36,6 +36,7 @@ class PathLoop(NamedTuple):
     is_wave: bool
     is_jammed: bool  # the tree unrolls it
     unrolled: int  # the number of copies of its body, if it is no loop in the machine code; otherwise 0
+    is_fixed: bool = False  # it is a few whole vectors, with no tests or ends
 
 
 class Path(NamedTuple):
@@ -75,15 +76,21 @@ class _Passed(NamedTuple):
     split: frozenset[str] = frozenset()  # the statements that go more than one way here
 
 
-def read_paths(node: Node, statements: Mapping[Statement, Shape]) -> list[Path]:
-    """The paths from the root, through a node, to those of some statements that are below it. In execution order."""
+def read_paths(node: Node, statements: Mapping[Statement, Shape], known: Valuation) -> list[Path]:
+    """The paths from the root, through a node, to those of some statements that are below it. In execution order.
+
+    `known` has the parameters that are constants to the C compiler.
+    """
     above = [_Passed(up, (0,) * depth, tree.mark_of(up)) for depth, up in enumerate(tree.ancestors(node))]
     best: dict[str, list[_Passed]] = {}
     for chain in _list_chains(node, (0,) * len(above), above):
         for name in sets.names_in(chain[-1].node.get_universe_domain()):
             best[name] = max(best.get(name, chain), chain, key=_regularity)
     present = sorted((s for s in statements if s.name in best), key=lambda s: best[s.name][-1].place)
-    return [_read_path(statement, statements[statement], best[statement.name]) for statement in present]
+    paths = [_read_path(statement, statements[statement], best[statement.name]) for statement in present]
+    for path in paths:
+        _unroll_short_loops(path.loops, known)
+    return paths
 
 
 def _list_chains(node: Node, place: _Place, above: list[_Passed]) -> Iterator[list[_Passed]]:
@@ -131,7 +138,13 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
             facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies > 0, copies
             path.loops.append(PathLoop((place, member), value, level, size, *facts))
         pending = None if place in members else pending
-    _unroll_short_loops(path.loops)
+    order = [loop.level for loop in path.loops if loop.size == 1]
+    for window, outer in shape.windows.items():
+        if window in order and outer in order and order.index(window) < order.index(outer):
+            lengths = [*shape.lengths]  # interchanged, the window is the long loop
+            lengths[window], lengths[outer] = lengths[outer], lengths[window]
+            others = {level: other for level, other in shape.windows.items() if level != window}
+            return _read_path(statement, shape._replace(lengths=lengths, windows=others), chain)
     return path
 
 
@@ -153,10 +166,10 @@ def _identify(
     return free[-1], divisions[0].get_denominator_val().to_python() if divisions else 1, len(levels) > 1, False
 
 
-def _unroll_short_loops(loops: list[PathLoop]) -> None:
+def _unroll_short_loops(loops: list[PathLoop], known: Valuation) -> None:
     copies = 1.0
     for depth, loop in reversed([*enumerate(loops)]):
-        trips = loop.unrolled or loop.trips.constant
+        trips = loop.unrolled or known.get(loop.trips)
         if trips is None or loop.mark or trips > _MOST_UNROLLED_TRIPS or (copies := copies * trips) > _MOST_UNROLLED:
             return
         loops[depth] = loop._replace(unrolled=max(1, round(trips)))

@@ -38,11 +38,13 @@ class Reference(NamedTuple):
 class Shape(NamedTuple):
     lengths: list[Formula]  # the mean trip count of each source loop
     references: dict[Access, Reference]
+    windows: dict[int, int]  # for a loop whose two bounds slide with an outer counter, the level of that counter
 
 
 def shape_of(statement: Statement) -> Shape:
     accesses = {effect.access for effect in statement.effects}
-    return Shape(_mean_lengths(statement), {access: _read_access(access, statement.depth) for access in accesses})
+    lengths, windows = _mean_lengths(statement)
+    return Shape(lengths, {access: _read_access(access, statement.depth) for access in accesses}, windows)
 
 
 def _read_access(access: Access, depth: int) -> Reference:
@@ -84,9 +86,9 @@ class _Bound(NamedTuple):
     rest: Formula
 
 
-def _mean_lengths(statement: Statement) -> list[Formula]:
+def _mean_lengths(statement: Statement) -> tuple[list[Formula], dict[int, int]]:
     """A loop whose length follows an outer counter, as in a triangle, is taken to be half as long as at most."""
-    domain, lengths = sets.hull(statement.domain), []
+    domain, lengths, windows = sets.hull(statement.domain), [], {}
     bounds = _bounds_of(domain)
     is_box = all(sum(map(bool, bound.factors)) <= 1 for bound in bounds)
     for level, name in enumerate(statement.loops):
@@ -94,13 +96,16 @@ def _mean_lengths(statement: Statement) -> list[Formula]:
         own = [bound for bound in (bounds if is_box else _bounds_of(outer)) if bound.factors[level]]
         limits = list(_distances(own, level))
         if any(any(bound.factors[:level]) for bound in own):
+            sliding = [bound for bound in own if any(bound.factors[:level])]
+            if any(_distances(sliding, level)):
+                windows[level] = max(k for bound in sliding for k in range(level) if bound.factors[k])
             overall = _bounds_of(sets.hull(outer.eliminate(sets.SET, 0, level)))
             halves = [distance * 0.5 for distance in _distances(overall, level)]
             limits = [limit for limit in limits if limit * 0.5 not in halves] + halves
         limits = [limit for limit in dict.fromkeys(limits) if (limit.constant or 0) < _ABSURD_TRIPS]
         length = reduce(formula.minimum, limits) if limits else formula.as_formula(1)
         lengths.append(formula.maximum(length, 1, f"{name or 'loop'}_trips"))
-    return lengths
+    return lengths, windows
 
 
 def _bounds_of(hull: isl.Set) -> list[_Bound]:
