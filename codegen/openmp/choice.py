@@ -17,31 +17,26 @@ _FUNCTIONS = {"min": "least", "max": "most", "ceil": "round_up"}
 
 def print_choice(scope: CodeScope, choice: RunTimeChoice, most_threads: CExpr) -> list[str]:
     """Return statements that set `version`, counting from 1, and `threads`, if a version beats the original loops."""
-    version, threads, best, cycles = (
-        CExpr(scope.names.fixed(name)) for name in ("version", "threads", "best", "cycles")
-    )
-    options = [
-        (number, formula, is_threaded, found.alone is None)
-        for number, found in enumerate(choice.versions, 1)
-        for formula, is_threaded in ((None if found.is_only_threaded else found.alone, False), (found.threaded, True))
-        if formula
-    ]
-    first = choice.original or options[0][1] * 2
-    printer = _FormulaPrinter(scope, [first, *(formula for _, formula, *_ in options)])
-    available, lines = CExpr(scope.names.fixed("cores")), printer.lines
+    version, threads, cores, best, cycles = map(scope.names.fixed, ("version", "threads", "cores", "best", "cycles"))
+    numbered = [*enumerate(choice.versions, 1)]
+    serial = [(number, found.alone) for number, found in numbered if found.alone and not found.is_only_threaded]
+    threaded = [(number, found.threaded) for number, found in numbered if found.threaded]
+    original = choice.original or (serial or threaded)[0][1] * 2
+    printer = _FormulaPrinter(scope, [original, *(formula for _, formula in (*serial, *threaded))])
+    lines = printer.lines
     lines.append("/* The modelled cycles of the original loops, and of each version. */")
-    if any(is_threaded for _, _, is_threaded, _ in options) and not choice.waking:
-        lines.append(f"const long {available} = {most_threads};")
-    lines.append(f"double {best} = {printer.print(first)}, {cycles};")
-    if any(is_threaded for _, _, is_threaded, _ in options) and choice.waking:  # the first call starts the threads
-        lines.append(f"const long {available} = {best} > {choice.waking} ? {most_threads} : 1;")
-    for number, formula, is_threaded, is_always in sorted(options, key=lambda option: option[2]):
+    if not choice.waking:
+        lines.append(f"const long {cores} __attribute__((__unused__)) = {most_threads};")
+    lines.append(f"double {best} = {printer.print(original)}, {cycles};")
+    for number, formula in serial:
         lines.append(f"{cycles} = {printer.print(formula)};")
-        has_threads = syntax.binary(">", available, syntax.TRUE) if is_threaded and not is_always else syntax.TRUE
-        takes = [f"{best} = {cycles}", f"{version} = {number}", *[f"{threads} = {available}"] * is_threaded]
-        lines += format_control(
-            f"if ({syntax.all_of([has_threads, syntax.binary('<', cycles, best)])})", [f"{', '.join(takes)};"]
-        )
+        lines += format_control(f"if ({cycles} < {best})", [f"{best} = {cycles}, {version} = {number};"])
+    if threaded and choice.waking:  # asking starts the threads, so it waits until they could pay
+        lines.append(f"const long {cores} = {best} > {choice.waking} ? {most_threads} : 1;")
+    for number, formula in threaded:
+        lines.append(f"{cycles} = {printer.print(formula)};")
+        test = f"{cores} > 1 && " * bool(choice.waking) + f"{cycles} < {best}"
+        lines += format_control(f"if ({test})", [f"{best} = {cycles}, {version} = {number}, {threads} = {cores};"])
     return _keep_flags(scope, lines) if scope.scop.surroundings.observers.reads_flags else lines
 
 

@@ -54,9 +54,9 @@ def _mark_innermost(
     state: CpuState, node: Node, statements: list[Statement], loop: Loop, context: ScheduleContext
 ) -> Node:
     """Ask for lanes, or else hold accumulators in variables: the compiler cannot tell that nothing overlaps them."""
-    if state.uses_lanes and state.gains_from_lanes(statements, loop, context):
-        if (sums := _find_sums(state, node, statements, loop, context, in_lanes=True)) is not None:
-            return mark_parallel(node, statements, Simd(state.lanes(statements), sums))
+    wants_lanes = state.uses_lanes and state.gains_from_lanes(statements, loop, context)
+    if wants_lanes and (sums := _find_sums(state, node, statements, loop, context, in_lanes=True)) is not None:
+        return mark_parallel(node, statements, Simd(state.lanes(statements), sums))
     above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
     held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}
     for array in (array for array in arrays_of(statements) if not array.is_temporary and array not in held):

@@ -34,10 +34,10 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     if before.threaded:  # a region of one thread starts faster than the formula for several says
         original = formula.minimum(original, before.alone)
     versions = [_add_margins(name, trees[name], prices[name], state) for name in trees]
-    points = state.sizes_to_try
+    points, waking = state.sizes_to_try, 0 if problem.scop.threaded_statements else 3 * _WAKING // 2
     if state.is_tuned(problem.scop.statements) and not _wins(versions[0], original, [], points, 1):
         # The user has measured what the model doubts.
-        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],))
+        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],), waking)
     kept = [version for version in versions if _wins(version, original, [], points, 1)]
     if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
         kept = kept[1:]
@@ -51,7 +51,7 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
     for name, price in prices.items():
         problem.decisions.versions.append(PricedCandidate(statements, name, state.typical_times(price), name in names))
-    return _least_work(state, before), RunTimeChoice(original, tuple(kept), _WAKING * (not before.threaded))
+    return _least_work(state, before), RunTimeChoice(original, tuple(kept), waking)
 
 
 def _relies_on_restrict(scop: Scop) -> bool:

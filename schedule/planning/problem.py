@@ -54,7 +54,7 @@ class RunTimeChoice(NamedTuple):
 
     original: Formula | None  # None if a version always runs
     versions: tuple[Version, ...]
-    waking: int = 0  # cycles, below which threads cannot pay
+    waking: int = 0  # cycles, below which threads cannot pay; 0 where the user has asked for them
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def test_other_flags_make_another_study(tune):
 
 def test_another_machine_makes_another_study(tune):
     text = 'version = 1\ntarget = "openmp"\nflags = []\nvector_bits = 256\nvector_registers = 16\n'
-    text += "l1_bytes = 32768\nl2_bytes = 524288\ncores = "
+    text += "l1_bytes = 32768\nl2_bytes = 524288\nl3_bytes = 8388608\ncores = "
     Path("a.toml").write_text(text + "8")
     Path("b.toml").write_text(text + "8  # the same machine")
     flags = "--trials", "1", "--study", "mine"

@@ -95,9 +95,13 @@ def test_a_pure_recurrence_stays_as_written(translate):
 
 
 MACHINES = {
-    "small": Cpu(vector_bits=128, vector_registers=16, cores=1, l1_bytes=16 << 10, l2_bytes=128 << 10),
-    "wide": Cpu(vector_bits=512, vector_registers=32, cores=64, l1_bytes=48 << 10, l2_bytes=2 << 20),
-    "many": Cpu(vector_bits=256, vector_registers=16, cores=192, l1_bytes=32 << 10, l2_bytes=512 << 10),
+    "small": Cpu(
+        vector_bits=128, vector_registers=16, cores=1, l1_bytes=16 << 10, l2_bytes=128 << 10, l3_bytes=32 << 20
+    ),
+    "wide": Cpu(vector_bits=512, vector_registers=32, cores=64, l1_bytes=48 << 10, l2_bytes=2 << 20, l3_bytes=32 << 20),
+    "many": Cpu(
+        vector_bits=256, vector_registers=16, cores=192, l1_bytes=32 << 10, l2_bytes=512 << 10, l3_bytes=32 << 20
+    ),
 }
 
 
