@@ -97,7 +97,9 @@ class BufferArena:
             allowed = syntax.total([print_array_bytes(self._scope), slack])
             fits = syntax.all_of([fits, syntax.binary("<=", end, allowed)])
         memory, aligned = self._names.fixed("memory"), self._names.fixed("aligned")
-        allocation = CExpr(f"__builtin_calloc({end} + {_ALIGNMENT}, 1)")
+        is_cleared = any(buffer.is_zeroed for buffer in (*self._arena, *(buffer for buffer, _ in self._parts)))
+        size = syntax.total([end, syntax.integer(_ALIGNMENT)])
+        allocation = CExpr(f"__builtin_calloc({size}, 1)" if is_cleared else f"__builtin_malloc({size})")
         wanted = syntax.all_of([test, fits])
         allocation = allocation if wanted == syntax.TRUE else syntax.conditional(wanted, allocation, syntax.FALSE)
         lines += [

@@ -1,7 +1,8 @@
 """Have isl generate the loops of a schedule tree."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import islpy as isl
 
@@ -9,11 +10,22 @@ from polygen.common import sets
 from polygen.common.context import CONTEXT
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import Action, Intrinsic, Parallel, RegisterTile, Simd, Storage, TileGroup
-from polygen.schedule.ir.tree import Kind, Node
+from polygen.schedule.ir.axes import steps_along
+from polygen.schedule.ir.marks import Action, Axis, Intrinsic, Parallel, RegisterTile, Simd, Storage, TileGroup
+from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.scop.model.scop import Statement
 
 _MAX_DEPTH = 128
+
+
+class Clamp(NamedTuple):
+    """A loop that runs along an axis of the `Parallel` mark above it."""
+
+    loop: Loop
+    depth: int
+    axis: int  # its position among the mark's
+    step: int  # the values of the axis in one iteration
+    is_exact: bool  # each iteration belongs to one piece
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class LoopInfo:
 
     names: dict[str, str]  # for people, by isl's name for the loop
     runs_as: Parallel | Simd | None
+    clamps: dict[str, Clamp] = field(default_factory=dict)  # by isl's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +51,7 @@ def loop_id(depth: int) -> str:
 def generate_loops(
     schedule: isl.Schedule, statements: Mapping[str, Statement], context: isl.Set
 ) -> tuple[isl.AstNode, list[isl.AstBuild]]:
-    """Return isl's syntax tree, and its build at each statement. A statement's annotation indexes that list."""
+    """Return isl's syntax tree, and its build at each statement and mark. A node's annotation indexes that list."""
     builds: list[isl.AstBuild] = []
     failures: list[BaseException] = []
 
@@ -54,14 +67,21 @@ def generate_loops(
     for depth in range(_MAX_DEPTH):
         iterators = iterators.add(isl.Id(loop_id(depth), context=CONTEXT))
     build, _keep_alive = isl.AstBuild.from_context(context).set_iterators(iterators).set_at_each_domain(remember)
-    prepared = _prepare(schedule.get_root().child(0), dict(statements), None)
+    build, _keep_alive_too = build.set_after_each_mark(remember)
+    prepared = _prepare(schedule.get_root().child(0), dict(statements), statements, None, ())
     result = build.node_from_schedule(_group_tiles(prepared.get_schedule()))
     if failures:
         raise failures[0]
     return result, builds
 
 
-def _prepare(node: Node, statements: Mapping[str, Statement], runs_as: Parallel | Simd | None) -> Node:
+def _prepare(
+    node: Node,
+    statements: Mapping[str, Statement],
+    originals: Mapping[str, Statement],
+    runs_as: Parallel | Simd | None,
+    axes: Sequence[Axis],
+) -> Node:
     """Mark each band with its `LoopInfo`, and replace the subtrees that an action computes."""
     mark = tree.mark_of(node)
     if isinstance(mark, RegisterTile):
@@ -71,8 +91,10 @@ def _prepare(node: Node, statements: Mapping[str, Statement], runs_as: Parallel 
         return tree.ancestor_at(tree.graft_scan(leaf.child(0), [mark.action]), node)
     if isinstance(mark, Storage):
         statements = {**statements, **{added.name: added for added in mark.added if isinstance(added, Statement)}}
+    inner_mark = mark if isinstance(mark, Parallel | Simd) else None
+    inner_axes = mark.axes if isinstance(mark, Parallel) and mark.axes else axes
     for position in range(node.n_children()):
-        node = _prepare(node.child(position), statements, mark if isinstance(mark, Parallel | Simd) else None).parent()
+        node = _prepare(node.child(position), statements, originals, inner_mark, inner_axes).parent()
     if isinstance(mark, Storage) and mark.buffers and not mark.added:
         # isl may give statements that follow each other a copy of the mark each, and so of the buffer.
         # It never separates what is under an extension node, even an empty one.
@@ -82,8 +104,22 @@ def _prepare(node: Node, statements: Mapping[str, Statement], runs_as: Parallel 
     loops = enumerate(tree.loops_of(node), node.get_schedule_depth())
     names = map(sets.name_of, sets.sets_in(node.get_universe_domain()))
     below = [statements[name] for name in names if name in statements]
-    info = LoopInfo({loop_id(depth): tree.label_of(loop, below) for depth, loop in loops}, runs_as)
+    clamps = _find_clamps(node, axes, originals)
+    if clamps:
+        # isl shifts the counter of a strided loop to merge statements, unless a node below depends on its value.
+        everywhere = isl.Set.universe(sets.set_space(node.child(0).get_schedule_depth()))
+        node = node.child(0).insert_guard(everywhere).parent()
+    info = LoopInfo({loop_id(depth): tree.label_of(loop, below) for depth, loop in loops}, runs_as, clamps)
     return tree.insert_mark(node, info)
+
+
+def _find_clamps(band: Node, axes: Sequence[Axis], statements: Mapping[str, Statement]) -> dict[str, Clamp]:
+    clamps = {}
+    for number, axis in enumerate(axes):
+        for member, step in steps_along(band, axis.loop, statements).items():
+            depth = band.get_schedule_depth() + member
+            clamps[loop_id(depth)] = Clamp(tree.loops_of(band)[member], depth, number, step, axis.grain % step == 0)
+    return clamps
 
 
 def _group_tiles(schedule: isl.Schedule) -> isl.Schedule:

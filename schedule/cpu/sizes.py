@@ -20,7 +20,7 @@ LEAST_THREADED_WORK = 600_000
 _NOMINAL_TRIPS = 256  # assumed for a loop that no tile bounds
 # Hardware prefetchers start afresh on each page, so a run of this many bytes streams as well as any longer one.
 _PAGE = 4096
-_LINE = 64
+LINE = 64
 _FEWEST_ROWS = 64  # in a tile of a product: with fewer, packing the lanes takes a fifth of the time
 
 
@@ -30,19 +30,25 @@ class CpuSizes:
     config: Config
 
     def lanes(self, statements: Sequence[Statement]) -> int:
+        """The iterations that fill a vector of the narrowest element. With fewer, GCC shortens all the vectors."""
+        narrowest = min((array.element.size for array in arrays_of(statements) if array.rank), default=8)
+        return self.config.simdlen or max(2, self.cpu.vector_bits // 8 // narrowest)
+
+    def wide_lanes(self, statements: Sequence[Statement]) -> int:
+        """The elements of the widest type in one vector."""
         return self.config.simdlen or max(2, self.cpu.vector_bits // 8 // _element_bytes(statements))
 
     def parallel_tile(self, statements: Sequence[Statement], loops: int, fastest: int, shared: int) -> list[int]:
         """Sizes for a parallel band: a long loop along memory, and a tile's data within the second-level cache.
 
-        Only the first `shared` loops give threads something to do, so one of those is cut finer if it is alone.
+        The cores do not matter here, since the band is cut for them at run time.
         """
         size = _element_bytes(statements)
         if fastest >= shared:
             run = self.cpu.l2_bytes // 8
         else:
-            run = _PAGE * 4 if loops == 1 else self._for_cores(_PAGE // 2, 4 * _LINE) if shared == 1 else _PAGE
-        outer = self._for_cores(32, 8)
+            run = _PAGE * 4 if loops == 1 else _PAGE // 2 if shared == 1 else _PAGE
+        outer = 32
         while outer > 4 and 2 * _PAGE * outer ** (loops - 2) > self.cpu.l2_bytes:
             outer //= 2
         sizes = [self.config.tile or outer] * loops
@@ -53,19 +59,23 @@ class CpuSizes:
         """Sizes for a band whose loops all carry dependences. The first, such as time, revisits the others' data.
 
         One of its steps should fill half of the second-level cache, with rows that fit the first several at a time.
+        A wave has no more tiles than either of the first two loops has, so one of those is cut finer for more cores.
         """
         size, arrays = _element_bytes(statements), max(1, sum(array.rank > 0 for array in arrays_of(statements)))
         run = self.cpu.l1_bytes // (2 * arrays if loops == 2 else 8 if loops == 3 else 16)
+        if loops == 2 and self.cpu.cores > 1:
+            run = min(run, max(_PAGE // 4, 2 * _PAGE >> (self.cpu.cores.bit_length() // 2)))
         rows = self.cpu.l2_bytes / 2 / arrays / run
         outer = max(4, 2 ** int(math.log2(rows) / max(1, loops - 2)))
-        sizes = [self.config.tile or min(outer, self._for_cores(64, 16))] * loops
-        sizes[0] = self.config.tile_time or sizes[0]
+        sizes = [self.config.tile or min(outer, 64 if loops == 2 else self._for_cores(64, 16))] * loops
+        steps = sizes[0] if loops == 2 or self.config.tile else min(sizes[0], max(4, 128 // self.cpu.cores))
+        sizes[0] = self.config.tile_time or steps
         sizes[fastest] = self.config.tile_inner or max(1, run // size)
         return sizes
 
     def strip(self, statements: Sequence[Statement]) -> int:
         """The rows in a strip for outer-loop vectorization: enough vectors to hide the latency of a recurrence."""
-        return self.config.tile or max(2 * self.lanes(statements), 2 * _LINE // _element_bytes(statements))
+        return self.config.tile or max(2 * self.wide_lanes(statements), 2 * LINE // _element_bytes(statements))
 
     def nested_tile(self) -> int:
         """The size for loops with untiled loops inside, which bring much data to each iteration."""

@@ -4,6 +4,8 @@ It proves, for all parameters in the context:
 
 - **Order.** Every dependence runs forward. None joins two iterations of a parallel loop, or two cores of one launch.
   The pieces of a split statement cover it exactly once.
+- **Pieces.** No dependence joins two grains of an axis along which a parallel band is cut. Each instance is inside a loop
+  that gives it to one piece, but for copies to a thread's own buffers.
 - **Task waits.** In a task wavefront, a chain of waits covers every dependence between two tiles.
 - **Buffers** (`validate_storage.py`). An affine access that a `Storage` mark redirects stays within its buffer, and so
   does an added statement's access to a buffer. No two elements of one visit share a place, and a written one has
@@ -39,6 +41,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.diagnostics import IllegalTransform
 from polygen.schedule.ir import tree
+from polygen.schedule.ir.axes import find_grain
 from polygen.schedule.ir.marks import DeviceMapping, KernelLaunch, LaunchWavefront, Parallel, Simd, TaskWavefront
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.schedule.ir.validate_storage import check_storage, within_quota
@@ -56,6 +59,8 @@ def validate(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> No
     for node in tree.descendants(root):
         if sets.kind_of(node) == Kind.sequence:
             _check_pieces(node, scop)
+        elif isinstance(mark := tree.mark_of(node), Parallel):
+            _check_grains(node, mark, scop)
     _OrderChecker(scop, is_ordered=True).visit(root, dependences.by_array, None)
     both_ways = {array: relation.union(relation.reverse()) for array, relation in dependences.commuting.items()}
     _OrderChecker(scop, is_ordered=False).visit(root, both_ways, None)
@@ -75,6 +80,13 @@ def _check_pieces(sequence: Node, scop: Scop) -> None:
         left = left.subtract(piece)
     if not is_partition or not left.is_empty():
         raise IllegalTransform("a split loses or repeats some iterations", scop.span, "illegal")
+
+
+def _check_grains(node: Node, mark: Parallel, scop: Scop) -> None:
+    for axis in mark.axes:
+        finest, _ = find_grain(node, axis.loop, scop.by_name)
+        if not finest or axis.grain % finest:
+            raise IllegalTransform("two threads' pieces repeat some iterations", scop.span, "illegal")
 
 
 class _OrderChecker:
@@ -114,6 +126,8 @@ class _OrderChecker:
             elif isinstance(mark, TaskWavefront):
                 with within_quota("the waits of a task wavefront"):
                     self._check_task_waits(node, pending)
+            elif isinstance(mark, Parallel):
+                self._check_axes(mark, pending)
             elif isinstance(mark, DeviceMapping):
                 reduced = {reduction.array for reduction in mark.reductions}
                 pending = {array: part for array, part in pending.items() if array not in reduced}
@@ -150,14 +164,23 @@ class _OrderChecker:
                 unordered = relation.intersect(tiles.apply_range(left).apply_range(tiles.reverse()))
                 self._forbid({array: unordered}, "joins two tasks that do not wait for each other")
 
+    def _check_axes(self, mark: Parallel, pending: _ByArray) -> None:
+        for loop in mark.divisible_loops([]):
+            crossing = {a: select_forward(part, loop).union(select_backward(part, loop)) for a, part in pending.items()}
+            self._forbid(self._drop_reductions(crossing, mark), "crosses from one thread's piece to another")
+
+    def _drop_reductions(self, relations: _ByArray, mark: Parallel | Simd) -> _ByArray:
+        left = dict(relations)
+        for array in left.keys() & {reduction.array for reduction in mark.reductions}:
+            stores = ArrayAccesses.of(self._scop, array).writes
+            left[array] = left[array].subtract(stores.apply_range(stores.reverse()))
+        return left
+
     def _check_loop(self, loop: Loop, pending: _ByArray, parallel: Parallel | Simd | None) -> _ByArray:
         self._forbid_order({a: select_backward(part, loop) for a, part in pending.items()}, "is reversed by a loop")
         if parallel:
             crossing = {array: select_forward(part, loop) for array, part in pending.items()}
-            for array in crossing.keys() & {reduction.array for reduction in parallel.reductions}:
-                stores = ArrayAccesses.of(self._scop, array).writes
-                crossing[array] = crossing[array].subtract(stores.apply_range(stores.reverse()))
-            self._forbid(crossing, "crosses iterations of a parallel loop")
+            self._forbid(self._drop_reductions(crossing, parallel), "crosses iterations of a parallel loop")
         return {array: select_equal(part, loop) for array, part in pending.items()}
 
     def _forbid_order(self, relations: _ByArray, what: str) -> None:

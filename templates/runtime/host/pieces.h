@@ -1,0 +1,108 @@
+#pragma once
+#include "bounds.h"
+#include "inline.h"
+
+/* A parallel loop from `low` to `high`, in tiles of `tile` values. Starting on a tile takes as long as `overhead`
+   values. It can be cut at multiples of `grain`, down to the `shortest` length, and is cut into `parts` of whole `unit`s. */
+struct polygen_axis { long low, high, tile, grain, overhead, shortest, unit, parts, stride; };
+enum { polygen_evenly, polygen_by_tiles, polygen_finely };
+
+POLYGEN_INLINE long polygen_units(const struct polygen_axis *axis, long unit)
+{
+  return polygen_max(1, polygen_floor_div(axis->high, unit) - polygen_floor_div(axis->low, unit) + 1);
+}
+
+/* Cut an axis into equal parts for some threads, between tiles if that is as good. Returns the time of the longest. */
+static __attribute__((__noinline__)) unsigned long polygen_cut_axis(struct polygen_axis *axis, long threads)
+{
+  const long tiles = polygen_units(axis, axis->tile), grains = polygen_units(axis, axis->grain);
+  const long length = polygen_max(1, axis->high - axis->low + 1);
+  const long most = polygen_min(threads, polygen_max(1, length / axis->shortest)), each = (tiles + most - 1) / most;
+  const long fine = polygen_min(length, (grains + most - 1) / most * axis->grain);
+  const long by_tiles = polygen_min(length, each * axis->tile) + each * axis->overhead;
+  const long by_grains = fine + polygen_min(tiles, fine / axis->tile + 2) * axis->overhead;
+  const int is_whole = by_tiles <= by_grains && axis->tile % axis->grain == 0;
+  axis->unit = is_whole ? axis->tile : axis->grain;
+  axis->parts = polygen_min(most, is_whole ? tiles : grains);
+  return (unsigned long)(is_whole ? by_tiles : by_grains);
+}
+
+/* Cut at most one piece for each thread, and return the time of the longest. Later axes must gain 3% to be cut. */
+static __attribute__((__noinline__)) unsigned long polygen_cut_evenly(struct polygen_axis *axes, int rank, long threads)
+{
+  unsigned long least = -1ul, rest = 1, time;
+  long best = threads;
+  if (rank == 1)
+    return polygen_cut_axis(axes, threads);
+  for (int k = 1; k < rank; k++)
+    rest *= polygen_cut_axis(axes + k, 1);
+  for (long most = threads; most; most = threads / (threads / most + 1)) {
+    time = polygen_cut_axis(axes, most);
+    time *= axes->parts > threads / 2 ? rest : polygen_cut_evenly(axes + 1, rank - 1, threads / axes->parts);
+    if (time + time / 32 < least)
+      best = most, least = time;
+    if (least - least / 16 <= (unsigned long)(axes->high - axes->low + 1) * rest / (unsigned long)threads)
+      break;
+  }
+  time = polygen_cut_axis(axes, best);
+  return time * polygen_cut_evenly(axes + 1, rank - 1, threads / axes->parts);
+}
+
+/* Halve tiles until there are `wanted` pieces, or join them where there are twice as many. Past the `needed` pieces,
+   the overhead must stay below an eighth. */
+POLYGEN_INLINE void polygen_cut_finely(struct polygen_axis *axes, int rank, long needed, long wanted)
+{
+  for (int k = 0; k < rank; k++)
+    axes[k].unit = (axes[k].tile + axes[k].grain - 1) / axes[k].grain * axes[k].grain;
+  for (;;) {
+    struct polygen_axis *next = 0;
+    long pieces = 1;
+    for (struct polygen_axis *axis = axes; axis < axes + rank; axis++) {
+      axis->parts = polygen_min(polygen_units(axis, axis->unit), (2 * wanted + pieces - 1) / pieces);
+      pieces *= axis->parts;
+      if (axis->unit > axis->grain && axis->unit >= 2 * axis->shortest
+          && (!next || axis->unit * next->overhead > next->unit * axis->overhead))
+        next = axis;
+    }
+    if (!next || pieces >= wanted || (pieces >= needed && next->unit < 16 * next->overhead))
+      return;
+    next->unit = (next->unit / next->grain + 1) / 2 * next->grain;
+  }
+}
+
+static __attribute__((__noinline__)) long polygen_cut_for_team(struct polygen_axis *axes, int rank, int how, long threads, long most)
+{
+  enum { rounds = 16, needed_rounds = 4, rounds_of_tiles = 6 };
+  long tiles = 1, pieces = 1;
+  for (int k = 0; k < rank && how == polygen_by_tiles; k++)
+    tiles = polygen_min(tiles * polygen_units(axes + k, axes[k].tile), rounds * threads);
+  if (how == polygen_finely)
+    polygen_cut_finely(axes, rank, needed_rounds * threads, polygen_max(threads, polygen_min(most, rounds * threads)));
+  else if (tiles >= rounds_of_tiles * threads)
+    polygen_cut_finely(axes, rank, 1, tiles);
+  else
+    polygen_cut_evenly(axes, rank, threads);
+  for (int k = 0; k < rank; k++)
+    axes[k].stride = pieces, pieces *= axes[k].parts;
+  return pieces;
+}
+
+/* Cut a band into pieces, and return how many. Threads need the `least` work, and a piece an eighth of it.
+   Nothing here rounds, since that would raise a floating-point flag. */
+POLYGEN_INLINE long polygen_cut(struct polygen_axis *axes, int rank, int how, long threads, double work, long least)
+{
+  if (threads < 2 || work < (double)least)
+    return 1;
+  return polygen_cut_for_team(axes, rank, how, threads, least && work < 1e15 ? 8 * (long)work / least : __LONG_MAX__);
+}
+
+/* The first value of a piece along an axis, or with `next` = 1 that of its neighbour. The outer pieces have no end, so
+   every value is in one piece whatever `low` and `high` are. */
+POLYGEN_INLINE long polygen_edge(const struct polygen_axis *axis, long piece, int next)
+{
+  const long far = __LONG_MAX__ - (__LONG_MAX__ >> 20), parts = axis->parts;
+  const long part = (parts > 1 ? piece / axis->stride % parts : 0) + next;
+  if (part == 0 || part >= parts)
+    return part ? far : -far;
+  return (polygen_floor_div(axis->low, axis->unit) + (polygen_units(axis, axis->unit) * part - 1) / parts + 1) * axis->unit;
+}
