@@ -11,7 +11,11 @@ from polygen.codegen.c.rendering import format_block, indent_lines
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.scop.model.expr import Access, Call, Condition, Expr, Index, Invariant, Literal, Local, Op, is_op, walk
-from polygen.scop.model.types import INT, LONG, Scalar
+from polygen.scop.model.types import INT, LONG, Scalar, unsigned_of
+
+_WORDS = INT, unsigned_of(INT)
+_POLYNOMIAL = r"(?:\w+(?![\w(])|[-+*() ])+"  # no calls, and only operators whose low bits follow from their operands'
+_DIVISIBILITY = re.compile(r"(\w+|\([-+*\w ]+\)) % (2|4|8|16|32|64) == 0")
 
 
 class ExpressionPrinter:
@@ -23,6 +27,8 @@ class ExpressionPrinter:
         """`locate` redirects an access to the buffer that holds its element here, if there is one."""
         self._scope, self.site, self._locate = scope, site, locate
         self.locals: dict[str, CExpr] = {}
+        # Variables that hold the low 32 bits of some counters, by the counter's name. Twice as many fit in a vector.
+        self.low_bits: dict[str, str] = {}
 
     def statement(self, body: Expr) -> list[str]:
         """Return lines that form one C statement."""
@@ -55,10 +61,14 @@ class ExpressionPrinter:
                 return self.locals[expr.name]
             case Index():
                 value = self.site.value(expr.value)
+                if expr.type in _WORDS and re.fullmatch(_POLYNOMIAL, value.code):
+                    value = value._replace(code=self._with_low_bits(value.code))
                 is_typed = value.code.isidentifier() if expr.type == LONG else expr.type == INT and value.code.isdigit()
                 return value if is_typed else syntax.cast(expr.type.name, value)
             case Condition():
-                return self.site.condition(expr.holds)
+                test = self.site.condition(expr.holds)
+                narrow = self._with_low_bits(test.code) if _DIVISIBILITY.fullmatch(test.code) else test.code
+                return test if narrow == test.code else test._replace(code=f"(unsigned){narrow}")
             case Access():
                 access = self._locate(expr)
                 return self._scope.element(access.array, self._indices(access))
@@ -66,6 +76,9 @@ class ExpressionPrinter:
                 return syntax.call(self._scope.function(expr), [self.text(operand) for operand in expr.operands])
         assert isinstance(expr, Op)
         return self._operation(expr)
+
+    def _with_low_bits(self, code: str) -> str:
+        return re.sub(r"\w+", lambda word: self.low_bits.get(word[0], word[0]), code) if self.low_bits else code
 
     def plain(self, expr: Expr) -> CExpr:
         """Print without a cast, for a place where any integer type will do, such as a subscript."""

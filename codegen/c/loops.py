@@ -25,7 +25,7 @@ class Clamp(NamedTuple):
     depth: int
     axis: int  # its position among the mark's
     step: int  # the values of the axis in one iteration
-    is_exact: bool  # each iteration belongs to one piece
+    is_exact: bool  # each iteration belongs to one chunk
 
 
 @dataclass(frozen=True)

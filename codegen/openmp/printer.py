@@ -1,11 +1,10 @@
 """Print a schedule tree as C loops with OpenMP directives.
 
-A band with axes becomes a loop over pieces, around its own loops. A serial loop around such bands is one parallel
+A band with axes becomes a loop over chunks, around its own loops. A serial loop around such bands is one parallel
 region, in which every thread runs that loop: a barrier costs less than a region, and one thread needs none.
 """
 
 import re
-from collections.abc import Iterator
 from itertools import groupby, product
 
 import islpy as isl
@@ -16,19 +15,28 @@ from polygen.codegen.c.expressions import ExpressionPrinter, format_control, for
 from polygen.codegen.c.heap import BufferArena
 from polygen.codegen.c.loops import Clamp, LoopInfo
 from polygen.codegen.c.micro_kernel import VectorDialect
-from polygen.codegen.c.printer import FOR, IF, AstKind, AstPrinter, children_of, iterator_of, name_called, operands_of
+from polygen.codegen.c.printer import AstKind, AstPrinter, children_of, iterator_of, name_called, operands_of
 from polygen.codegen.c.rendering import call_macro, format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.openmp.bounds import find_whole_tile
-from polygen.codegen.openmp.pieces import Cut, Range, print_cut
+from polygen.codegen.openmp.chunks import Cut, Range, print_cut
+from polygen.codegen.openmp.structure import (
+    find_collapsible,
+    find_sole_loop,
+    has_threads,
+    is_loop,
+    mark_of,
+    suits_one_team,
+    walk_to,
+)
 from polygen.codegen.openmp.thread_team import ThreadTeam
 from polygen.common import sets
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import marks
-from polygen.schedule.ir.marks import Action, Buffer, Parallel, Reduction, RegisterTile, Simd, Storage
+from polygen.schedule.ir.marks import Action, Buffer, Parallel, Reduction, RegisterTile, Simd
 from polygen.schedule.ir.tree import loop_for
-from polygen.scop.model.scop import arrays_of
+from polygen.scop.model.scop import Statement, arrays_of
 
 _SHORT_LOOP = 16  # lines
 _FEW_VECTORS = 4
@@ -42,24 +50,25 @@ class OpenMpPrinter(AstPrinter):
         self._is_serial = False  # in the copy of a parallel loop that has no region, and so no thread number of its own
         self._between_loops = False  # in a team, outside its loops
         self._tasks: tuple[str, str] | None = None  # the loops over waves and over their tiles, if those are tasks
+        self._lanes = ""  # isl's name for the SIMD loop around the current node
         self._takes_turns = False  # in a team around a serial loop, outside its steps
-        self._piece: list[Range] = []  # along each axis
+        self._chunk: list[Range] = []  # along each axis
         self._clamps: dict[str, Clamp] = {}  # of the bands around the current node, by isl's name for the loop
-        self._confined: frozenset[int] = frozenset()  # the axes along which the loops around it stay in the piece
+        self._confined: frozenset[int] = frozenset()  # the axes along which the loops around it stay in the chunk
 
     def node(self, node: isl.AstNode) -> list[str]:
-        kind, mark = kind_of(node), _mark_of(node)
+        kind, mark = kind_of(node), mark_of(node)
         if self._takes_turns and kind == AstKind.block:
-            runs = ((is_shared, list(run)) for is_shared, run in groupby(children_of(node), _has_threads))
+            runs = ((is_shared, list(run)) for is_shared, run in groupby(children_of(node), has_threads))
             return [line for is_shared, run in runs for line in (self._nodes if is_shared else self._serial_step)(run)]
-        if self._takes_turns and not _has_threads(node):
+        if self._takes_turns and not has_threads(node):
             return self._serial_step([node])
         if isinstance(mark, Parallel) and mark.axes and not self._in_threads:
-            return self._pieces(node, mark)
-        if kind == AstKind.user and self._piece:
+            return self._chunks(node, mark)
+        if kind == AstKind.user and self._chunk:
             return self._confine(node, super().node(node))
         outer = self._clamps
-        self._clamps = outer | mark.clamps if isinstance(mark, LoopInfo) and self._piece else outer
+        self._clamps = outer | mark.clamps if isinstance(mark, LoopInfo) and self._chunk else outer
         lines = super().node(node)
         self._clamps = outer
         return lines
@@ -67,21 +76,21 @@ class OpenMpPrinter(AstPrinter):
     def _nodes(self, nodes: list[isl.AstNode]) -> list[str]:
         return [line for node in nodes for line in self.node(node)]
 
-    def _pieces(self, node: isl.AstNode, mark: Parallel) -> list[str]:
+    def _chunks(self, node: isl.AstNode, mark: Parallel) -> list[str]:
         """Print a band that is cut at run time."""
         takes_turns, child = self._takes_turns, node.mark_get_node()
         cut = print_cut(self.scope, mark, self.build_at(node), is_static=takes_turns)
         if cut is None:
             return []
-        self._takes_turns, self._in_threads, self._piece = False, True, cut.ranges
+        self._takes_turns, self._in_threads, self._chunk = False, True, cut.ranges
         body = self.node(child)
-        self._takes_turns, self._in_threads, self._piece = takes_turns, False, []
+        self._takes_turns, self._in_threads, self._chunk = takes_turns, False, []
         clauses = "schedule(static, 1)" if takes_turns else _schedule_clause(mark)
         clauses += self._reduction_clauses(mark.reductions)
         loop = [f"#pragma omp for {clauses} nowait", *format_block(cut.head, [*cut.inside, *body])]
-        return format_block("", [*cut.before, *self._run_pieces(cut, loop, child)]) if body else []
+        return format_block("", [*cut.before, *self._run_chunks(cut, loop, child)]) if body else []
 
-    def _run_pieces(self, cut: Cut, loop: list[str], band: isl.AstNode) -> list[str]:
+    def _run_chunks(self, cut: Cut, loop: list[str], band: isl.AstNode) -> list[str]:
         if self._takes_turns:
             return [f"{self.scope.support('start_step', self._was_shared, cut.is_shared)};", *loop]
         if not self.scope.loops or len(loop) - len(cut.inside) - 3 > _SHORT_LOOP:
@@ -92,22 +101,42 @@ class OpenMpPrinter(AstPrinter):
         return format_if(cut.is_shared, self._team.region(loop), serial)
 
     def plain_loop(self, node: isl.AstNode) -> list[str]:
-        clamp, text = self._clamps.get(iterator_of(node)), self.scope.affine.text
-        if not clamp or node.for_is_degenerate() or text(node.for_get_inc()) != syntax.TRUE:
+        clamp, outer = self._clamp_of(node), self._confined
+        if not clamp:
             return super().plain_loop(node)
-        test, outer = node.for_get_cond(), self._confined
-        end, within = text(test.op_get_arg(1)), self._piece[clamp.axis].in_steps_of(clamp.step, self.scope)
-        end = end if operator_name_of(test) == "le" else syntax.binary("-", end, syntax.TRUE)
-        first = self.scope.support("max", text(node.for_get_init()), within.first)
-        last = self.scope.support("min", end, within.last)
         self._confined = outer | {clamp.axis} if clamp.is_exact else outer
-        with self.counter(iterator_of(node)) as name:
-            lines = format_control(f"for (long {name} = {first}; {name} <= {last}; {name}++)", self.loop_body(node))
+        lines = self._counted_loop(node, self._range_of(node))
         self._confined = outer
         return lines
 
+    def _clamp_of(self, loop: isl.AstNode) -> Clamp | None:
+        return self._clamps.get(iterator_of(loop)) if self._has_unit_step(loop) else None
+
+    def _has_unit_step(self, loop: isl.AstNode) -> bool:
+        return is_loop(loop) and self.scope.affine.text(loop.for_get_inc()) == syntax.TRUE
+
+    def _range_of(self, loop: isl.AstNode) -> Range:
+        """Return the first and the last value of a loop that steps by one, within the current chunk."""
+        test, text = loop.for_get_cond(), self.scope.affine.text
+        first, last = text(loop.for_get_init()), text(test.op_get_arg(1))
+        last = last if operator_name_of(test) == "le" else syntax.binary("-", last, syntax.TRUE)
+        if not (clamp := self._clamp_of(loop)):
+            return Range(first, last)
+        within = self._chunk[clamp.axis].in_steps_of(clamp.step, self.scope)
+        return Range(self.scope.support("max", first, within.first), self.scope.support("min", last, within.last))
+
+    def _counted_loop(self, node: isl.AstNode, values: Range) -> list[str]:
+        with self.counter(iterator_of(node)) as name:
+            head = f"for (long {name} = {values.first}; {name} <= {values.last}; {name}++)"
+            return format_control(head, self.loop_body(node))
+
+    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
+        if self._lanes in self.scope.loops:
+            printer.low_bits = {self.scope.loops[self._lanes].code: self.scope.names.fixed("lane_counter")}
+        return super().statement(statement, printer)
+
     def _confine(self, call: isl.AstNode, lines: list[str]) -> list[str]:
-        """Keep a statement to its piece by a test, where isl has left no loop to clamp, or one with a stride."""
+        """Keep a statement to its chunk by a test, where isl has left no loop to clamp, or one with a stride."""
         left = {c.axis: c for c in self._clamps.values() if c.is_exact and c.axis not in self._confined}
         if not left or not lines:
             return lines
@@ -117,16 +146,14 @@ class OpenMpPrinter(AstPrinter):
         tests = []
         for axis, clamp in left.items():
             value = loop_for(clamp.loop, statement) if statement else sets.coordinate(space, clamp.depth)
-            tests.append(self._piece[axis].in_steps_of(clamp.step, self.scope).contains(site.value(value)))
+            tests.append(self._chunk[axis].in_steps_of(clamp.step, self.scope).contains(site.value(value)))
         return format_block(f"if ({syntax.all_of(tests)})", strip_braces(lines))
 
     def _keeps_team(self, loop: isl.AstNode) -> bool:
-        """Whether a serial loop can be one region: its bands have axes, and share nothing that it declares."""
-        is_dynamic = any(statement.omp.is_dynamic for statement in self.scope.scop.statements)
-        if self._in_threads or self._takes_turns or is_dynamic or not _has_threads(loop):
+        """Whether a serial loop becomes one region. That deals chunks in turn, so it cannot be dynamic."""
+        if self._in_threads or self._takes_turns or not is_loop(loop):
             return False
-        marks_on_paths = (_mark_of(node) for node in _outside_threads(loop) if _has_threads(node))
-        return all(map(_suits_turns, marks_on_paths))
+        return not any(statement.omp.is_dynamic for statement in self.scope.scop.statements) and suits_one_team(loop)
 
     def _loop_in_team(self, loop: isl.AstNode) -> list[str]:
         self._takes_turns = True
@@ -164,8 +191,8 @@ class OpenMpPrinter(AstPrinter):
             return ["#pragma omp critical(polygen_sum)", *format_block("", self.node(child))]
         if isinstance(mark, Parallel) and self._between_loops:
             return self._share_work(mark, child)
-        waves = _find_sole_loop(child) if isinstance(mark, marks.TaskWavefront) else None
-        if waves and (tiles := _find_sole_loop(waves.for_get_body())):
+        waves = find_sole_loop(child) if isinstance(mark, marks.TaskWavefront) else None
+        if waves and (tiles := find_sole_loop(waves.for_get_body())):
             self._tasks, self._in_threads = (iterator_of(waves), iterator_of(tiles)), True
             lines = self.node(child)
             self._tasks, self._in_threads = None, False
@@ -180,7 +207,7 @@ class OpenMpPrinter(AstPrinter):
 
     def _share_work(self, mark: Parallel, child: isl.AstNode) -> list[str]:
         """Print a worksharing loop. If isl has dropped or split the loop, one thread has to do it all."""
-        if _find_sole_loop(child, through_tests=False):
+        if find_sole_loop(child, through_tests=False):
             return [f"#pragma omp for {_schedule_clause(mark)} nowait", *self.node(child)]
         return ["#pragma omp single nowait", *format_block("", self.node(child))]
 
@@ -196,11 +223,11 @@ class OpenMpPrinter(AstPrinter):
         mark = band.runs_as if band and not node.for_is_degenerate() else None
         if isinstance(mark, Simd):
             return self._simd_loop(node, mark)
-        if _is_loop(node) and self._keeps_team(node):
+        if self._keeps_team(node):
             return self._loop_in_team(node)
         if not isinstance(mark, Parallel) or band is None or self._in_threads:
             return self.plain_loop(node)
-        nest = _find_collapsible(node, band)
+        nest = find_collapsible(node, band)
         clauses = f" collapse({len(nest)})" * (len(nest) > 1) + f" {_schedule_clause(mark)}"
         clauses += self._reduction_clauses(mark.reductions)
         self._in_threads = True
@@ -219,31 +246,41 @@ class OpenMpPrinter(AstPrinter):
 
     def _simd_loop(self, node: isl.AstNode, mark: Simd) -> list[str]:
         """Print a SIMD loop. A short one gets a copy for whole tiles, where compilers drop its tests and remainder."""
-        if self._is_widening_sum(node, mark):
-            return self.plain_loop(node)
         pragma = f"#pragma omp simd simdlen({mark.length}){self._reduction_clauses(mark.reductions)}"
-        lines = [pragma, *self.plain_loop(node)]
+        heading = [] if self._reduces_narrow_integers(node, mark) else [pragma]
+        outer, self._lanes = self._lanes, iterator_of(node) if self._has_unit_step(node) else ""
+        lines = self._in_lanes(node, heading, self.plain_loop(node))
         whole = find_whole_tile(node, self.scope.affine) if mark.is_short and len(lines) <= _SHORT_LOOP else None
-        if whole is None or whole.trips > _FEW_VECTORS * mark.length:
-            return lines
-        with self.counter(iterator_of(node)) as name:
-            head = f"for (long {name} = {whole.first}; {name} <= {whole.last}; {name}++)"
-            return format_if(whole.test, [pragma, *format_control(head, self.loop_body(node))], lines)
+        if whole and whole.trips <= _FEW_VECTORS * mark.length:
+            copy = self._counted_loop(node, Range(whole.first, whole.last))
+            lines = format_if(whole.test, self._in_lanes(node, heading, copy), lines)
+        self._lanes = outer
+        return lines
 
-    def _is_widening_sum(self, loop: isl.AstNode, mark: Simd) -> bool:
-        """Whether a loop only adds narrow integers into wider ones, which compilers vectorize unasked.
+    def _in_lanes(self, node: isl.AstNode, heading: list[str], loop: list[str]) -> list[str]:
+        """Put a directive before a loop, and keep the low bits of its counter if the body uses them."""
+        name = self.scope.names.fixed("lane_counter")
+        if not self._lanes or not any(re.search(rf"\b{name}\b", line) for line in loop):
+            return [*heading, *loop]
+        body = [*(line[2:] for line in (loop[1:-1] if loop[0].endswith("{") else loop[1:])), f"{name}++;"]
+        start = f"unsigned {name} = {syntax.cast('unsigned', self._range_of(node).first)};"
+        directive = [f"{pragma} linear({name})" for pragma in heading]
+        return format_block("", [start, *directive, *format_block(loop[0].removesuffix(" {"), body)])
 
-        Under a `reduction` clause GCC keeps a sum for each lane, and so cannot use the instructions that add
-        neighbouring lanes: sums of absolute differences, and dot products.
+    def _reduces_narrow_integers(self, loop: isl.AstNode, mark: Simd) -> bool:
+        """Whether all that a loop does is reduce integers of one or two bytes, which compilers vectorize unasked.
+
+        Under a `reduction` clause GCC keeps a result for each lane. It combines those one by one, and cannot use the
+        instructions that add neighbouring lanes: sums of absolute differences, and dot products.
         """
-        sums = {array for operator, array in mark.reductions if operator == "+" and array.element.is_integer}
-        if not sums or len(sums) < len(mark.reductions):
+        results = {array for _, array in mark.reductions}
+        if not results or not all(array.element.is_integer for array in results):
             return False
-        names = {name_called(node) for node in _outside_threads(loop) if kind_of(node) == AstKind.user}
+        names = {name_called(node) for node in walk_to(loop) if kind_of(node) == AstKind.user}
         statements = [statement for statement in self.scope.scop.statements if statement.name in names]
-        terms = [array.element for array in arrays_of(statements) if array.rank and array not in sums]
+        terms = [array.element for array in arrays_of(statements) if array.rank and array not in results]
         is_narrow = bool(terms) and all(scalar.is_integer and scalar.size <= 2 for scalar in terms)
-        return is_narrow and all(sums.issuperset(statement.writes) for statement in statements)
+        return is_narrow and all(results.issuperset(statement.writes) for statement in statements)
 
     def _reduction_clauses(self, reductions: tuple[Reduction, ...]) -> str:
         buffers = {buffer.replaces: buffer.array for buffer in self.buffers}
@@ -262,64 +299,3 @@ def _variables_of(buffer: Buffer, scope: CodeScope) -> dict[tuple[str, ...], str
 
 def _schedule_clause(mark: Parallel) -> str:
     return f"schedule({'static' if mark.is_balanced else 'dynamic'})"
-
-
-def _mark_of(node: isl.AstNode) -> object:
-    return node.mark_get_id().user if kind_of(node) == AstKind.mark else None
-
-
-def _outside_threads(node: isl.AstNode) -> Iterator[isl.AstNode]:
-    """Yield a node and all below it, down to the `Parallel` marks."""
-    yield node
-    kind, children = kind_of(node), []
-    if kind == AstKind.block:
-        children = children_of(node)
-    elif kind == FOR:
-        children = [node.for_get_body()]
-    elif kind == IF:
-        children = [node.if_get_then_node(), *([node.if_get_else_node()] if node.if_has_else_node() else [])]
-    elif kind == AstKind.mark and not isinstance(_mark_of(node), Parallel):
-        children = [node.mark_get_node()]
-    for child in children:
-        yield from _outside_threads(child)
-
-
-def _has_threads(node: isl.AstNode) -> bool:
-    return any(isinstance(_mark_of(below), Parallel) for below in _outside_threads(node))
-
-
-def _suits_turns(mark: object) -> bool:
-    """Whether every thread of a team may pass a mark, on its way to a parallel band."""
-    if isinstance(mark, Parallel):
-        return bool(mark.axes) and not mark.reductions
-    if isinstance(mark, LoopInfo):
-        return mark.runs_as is None
-    return mark is None or (isinstance(mark, Storage) and not mark.buffers)
-
-
-def _is_loop(node: isl.AstNode) -> bool:
-    return kind_of(node) == FOR and not node.for_is_degenerate()
-
-
-def _find_sole_loop(node: isl.AstNode, *, through_tests: bool = True) -> isl.AstNode | None:
-    """Return the loop of the next band, if isl has made exactly one and nothing stands beside it."""
-    band = None
-    while not _is_loop(node):
-        if kind_of(node) == isl.ast_node_type.mark and isinstance(mark := node.mark_get_id().user, LoopInfo | Parallel):
-            band, node = band or (mark if isinstance(mark, LoopInfo) else None), node.mark_get_node()
-        elif through_tests and kind_of(node) == IF and not node.if_has_else_node():
-            node = node.if_get_then_node()
-        else:
-            return None
-    return node if band and iterator_of(node) in band.names else None
-
-
-def _find_collapsible(loop: isl.AstNode, band: LoopInfo) -> list[isl.AstNode]:
-    """Return the loops of a band, from `loop` inward, that `collapse` accepts."""
-    nest = [loop]
-    while _is_loop(loop := loop.for_get_body()) and iterator_of(loop) in band.names:
-        bounds = f"{loop.for_get_init().to_C_str()} {loop.for_get_cond().to_C_str()}"
-        if not {*map(iterator_of, nest)}.isdisjoint(re.findall(r"\w+", bounds)):
-            break
-        nest.append(loop)
-    return nest

@@ -1,16 +1,17 @@
 """Tile sizes for a CPU, from its caches, cores and vectors. A config overrides them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.workload import statement_weight
 from polygen.schedule.cpu.packing import Blocking
-from polygen.schedule.ir.tree import LoopCounter
+from polygen.schedule.ir.tree import LoopCounter, levels_in
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.transform.register_tile import register_shape
+from polygen.scop.model.expr import Access, Expr, Index, children
 from polygen.scop.model.scop import Statement, arrays_of
 
 # The instances of a simple statement that repay the tests at entry, or handing work to threads that are awake.
@@ -30,8 +31,8 @@ class CpuSizes:
     config: Config
 
     def lanes(self, statements: Sequence[Statement]) -> int:
-        """The iterations that fill a vector of the narrowest element. With fewer, GCC shortens all the vectors."""
-        narrowest = min((array.element.size for array in arrays_of(statements) if array.rank), default=8)
+        """The iterations that fill a vector of the narrowest value. With fewer, GCC shortens all the vectors."""
+        narrowest = min((size for statement in statements for size in _varying_sizes(statement.body)), default=8)
         return self.config.simdlen or max(2, self.cpu.vector_bits // 8 // narrowest)
 
     def wide_lanes(self, statements: Sequence[Statement]) -> int:
@@ -68,7 +69,7 @@ class CpuSizes:
         rows = self.cpu.l2_bytes / 2 / arrays / run
         outer = max(4, 2 ** int(math.log2(rows) / max(1, loops - 2)))
         sizes = [self.config.tile or min(outer, 64 if loops == 2 else self._for_cores(64, 16))] * loops
-        steps = sizes[0] if loops == 2 or self.config.tile else min(sizes[0], max(4, 128 // self.cpu.cores))
+        steps = sizes[0] if loops == 2 or self.config.tile else min(sizes[0], max(4, 64 // max(1, self.cpu.cores - 1)))
         sizes[0] = self.config.tile_time or steps
         sizes[fastest] = self.config.tile_inner or max(1, run // size)
         return sizes
@@ -139,6 +140,17 @@ def least_trips(statements: Sequence[Statement], outer: int, sizes: Sequence[int
     """The fewest tiles of these sizes, inside `outer` loops, that are worth running on threads."""
     inside = sum(_NOMINAL_TRIPS ** max(0, statement.depth - outer - len(sizes)) for statement in statements)
     return max(2, math.ceil(LEAST_WORK / (math.prod(sizes) * inside * statement_weight(statements))))
+
+
+def _varying_sizes(expr: Expr) -> Iterator[int]:
+    """The sizes of the elements that an expression accesses, and of the counters that it uses outside subscripts."""
+    if isinstance(expr, Access):
+        yield from [expr.type.size] * (expr.array.rank > 0)
+    elif isinstance(expr, Index) and levels_in(expr.value):
+        yield expr.type.size
+    for child in children(expr):
+        if not isinstance(expr, Access) or not isinstance(child, Index):
+            yield from _varying_sizes(child)
 
 
 def _element_bytes(statements: Sequence[Statement]) -> int:

@@ -1,14 +1,14 @@
 """Find the loops below a `Parallel` mark that run along one of its axes.
 
-    mark Parallel               for each piece
+    mark Parallel               for each chunk
       band [i / 32]               for i_tile in max(..., first / 32) .. min(..., last / 32)
         band [k]          =>        for k
           band [i / 4]                for strip in max(..., first / 4) .. min(..., last / 4)
             band [i], unrolled
 
-A piece has the values `first` to `last` of the axis `i`, and every loop over `i` or over its tiles is clamped to them.
-Pieces end at multiples of the axis's grain. So a loop whose step divides the grain gives each of its iterations to one
-piece, and a coarser one may repeat an iteration in several.
+A chunk has the values `first` to `last` of the axis `i`, and every loop over `i` or over its tiles is clamped to them.
+Chunks end at multiples of the axis's grain. So a loop whose step divides the grain gives each of its iterations to one
+chunk, and a coarser one may repeat an iteration in several.
 """
 
 import math
@@ -58,10 +58,10 @@ def steps_along(band: Node, axis: Loop, statements: Mapping[str, Statement]) -> 
 
 
 def find_grain(node: Node, axis: Loop, statements: Mapping[str, Statement]) -> tuple[int, bool]:
-    """The finest grain of an axis below a `Parallel` mark, or 0 for none, and whether pieces then repeat some copies.
+    """The finest grain of an axis below a `Parallel` mark, or 0 for none, and whether chunks then repeat some copies.
 
-    Each instance must belong to one piece. Only a copy may be repeated: if it goes to the thread's own memory, from
-    an array that no other piece writes.
+    Each instance must belong to one chunk. Only a copy may be repeated: if it goes to the thread's own memory, from
+    an array that no other chunk writes.
     """
     mark, below = tree.mark_of(node), tree.statements_at(node, statements)
     assert isinstance(mark, Parallel)
@@ -74,8 +74,7 @@ def find_grain(node: Node, axis: Loop, statements: Mapping[str, Statement]) -> t
         if kind == Kind.leaf or isinstance(inner, RegisterTile | Intrinsic):
             own = {buffer.array for storage in storages for buffer in storage.buffers}
             for added in _added_at(at, storages):
-                is_free = isinstance(added, Statement) and _may_repeat(added, own | reduced, written)
-                if not is_free:
+                if not isinstance(added, Statement) or not _may_repeat(added, own | reduced, written):
                     grains.append(step)
                 elif reduced.isdisjoint(added.arrays):
                     copies.append(step)

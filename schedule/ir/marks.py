@@ -148,13 +148,32 @@ class Storage:
     added: tuple[Added, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A loop along which a parallel band is cut into chunks at run time. The band counts its tiles."""
+
+    loop: isl.UnionPwAff
+    tile: int
+    grain: int  # chunks end at multiples of this
+    overhead: int = 0  # starting on a tile takes as long as this many iterations
+    shortest: int = 1  # shorter chunks would keep taking cache lines from each other
+
+
 @dataclass(frozen=True)
 class Parallel:
-    """The loops of the band below run on threads."""
+    """The loops of the band below run on threads. With `axes`, threads take boxes of those and not iterations."""
 
     is_balanced: bool  # iterations take equally long
     reductions: tuple[Reduction, ...] = ()
     least_trips: int = 0  # with fewer iterations than this, one thread is faster
+    axes: tuple[Axis, ...] = ()
+    is_uniform: bool = False  # equal boxes take equally long
+    least_work: int = 0  # with axes, in place of `least_trips`: the fewest statement instances
+
+    def divisible_loops(self, band: Sequence[isl.UnionPwAff]) -> list[isl.UnionPwAff]:
+        """The loops that count the smallest chunks of work that a thread can get, given those of the band."""
+        steps = ((axis.loop, sets.val(max(axis.grain, axis.shortest))) for axis in self.axes)
+        return [loop.scale_down_val(step).floor() for loop, step in steps] or list(band)
 
 
 @dataclass(frozen=True)

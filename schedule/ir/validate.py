@@ -4,8 +4,8 @@ It proves, for all parameters in the context:
 
 - **Order.** Every dependence runs forward. None joins two iterations of a parallel loop, or two cores of one launch.
   The pieces of a split statement cover it exactly once.
-- **Pieces.** No dependence joins two grains of an axis along which a parallel band is cut. Each instance is inside a loop
-  that gives it to one piece, but for copies to a thread's own buffers.
+- **Chunks.** No dependence joins two grains of an axis along which a parallel band is cut. Each instance is inside
+  a loop that gives it to one chunk, but for copies to a thread's own buffers.
 - **Task waits.** In a task wavefront, a chain of waits covers every dependence between two tiles.
 - **Buffers** (`validate_storage.py`). An affine access that a `Storage` mark redirects stays within its buffer, and so
   does an added statement's access to a buffer. No two elements of one visit share a place, and a written one has
@@ -45,7 +45,14 @@ from polygen.schedule.ir.axes import find_grain
 from polygen.schedule.ir.marks import DeviceMapping, KernelLaunch, LaunchWavefront, Parallel, Simd, TaskWavefront
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.schedule.ir.validate_storage import check_storage, within_quota
-from polygen.scop.analysis.dependences import ArrayAccesses, Dependences, select_backward, select_equal, select_forward
+from polygen.scop.analysis.dependences import (
+    ArrayAccesses,
+    Dependences,
+    restrict_to_instances,
+    select_backward,
+    select_equal,
+    select_forward,
+)
 from polygen.scop.analysis.distances import describe_dependence
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
@@ -86,7 +93,7 @@ def _check_grains(node: Node, mark: Parallel, scop: Scop) -> None:
     for axis in mark.axes:
         finest, _ = find_grain(node, axis.loop, scop.by_name)
         if not finest or axis.grain % finest:
-            raise IllegalTransform("two threads' pieces repeat some iterations", scop.span, "illegal")
+            raise IllegalTransform("two threads' chunks repeat some iterations", scop.span, "illegal")
 
 
 class _OrderChecker:
@@ -127,7 +134,7 @@ class _OrderChecker:
                 with within_quota("the waits of a task wavefront"):
                     self._check_task_waits(node, pending)
             elif isinstance(mark, Parallel):
-                self._check_axes(mark, pending)
+                self._check_axes(node, mark, pending)
             elif isinstance(mark, DeviceMapping):
                 reduced = {reduction.array for reduction in mark.reductions}
                 pending = {array: part for array, part in pending.items() if array not in reduced}
@@ -164,10 +171,12 @@ class _OrderChecker:
                 unordered = relation.intersect(tiles.apply_range(left).apply_range(tiles.reverse()))
                 self._forbid({array: unordered}, "joins two tasks that do not wait for each other")
 
-    def _check_axes(self, mark: Parallel, pending: _ByArray) -> None:
-        for loop in mark.divisible_loops([]):
+    def _check_axes(self, node: Node, mark: Parallel, pending: _ByArray) -> None:
+        if mark.axes:  # conservative dependences also join points that are no instances
+            pending = {array: restrict_to_instances(part, node.get_domain()) for array, part in pending.items()}
+        for loop in (tree.tiles_of(axis.loop, axis.grain) for axis in mark.axes):
             crossing = {a: select_forward(part, loop).union(select_backward(part, loop)) for a, part in pending.items()}
-            self._forbid(self._drop_reductions(crossing, mark), "crosses from one thread's piece to another")
+            self._forbid(self._drop_reductions(crossing, mark), "crosses from one thread's chunk to another")
 
     def _drop_reductions(self, relations: _ByArray, mark: Parallel | Simd) -> _ByArray:
         left = dict(relations)

@@ -33,6 +33,8 @@ __attribute__((__constructor__)) static void polygen_watch_forks(void)
   polygen_at_fork(polygen_before_fork, 0, polygen_in_child);
 }
 
+static void (*polygen_on_new_thread)(void); /* what a thread must do even if no nest gives it work */
+
 /* Whether threads know their numbers. With serial stubs linked in, they would all take the same share of a loop. */
 static int polygen_can_count_threads(int wanted)
 {
@@ -43,6 +45,8 @@ static int polygen_can_count_threads(int wanted)
       polygen_started_threads = 1;
 #pragma omp parallel num_threads(wanted) reduction(+ : members, numbers, sizes)
     {
+      if (polygen_on_new_thread)
+        polygen_on_new_thread();
       members++;
       numbers += polygen_thread();
       sizes += polygen_omp_num_threads();

@@ -1,12 +1,14 @@
 """Dependences are exact, and the final check rejects any tree that breaks one."""
 
+from dataclasses import replace
+
 import islpy as isl
 import pytest
 
 from polygen.common.context import CONTEXT
 from polygen.common.diagnostics import IllegalTransform
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import Parallel, Simd, TaskWavefront
+from polygen.schedule.ir.marks import Axis, Parallel, Simd, TaskWavefront
 from polygen.schedule.ir.validate import validate
 from polygen.scop.analysis.commuting import relax_update_order
 from polygen.scop.c.regions import find_marked_regions
@@ -51,6 +53,37 @@ def test_a_skewed_interchange_is_accepted_and_a_plain_one_is_not():
     validate(schedule(scop, "S0[i, j] -> [(i + j)]", "S0[i, j] -> [(i)]"), scop, dependences)
     with pytest.raises(IllegalTransform, match=r"on 'A' from S0 \(line 4\) .* at distance \(1, -1\) is reversed"):
         validate(schedule(scop, "S0[i, j] -> [(j)]", "S0[i, j] -> [(i)]"), scop, dependences)
+
+
+def in_chunks(scop, grain, *loops):
+    """Tiles of 4 along `i` on threads, around some loops."""
+    axis = Axis(isl.UnionPwAff("{ S0[i, j] -> [(i)] }", CONTEXT), 4, grain)
+    inner = schedule(scop, *(f"S0[i, j] -> [({loop})]" for loop in loops)).get_root().child(0)
+    tiles = tree.insert_band(inner, [tree.tiles_of(axis.loop, 4)])
+    return tree.insert_mark(tiles, Parallel(True, axes=(axis,))).get_schedule()
+
+
+def test_no_dependence_may_join_two_chunks_of_a_tile():
+    scop, dependences = model("for (int i = 0; i < 16; i++) for (int j = 0; j < 9; j++) A[i / 4][j] += i;")
+
+    validate(in_chunks(scop, 4, "i", "j"), scop, dependences)
+    with pytest.raises(IllegalTransform, match="chunk to another"):
+        validate(in_chunks(scop, 2, "i", "j"), scop, dependences)
+
+
+def test_a_conservative_dependence_between_points_that_never_run_joins_no_chunks():
+    scop, dependences = model("for (int i = 0; i < 16; i++) for (int j = 0; j < 9; j++) if (i % 2) A[i][j] += i;")
+    loose = isl.UnionMap("{ S0[i, j] -> S0[i + 1, j] : i mod 4 = 0 }", CONTEXT)
+
+    validate(in_chunks(scop, 1, "i", "j"), scop, replace(dependences, by_array={scop.arrays[0]: loose}))
+
+
+def test_a_chunk_cannot_end_within_an_iteration_of_the_finest_loop():
+    scop, dependences = model("for (int i = 0; i < 16; i++) for (int j = 0; j < 9; j++) A[i][j] += i;")
+
+    validate(in_chunks(scop, 2, "floor(i / 2)", "j", "i + j"), scop, dependences)
+    with pytest.raises(IllegalTransform, match="repeat some iterations"):
+        validate(in_chunks(scop, 1, "floor(i / 2)", "j", "i + j"), scop, dependences)
 
 
 @pytest.mark.parametrize("mark", [Parallel(True), Simd(4)])

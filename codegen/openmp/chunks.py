@@ -1,4 +1,4 @@
-"""Print how a parallel band is cut into pieces at run time, and the loops that are clamped to a piece."""
+"""Print how a parallel band is cut into chunks at run time, and the loops that are clamped to a chunk."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from polygen.schedule.ir.marks import Parallel
 
 
 class Range(NamedTuple):
-    """The values of a loop in the current piece."""
+    """The values of a loop in the current chunk."""
 
     first: CExpr
     last: CExpr
@@ -29,7 +29,7 @@ class Range(NamedTuple):
 class Cut(NamedTuple):
     """The code that cuts a band."""
 
-    before: list[str]  # computes the number of pieces
+    before: list[str]  # computes the number of chunks
     is_shared: CExpr  # whether there are several
     head: str  # of the loop over them
     inside: list[str]  # declares the ranges
@@ -37,22 +37,24 @@ class Cut(NamedTuple):
 
 
 def print_cut(scope: CodeScope, mark: Parallel, build: isl.AstBuild, *, is_static: bool) -> Cut | None:
-    """Cut the band at whose mark isl had this `build`, unless it is empty. `is_static` deals the pieces in turn."""
+    """Cut the band at whose mark isl had this `build`, unless it is empty. `is_static` deals the chunks in turn."""
     names, prefix, by_name = scope.names, scope.scop.surroundings.prefix, scope.scop.by_name
     site, parts = ProgramPoint(scope.affine, build), sets.maps_in(build.get_schedule())
     # For each statement, its instances as a function of the loops around the mark.
     instances = {by_name[name]: part.reverse() for part in parts if (name := part.get_tuple_name(sets.IN)) in by_name}
     if not instances:
         return None
-    axes, pieces, piece = map(names.fixed, ("axes", "pieces", "piece"))
+    axes, chunks, chunk = map(names.fixed, ("axes", "chunks", "chunk"))
     fields, inside, ranges = [], [], []
     for number, axis in enumerate(mark.axes):
         values = [part.apply_range(tree.placement_of([axis.loop], s)) for s, part in instances.items()]
         ends = [site.value(end).at(syntax.ASSIGNMENT) for end in _ends_of(sets.unite(values), 0)]
-        fields.append(f"{{{', '.join([*ends, *map(str, (axis.tile, axis.grain, axis.overhead, axis.shortest, 0, 0, 0))])}}}")
+        fields.append(
+            f"{{{', '.join([*ends, *map(str, (axis.tile, axis.grain, axis.overhead, axis.shortest, 0, 0, 0))])}}}"
+        )
         label = tree.label_of(axis.loop, list(instances))
         first, last = (CExpr(names.of((end, number, label), f"{label}_{end}")) for end in ("first", "last"))
-        start, end = (f"{prefix}edge(&{axes}[{number}], {piece}, {after})" for after in (0, 1))
+        start, end = (f"{prefix}edge(&{axes}[{number}], {chunk}, {after})" for after in (0, 1))
         inside.append(f"const long {first} = {start}, {last} = {end} - 1;")
         ranges.append(Range(first, last))
     counted = tree.deepest_of(list(instances)) if mark.least_work else []
@@ -60,9 +62,9 @@ def print_cut(scope: CodeScope, mark: Parallel, build: isl.AstBuild, *, is_stati
     is_even = mark.is_balanced or (mark.is_uniform and is_static)
     how = prefix + ("evenly" if is_even else "by_tiles" if mark.is_uniform else "finely")
     count = f"{prefix}cut({axes}, {len(fields)}, {how}, {names.fixed('threads')}, {work}, {mark.least_work})"
-    before = [f"struct {prefix}axis {axes}[] = {{{', '.join(fields)}}};", f"const long {pieces} = {count};"]
-    head = f"for (long {piece} = 0; {piece} < {pieces}; {piece}++)"
-    return Cut(before, syntax.binary(">", CExpr(pieces), syntax.TRUE), head, inside, ranges)
+    before = [f"struct {prefix}axis {axes}[] = {{{', '.join(fields)}}};", f"const long {chunks} = {count};"]
+    head = f"for (long {chunk} = 0; {chunk} < {chunks}; {chunk}++)"
+    return Cut(before, syntax.binary(">", CExpr(chunks), syntax.TRUE), head, inside, ranges)
 
 
 def _ends_of(values: isl.Map, position: int) -> tuple[isl.PwAff, isl.PwAff]:

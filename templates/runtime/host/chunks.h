@@ -13,7 +13,7 @@ POLYGEN_INLINE long polygen_units(const struct polygen_axis *axis, long unit)
 }
 
 /* Cut an axis into equal parts for some threads, between tiles if that is as good. Returns the time of the longest. */
-static __attribute__((__noinline__)) unsigned long polygen_cut_axis(struct polygen_axis *axis, long threads)
+static __attribute__((__cold__)) unsigned long polygen_cut_axis(struct polygen_axis *axis, long threads)
 {
   const long tiles = polygen_units(axis, axis->tile), grains = polygen_units(axis, axis->grain);
   const long length = polygen_max(1, axis->high - axis->low + 1);
@@ -27,8 +27,8 @@ static __attribute__((__noinline__)) unsigned long polygen_cut_axis(struct polyg
   return (unsigned long)(is_whole ? by_tiles : by_grains);
 }
 
-/* Cut at most one piece for each thread, and return the time of the longest. Later axes must gain 3% to be cut. */
-static __attribute__((__noinline__)) unsigned long polygen_cut_evenly(struct polygen_axis *axes, int rank, long threads)
+/* Cut at most one chunk for each thread, and return the time of the longest. Later axes must gain 3% to be cut. */
+static __attribute__((__cold__)) unsigned long polygen_cut_evenly(struct polygen_axis *axes, int rank, long threads)
 {
   unsigned long least = -1ul, rest = 1, time;
   long best = threads;
@@ -48,32 +48,33 @@ static __attribute__((__noinline__)) unsigned long polygen_cut_evenly(struct pol
   return time * polygen_cut_evenly(axes + 1, rank - 1, threads / axes->parts);
 }
 
-/* Halve tiles until there are `wanted` pieces, or join them where there are twice as many. Past the `needed` pieces,
+/* Halve tiles until there are `wanted` chunks, or join them where there are twice as many. Past the `needed` chunks,
    the overhead must stay below an eighth. */
-POLYGEN_INLINE void polygen_cut_finely(struct polygen_axis *axes, int rank, long needed, long wanted)
+static __attribute__((__cold__)) void polygen_cut_finely(struct polygen_axis *axes, int rank, long needed, long wanted)
 {
   for (int k = 0; k < rank; k++)
     axes[k].unit = (axes[k].tile + axes[k].grain - 1) / axes[k].grain * axes[k].grain;
   for (;;) {
     struct polygen_axis *next = 0;
-    long pieces = 1;
+    long chunks = 1;
     for (struct polygen_axis *axis = axes; axis < axes + rank; axis++) {
-      axis->parts = polygen_min(polygen_units(axis, axis->unit), (2 * wanted + pieces - 1) / pieces);
-      pieces *= axis->parts;
+      axis->parts = polygen_min(polygen_units(axis, axis->unit), (2 * wanted + chunks - 1) / chunks);
+      chunks *= axis->parts;
       if (axis->unit > axis->grain && axis->unit >= 2 * axis->shortest
           && (!next || axis->unit * next->overhead > next->unit * axis->overhead))
         next = axis;
     }
-    if (!next || pieces >= wanted || (pieces >= needed && next->unit < 16 * next->overhead))
+    if (!next || chunks >= wanted || (chunks >= needed && next->unit < 16 * next->overhead))
       return;
     next->unit = (next->unit / next->grain + 1) / 2 * next->grain;
   }
 }
 
+/* The functions above are `cold` so that they compile quickly. This one keeps that from spreading to the loops. */
 static __attribute__((__noinline__)) long polygen_cut_for_team(struct polygen_axis *axes, int rank, int how, long threads, long most)
 {
   enum { rounds = 16, needed_rounds = 4, rounds_of_tiles = 6 };
-  long tiles = 1, pieces = 1;
+  long tiles = 1, chunks = 1;
   for (int k = 0; k < rank && how == polygen_by_tiles; k++)
     tiles = polygen_min(tiles * polygen_units(axes + k, axes[k].tile), rounds * threads);
   if (how == polygen_finely)
@@ -83,11 +84,11 @@ static __attribute__((__noinline__)) long polygen_cut_for_team(struct polygen_ax
   else
     polygen_cut_evenly(axes, rank, threads);
   for (int k = 0; k < rank; k++)
-    axes[k].stride = pieces, pieces *= axes[k].parts;
-  return pieces;
+    axes[k].stride = chunks, chunks *= axes[k].parts;
+  return chunks;
 }
 
-/* Cut a band into pieces, and return how many. Threads need the `least` work, and a piece an eighth of it.
+/* Cut a band into chunks, and return how many. Threads need the `least` work, and a chunk an eighth of it.
    Nothing here rounds, since that would raise a floating-point flag. */
 POLYGEN_INLINE long polygen_cut(struct polygen_axis *axes, int rank, int how, long threads, double work, long least)
 {
@@ -96,13 +97,20 @@ POLYGEN_INLINE long polygen_cut(struct polygen_axis *axes, int rank, int how, lo
   return polygen_cut_for_team(axes, rank, how, threads, least && work < 1e15 ? 8 * (long)work / least : __LONG_MAX__);
 }
 
-/* The first value of a piece along an axis, or with `next` = 1 that of its neighbour. The outer pieces have no end, so
-   every value is in one piece whatever `low` and `high` are. */
-POLYGEN_INLINE long polygen_edge(const struct polygen_axis *axis, long piece, int next)
+/* Where a part starts: at the unit nearest to an even split, unless some part would then get more units than need be. */
+static __attribute__((__noinline__)) long polygen_start_of(const struct polygen_axis *axis, long part)
 {
-  const long far = __LONG_MAX__ - (__LONG_MAX__ >> 20), parts = axis->parts;
-  const long part = (parts > 1 ? piece / axis->stride % parts : 0) + next;
-  if (part == 0 || part >= parts)
-    return part ? far : -far;
-  return (polygen_floor_div(axis->low, axis->unit) + (polygen_units(axis, axis->unit) * part - 1) / parts + 1) * axis->unit;
+  const long parts = axis->parts, unit = axis->unit, units = polygen_units(axis, unit), each = (units + parts - 1) / parts;
+  const long first = polygen_floor_div(axis->low, unit), even = axis->low + (axis->high - axis->low + 1) * part / parts;
+  const long nearest = polygen_floor_div(even + unit / 2, unit) - first;
+  return (first + polygen_max(units - (parts - part) * each, polygen_min(nearest, part * each))) * unit;
+}
+
+/* The first value of a chunk along an axis, or with `next` = 1 that of its neighbour. The outer chunks have no end, so
+   every value is in one chunk whatever `low` and `high` are. */
+POLYGEN_INLINE long polygen_edge(const struct polygen_axis *axis, long chunk, int next)
+{
+  const long far = __LONG_MAX__ - (__LONG_MAX__ >> 20);
+  const long part = (axis->parts > 1 ? chunk / axis->stride % axis->parts : 0) + next;
+  return part == 0 ? -far : part >= axis->parts ? far : polygen_start_of(axis, part);
 }

@@ -1,11 +1,11 @@
-"""Let each parallel band be cut into pieces at run time, for the threads that are there.
+"""Let each parallel band be cut into chunks at run time, for the threads that are there.
 
     mark Parallel               mark Parallel, with the axes i and j
       band [i / 32, j / 512]  =>  band [i / 32, j / 512]
         band [i, j]                 band [i, j]
 
-The tree keeps its loops, and tiles serve only the caches. A piece is a box of the axes, which may be part of a tile or
-span many. `ir/axes.py` shows how the loops are clamped to it, and `templates/runtime/host/pieces.h` chooses the boxes.
+The tree keeps its loops, and tiles serve only the caches. A chunk is a box of the axes, which may be part of a tile or
+span many. `ir/axes.py` shows how the loops are clamped to it, and `templates/runtime/host/chunks.h` chooses the boxes.
 Legal because no dependence joins two values of an axis.
 """
 
@@ -30,10 +30,11 @@ from polygen.scop.model.scop import Statement
 _UNROLLED_TRIPS = 16  # a compiler unrolls a loop this short, and a vector loop gains from any count that it can see
 _USUAL_LANES = 8  # with more, it takes more instances to repay threads
 _AMPLE_TRIPS = 256  # for any number of threads
+_LOOP_START = 8  # starting a vector loop takes as long as this many vectors
 _REPACKING = 3  # packing a panel once more takes as long as this many rows or columns of register tiles
 
 
-def cut_into_pieces(schedule: isl.Schedule, problem: Problem) -> isl.Schedule:
+def cut_into_chunks(schedule: isl.Schedule, problem: Problem) -> isl.Schedule:
     """Give the `Parallel` marks of a finished tree their axes. Wavefronts and sweeps share out whole iterations."""
 
     def visit(node: Node) -> Node:
@@ -72,7 +73,7 @@ def _add_axes(node: Node, mark: Parallel, problem: Problem) -> Parallel:
 
 
 def _find_axes(node: Node, mark: Parallel, statements: Sequence[Statement], problem: Problem) -> Iterator[Axis]:
-    """An axis for each loop of the band that is worth cutting. None at all unless the first can be cut."""
+    """An axis for each of the band's first loops that can be cut, but for short ones inside long ones."""
     known, reduced = problem.dependences, {reduction.array for reduction in mark.reductions}
     relations = (part for array, part in (*known.by_array.items(), *known.commuting.items()) if array not in reduced)
     pending = drop_carried(tree.loops_above(node), restrict_to_instances(sets.union_map(relations), node.get_domain()))
@@ -85,13 +86,13 @@ def _find_axes(node: Node, mark: Parallel, statements: Sequence[Statement], prob
         grain, repeats_copies = find_grain(node, loop, problem.scop.by_name)
         if not grain:
             return
-        lanes = _lanes_along(node, loop, problem)
+        lanes = 1 if repeats_copies else _lanes_along(node, loop, problem)
         length = max(sets.length_of(tree.iterations_of([loop], [s]).intersect_params(sizes), 0) for s in statements)
         if position and length <= max(_UNROLLED_TRIPS * lanes, tile * (lanes > 1)) and trips >= _AMPLE_TRIPS:
             continue
         trips *= length / grain
-        line = _elements_per_line(loop, statements)
-        overhead = _REPACKING * grain if repeats_copies else 8 * lanes if lanes > 1 else line
+        overhead = _LOOP_START * lanes if lanes > 1 else _elements_per_line(loop, statements)
+        overhead = _REPACKING * grain if repeats_copies else overhead
         shortest = min(tile, _shortest_run(loop, statements, tree.loops_above(node))) if lanes > 1 else 1
         yield Axis(loop, tile, math.lcm(grain, lanes), overhead, shortest)
 
@@ -125,7 +126,7 @@ def _elements_per_line(axis: Loop, statements: Sequence[Statement]) -> int:
 
 
 def _shortest_run(axis: Loop, statements: Sequence[Statement], above: Sequence[Loop]) -> int:
-    """The shortest piece of an innermost loop. Two threads share the cache line at each end of each row they store."""
+    """The shortest chunk of an innermost loop. Two threads share the cache line at each end of each row they store."""
     run = 1
     for statement in statements:
         levels = set(tree.levels_in(tree.loop_for(axis, statement)))
