@@ -103,6 +103,10 @@ class AstPrinter:
             increment = f"{name}++" if step == syntax.TRUE else f"{name} += {step}"
             return format_control(f"for (long {name} = {start}; {text(node.for_get_cond())}; {increment})", body)
 
+    def build_at(self, node: isl.AstNode) -> isl.AstBuild:
+        """Return the build that isl had at a statement or a mark."""
+        return self._builds[int(node.get_annotation().get_name())]
+
     def is_run(self, loop: isl.AstNode) -> bool:
         """Whether a loop steps by one over a body of only statements."""
         is_unit = not loop.for_is_degenerate() and self.scope.affine.text(loop.for_get_inc()) == syntax.TRUE
@@ -142,7 +146,7 @@ class AstPrinter:
         additions = ((added, depth) for depth, storage in enumerate(self.storages) for added in storage.added)
         owner = next(((added, depth) for added, depth in additions if added.name == name), None)
         statement, visible = owner or (self._statements[name], len(self.storages))
-        site = ProgramPoint.of_statement(self.scope.affine, self._builds[int(node.get_annotation().get_name())])
+        site = ProgramPoint.of_statement(self.scope.affine, self.build_at(node))
         locate = partial(self._locate, statement=statement, visible=visible)
         printer = ExpressionPrinter(self.scope, site, locate)
         if isinstance(statement, MicroKernelCall) and statement.tile:

@@ -14,7 +14,8 @@ from polygen.codegen.c.shielding import shield_at_file_scope
 from polygen.scop.c.unit import TranslationUnit
 
 _HOST_FILES = [
-    f"host/{name}.h" for name in "bounds costs rows fenv kept_errno kept_flags team threads signals stack".split()
+    f"host/{name}.h"
+    for name in "bounds costs rows fenv kept_errno kept_flags team threads turns chunks signals stack".split()
 ]
 _INLINE_FILE = "host/inline.h"
 _FILE_NAME = '"<stdin>"'  # what `__FILE__` expands to while polygen preprocesses
@@ -24,7 +25,7 @@ _FILE_NAME = '"<stdin>"'  # what `__FILE__` expands to while polygen preprocesse
 def library_symbols() -> frozenset[str]:
     """Return the library functions that new loops may call: in the prologue, as builtins, or through the compiler."""
     imported = re.findall(r'__asm__\("(\w+)"\)', "".join(link_runtime(_HOST_FILES).values()))
-    return frozenset(imported + "calloc free memcmp memcpy memmove memset".split())
+    return frozenset(imported + "calloc free malloc memcmp memcpy memmove memset".split())
 
 
 def print_prologue(unit: TranslationUnit, new_code: Iterable[str], guards: str, opening: str) -> str:

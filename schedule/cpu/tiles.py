@@ -147,7 +147,7 @@ class TileBuilder:
 
     def _insert_copies(self, node: Node, statements: Sequence[Statement], copies: list[Copy]) -> Node:
         for uses, dimension in copies:
-            node = transpose(node, uses, dimension, self._state.lanes(statements), self._state.problem)
+            node = transpose(node, uses, dimension, self._sizes.wide_lanes(statements), self._state.problem)
         return node
 
     def _build_sweep(self, leaf: Node, sweep: MatrixSweep, context: ScheduleContext) -> Node:

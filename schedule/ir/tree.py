@@ -233,8 +233,8 @@ def unroll(band: Node) -> Node:
     return _set_loop_type(band, isl.ast_loop_type.unroll)
 
 
-def is_unrolled(band: Node) -> bool:
-    return cast(object, band.band_member_get_ast_loop_type(0)) == isl.ast_loop_type.unroll
+def is_unrolled(band: Node, member: int) -> bool:
+    return cast(object, band.band_member_get_ast_loop_type(member)) == isl.ast_loop_type.unroll
 
 
 def make_atomic(band: Node) -> Node:

@@ -127,7 +127,9 @@ class _ExecutionReader:
     def _inside_band(self, band: Node, path: _LoopPath) -> _LoopPath:
         loops, depth, mark = tree.loops_of(band), len(path.loops), path.pending
         statements = tree.statements_at(band, path.statements)
-        if isinstance(mark, Parallel):
+        if isinstance(mark, Parallel) and mark.axes:
+            path = replace(path, threads=(*path.threads, *((loop, depth) for loop in mark.divisible_loops(loops))))
+        elif isinstance(mark, Parallel):
             threads = _collapsible_loops(loops, path.loops, statements, mark.least_trips)
             path = replace(path, threads=(*path.threads, *((loop, depth) for loop in threads)))
         elif isinstance(mark, Simd) or (isinstance(mark, RegisterTile) and mark.lanes > 1):

@@ -58,9 +58,9 @@ def loses_threads(problem: Problem, schedule: isl.Schedule, recomputed: Sequence
 
 def _is_one_tile(node: Node, statements: Sequence[Statement]) -> bool:
     """Whether the bounds leave a parallel band one iteration at most."""
-    if not isinstance(tree.mark_of(node), Parallel) or sets.kind_of(node.child(0)) != tree.Kind.band:
+    if not isinstance(mark := tree.mark_of(node), Parallel) or sets.kind_of(node.child(0)) != tree.Kind.band:
         return False
-    loops = [*tree.loops_above(node), *tree.loops_of(node.child(0))]
+    loops = [*tree.loops_above(node), *mark.divisible_loops(tree.loops_of(node.child(0)))]
     return box_volume(tree.iterations_of(loops, statements).remove_divs()) < 2
 
 

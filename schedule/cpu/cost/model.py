@@ -26,7 +26,7 @@ from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
 from polygen.schedule.cpu.cost.shapes import shape_of
 from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import Parallel, RegisterTile, Simd, Storage
+from polygen.schedule.ir.marks import Axis, Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.ir.tree import Node
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
@@ -48,8 +48,10 @@ _KERNEL_CALL, _KERNEL_EDGE = 30, 120  # for each register tile, and for one that
 _KERNEL_RATE = 1.8  # vector operations in a cycle
 _IRREGULAR_STEPS = 40  # of an element in a triangular nest, which no micro-kernel takes
 _HIDDEN = 0.75  # the share of computing or of waiting for memory that the other hides
-_IDLE_REGION, _FORK, _TASK = 150, 5000, 2500  # a parallel region of one thread, one of several, and a task
-_THREAD_EFFICIENCY = 0.9
+_FORK, _TASK = 4000, 2000  # on several threads
+_IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1500, 60, 500  # on one; a step is a band inside a region that is open already
+_PRIVATE_BYTES = 256
+_THREAD_EFFICIENCY = 0.8
 _OVERLAP_TEST, _SCANNED_POINT = 4, 3
 _ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 1 / 24, 0.5
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
@@ -219,18 +221,39 @@ def _as_body(path: Path) -> BodyStatement:
 def _share(work: Formula, path: Path) -> Cycles:
     """The time of the work in one parallel band, with starting its threads and the idle ones of its last round."""
     depth = next(depth for depth, loop in enumerate(path.loops) if _is_shared(loop))
-    shared = [loop for loop in path.loops if loop.key[0] == path.loops[depth].key[0]]
-    pieces, regions, tasks = formula.product(loop.trips for loop in shared), shared[0].runs, formula.total([])
+    first, mark = path.loops[depth], path.loops[depth].mark
+    assert isinstance(mark, Parallel)
     if depth and (wave := path.loops[depth - 1]).is_wave:
-        skew = wave.size / shared[0].size * shared[0].is_skewed
-        waves = formula.group(wave.trips * (1 + skew) + pieces - 1, "waves")
-        tasks = regions * pieces * _TASK * path.has_tasks
-        regions = wave.runs if path.has_tasks else wave.runs * waves
-        speedup = formula.minimum(formula.maximum(wave.trips * pieces / waves, 1), THREADS, "speedup")
-    else:
-        speedup = formula.group(pieces / formula.ceiling(pieces / THREADS), "speedup")
-    threaded = (work + tasks) / speedup / _THREAD_EFFICIENCY + regions * _FORK
-    return Cycles(work + tasks * 0.2 + regions * _IDLE_REGION, threaded)
+        return _share_waves(work, wave, first, has_tasks=path.has_tasks)
+    pieces = formula.product(loop.trips for loop in path.loops if loop.key[0] == first.key[0])
+    if mark.axes:
+        pieces = formula.product(_count_chunks(path, depth, axis) for axis in mark.axes)
+    rounds = formula.ceiling(pieces / THREADS)
+    threaded = work * rounds / pieces / _THREAD_EFFICIENCY + first.runs * _FORK
+    alone = work + first.runs * (_IDLE_STEP if depth and mark.axes and not mark.reductions else _IDLE_REGION)
+    # A band inside a loop keeps to one thread while it has little work.
+    return Cycles(alone, formula.minimum(threaded, alone) if depth and mark.least_trips else threaded)
+
+
+def _count_chunks(path: Path, depth: int, axis: Axis) -> Formula:
+    """The most chunks along an axis. Threads that store to the same rows must each have a few cache lines of them."""
+    if not (levels := tree.levels_in(tree.loop_for(axis.loop, path.statement))):
+        return formula.ONE
+    level, grain = levels[-1], max(axis.grain, axis.shortest)
+    for store in (path.shape.references[effect.access] for effect in path.statement.effects if effect.is_write):
+        is_across = store.factors and store.factors[-1][level] and not any(row[level] for row in store.factors[:-1])
+        if is_across and not store.array.is_temporary and not path.kernel:
+            grain = max(grain, _PRIVATE_BYTES // store.array.element.size // abs(store.factors[-1][level]))
+    return formula.maximum(path.spans(depth)[level] / grain, 1, "most_chunks")
+
+
+def _share_waves(work: Formula, wave: PathLoop, column: PathLoop, *, has_tasks: bool) -> Cycles:
+    skew = wave.size / column.size * column.is_skewed
+    waves = formula.group(wave.trips * (1 + skew) + column.trips - 1, "waves")
+    regions, tasks = wave.runs if has_tasks else wave.runs * waves, column.runs * column.trips * has_tasks
+    speedup = formula.minimum(formula.maximum(wave.trips * column.trips / waves, 1), THREADS, "speedup")
+    threaded = (work + tasks * _TASK) / speedup / _THREAD_EFFICIENCY + regions * _FORK
+    return Cycles(work + tasks * _IDLE_TASK + regions * _IDLE_REGION, threaded)
 
 
 def _price_loops(paths: Iterable[Path]) -> Formula:

@@ -105,7 +105,7 @@ def _list_chains(node: Node, place: _Place, above: list[_Passed]) -> Iterator[li
 
 def _regularity(chain: list[_Passed]) -> tuple[bool, ...]:
     kinds = {type(passed.mark) for passed in chain}
-    is_jammed = any(sets.kind_of(p.node) == Kind.band and tree.is_unrolled(p.node) for p in chain)
+    is_jammed = any(sets.kind_of(p.node) == Kind.band and tree.is_unrolled(p.node, 0) for p in chain)
     return RegisterTile in kinds, Parallel in kinds, is_jammed, Simd in kinds
 
 
@@ -134,7 +134,7 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
             whole, runs = spans[level], path.visits(len(path.loops))
             spans[level] = formula.minimum(shape.lengths[level], tiles[level], f"{statement.loops[level]}_span")
             trips = whole / spans[level]
-            copies = round(whole.bounds[1]) if tree.is_unrolled(node) else 0
+            copies = round(whole.bounds[1]) if tree.is_unrolled(node, member) else 0
             facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies > 0, copies
             path.loops.append(PathLoop((place, member), value, level, size, *facts))
         pending = None if place in members else pending

@@ -10,3 +10,6 @@ POLYGEN_INLINE void polygen_block_signals(void)
   if (polygen_thread())
     polygen_mask_signals(block, signals, 0);
 }
+#ifdef _OPENMP
+__attribute__((__constructor__)) static void polygen_watch_signals(void) { polygen_on_new_thread = polygen_block_signals; }
+#endif

@@ -3,6 +3,8 @@
 
 #ifdef _OPENMP
 extern int polygen_omp_max_threads(void) __asm__("omp_get_max_threads");
+extern int polygen_omp_level(void) __asm__("omp_get_active_level");
+extern int polygen_omp_most_levels(void) __asm__("omp_get_max_active_levels");
 extern int polygen_omp_num_threads(void) __asm__("omp_get_num_threads");
 extern int polygen_omp_thread_num(void) __asm__("omp_get_thread_num") __attribute__((__const__));
 POLYGEN_INLINE long polygen_thread(void) { return polygen_omp_thread_num(); }
@@ -61,7 +63,8 @@ static int polygen_can_count_threads(int wanted)
 POLYGEN_INLINE int polygen_threads(int wanted)
 {
   const int most = wanted ? wanted : polygen_omp_max_threads();
-  return most > 1 && !polygen_lost_threads && polygen_can_count_threads(most) ? most : 1;
+  const int has_room = most > 1 && polygen_omp_level() < polygen_omp_most_levels(); /* for one more nested team */
+  return has_room && !polygen_lost_threads && polygen_can_count_threads(most) ? most : 1;
 }
 #else
 POLYGEN_INLINE long polygen_thread(void) { return 0; }

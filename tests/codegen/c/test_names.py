@@ -15,6 +15,7 @@ NESTS = {
     "tasks": "for (int i = 1; i < n; i++) for (int j = 1; j < m; j++) A[i][j] = (A[i - 1][j] + A[i][j - 1]) / 4 + (FACTOR);",
     "transposes": "for (int i = 0; i < n; i++) for (int j = 1; j < m; j++) B[i][j] = B[i][j - 1] / 2 + A[i][j] * (FACTOR);",
     "totals": "for (int i = 0; i < n; i++) if (x[i] > 1) p += deep_(i) + (FACTOR);",
+    "turns": "for (int t = 0; t < m; t++) { for (int i = 0; i < n; i++) y[i] += x[t] * i * (FACTOR); x[t + 1] = y[idx[t]]; }",
     "rows": "for (int j = 0; j < m; j++) for (int i = 0; i < n; i++) if (table_[j][i] * (FACTOR) > table_[47][i]) table_[47][i] = table_[j][i];",
 }
 DECLARATIONS = "static double *table_[48]; static int deep_(int i) { int t[i + 1]; t[i] = i; return t[i]; }"
@@ -36,7 +37,9 @@ def printed(tmp_path_factory):
     names = words - set(lex_plain(source)) - KEYWORDS - {"defined"}
     names = sorted(name for name in names if is_name(name) and not re.match("_[_A-Z]", name))
     assert {
-        "collapse",
+        "polygen_edge",
+        "lane_counter",
+        "was_shared",
         "depend",
         "omp_get_thread_num",
         "calloc",

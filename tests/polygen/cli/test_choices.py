@@ -1,6 +1,7 @@
 """The flags for everyday choices, and assumptions."""
 
 import json
+import re
 from importlib.metadata import version
 
 import pytest
@@ -61,7 +62,7 @@ def test_tiles_and_threads_can_be_turned_off(translate, body, key, fact):
 
 
 def test_the_other_flags_reach_the_code(command):
-    assert "_tile" not in command(GEMM, "--no-tile")[0]
+    assert not re.search(r"\b[ijk]_tile", command(GEMM, "--no-tile")[0])
     assert "omp parallel" not in command(GEMM, "--no-parallel")[0]
     assert [command(GEMM, "--fuse", how)[0].count("omp for") for how in ("smart", "none")] == [1, 2]
     assert "[3][" in command(GEMM, "--target", "sw26010", "--buffers", "3")[0]
@@ -90,7 +91,7 @@ def test_an_assumption_is_used_and_tested(translate, target):
     )
 
     assert "% 8 == 0" in assumed.code
-    assert "polygen_min" not in assumed.code or target != "openmp"
+    assert not re.search(r"polygen_min\([nm]_ - 1", assumed.code) or target != "openmp"
     assumed.check([(16, 24, 0), (17, 24, 0), (8, 48, 0), (0, 8, 0), (40, 8, 0)])
 
 

@@ -59,7 +59,7 @@ OUTER_REFUSED = f"{loop('t')}{{ {SCALE} if (y[0] > 9) break; }}"
         (PRODUCT, {}, "tP t tPV"),
         (COLUMNS, {}, "t tPV"),
         (INTERCHANGED, {}, "tPV t"),
-        (TRIANGLE, {}, "tP tV"),
+        (TRIANGLE, {}, "tP tPV"),
         (WAVEFRONT, {}, "t tP"),
         (STEPS, {}, "t tPV tPV"),
         (RECURRENCE + SCALE, {}, "k tPV"),

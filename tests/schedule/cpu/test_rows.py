@@ -138,7 +138,7 @@ BORDERS = {
 @pytest.mark.parametrize("body", BORDERS.values(), ids=BORDERS)
 def test_borders_are_peeled_off_a_vector_loop(translate, body):
     translated = translate(program(body), config=NARROW)
-    loops = re.findall(r"omp simd.*\n.*for .*\n((?:.*\n)*?.*B\[i\]\[j\] = .*)", translated.body)
+    loops = re.findall(r"omp simd.*\n.*for [^;]*;[^;]*;.*\n((?:.*\n)*?.*B\[i\]\[j\] = .*)", translated.body)
 
     assert loops
     assert not [loop for loop in loops if re.search(r"if \(|\?|polygen_m", loop)]

@@ -26,6 +26,11 @@ void *__wrap_calloc(size_t count, size_t size) {
   fprintf(stderr, "bytes %zu\n", count * size);
   return getenv("NO_MEMORY") ? NULL : __real_calloc(count, size);
 }
+void *__real_malloc(size_t);
+void *__wrap_malloc(size_t size) {
+  fprintf(stderr, "bytes %zu\n", size);
+  return getenv("NO_MEMORY") ? NULL : __real_malloc(size);
+}
 void __real_GOMP_parallel(void *, void *, unsigned, unsigned);
 void __wrap_GOMP_parallel(void *body, void *data, unsigned threads, unsigned flags) {
   fprintf(stderr, threads == 1 ? "alone\n" : "team\n");
@@ -39,7 +44,7 @@ def observed(translated, size, **environment):
     folder = translated.path.parent
     if not (spied := folder / "spied").exists():
         (folder / "spies.c").write_text(SPIES)
-        wraps = "-Wl,--wrap=calloc,--wrap=GOMP_parallel"
+        wraps = "-Wl,--wrap=calloc,--wrap=malloc,--wrap=GOMP_parallel"
         run(["gcc", "-O1", "-fopenmp", "-w", translated.output, folder / "spies.c", wraps, "-o", spied])
         translated.reference()
     log = folder / "log"
@@ -110,7 +115,7 @@ def test_tiles_follow_the_machine(translate, monkeypatch, cpu):
     monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: cpu)
     translated = translate(program(f"{PRODUCT} {STENCIL}"))
     panels = int(re.search(r"thread_bytes = (\d+)", translated.code)[1])
-    rows, columns = (int(re.search(rf"{loop}_tile <= \(\w+ - 1\) / (\d+)", translated.code)[1]) for loop in "ij")
+    rows, columns = (int(re.search(rf"floor_div\({loop}_first, (\d+)", translated.code)[1]) for loop in "ij")
 
     assert panels <= 1.5 * cpu.l2_bytes
     assert (2000 // rows) * (2000 // columns) >= 2 * cpu.cores
@@ -145,5 +150,5 @@ def test_a_shared_buffer_needs_no_thread_count(translate):
     }"""
     translated = translate(program(body), always_transform=False, config={"register_tiles": 0, "fuse": 0})
 
-    assert "calloc" in translated.code
+    assert "malloc" in translated.code
     translated.check([(47, 45, 0)])

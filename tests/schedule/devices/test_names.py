@@ -66,7 +66,7 @@ KINDS = {
     ),
 }
 # What the host's part of a nest calls, or a compiler makes of it.
-IN_LIBC = {"calloc", "free", "memcmp", "memcpy", "memset"}
+IN_LIBC = {"calloc", "free", "malloc", "memcmp", "memcpy", "memset"}
 ROWS = [
     pytest.param(target, kind, names[start : start + CHUNK], id=f"{target}-{kind}-{start}")
     for target in DEVICES[:2]

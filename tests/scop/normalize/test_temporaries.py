@@ -26,7 +26,7 @@ def test_outer_loop_becomes_parallel(translate, body, is_live, target):
     translated = translate(text, config=SMALL_TILES, target=target)
 
     if target == "openmp":
-        first_parallel = translated.body.split("#pragma omp for")[1].split("\n")[1]
+        first_parallel = translated.body.split("#pragma omp for")[1].split("for (")[2]
         assert "long i_tile" in first_parallel
     translated.check()
 
