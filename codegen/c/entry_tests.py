@@ -2,21 +2,32 @@
 
 from enum import Enum
 from functools import partial
+from itertools import chain
 
 import islpy as isl
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.affine import ProgramPoint
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
+from polygen.codegen.c.extents import ExtentPrinter, compare_ends
 from polygen.codegen.c.rendering import format_block
-from polygen.codegen.c.scans import print_scan
+from polygen.codegen.c.row_tests import RowTests
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value, print_volume, print_work
 from polygen.common import sets
 from polygen.schedule.planning.problem import Plan
-from polygen.scop.model.checks import AddressRange, AnyOf, AtMost, RangeScan, RowFits, StridedSum
-from polygen.scop.model.expr import Expr, Invariant, Stride
+from polygen.scop.model.checks import (
+    AddressRange,
+    AnyOf,
+    AtMost,
+    IndexLimits,
+    IndexRange,
+    MeasuredIndex,
+    RowFits,
+    StridedSum,
+)
+from polygen.scop.model.expr import Expr, Stride
 from polygen.scop.model.scop import Scop
 
 CHECKS_PASS = "checks_pass"  # the variable for their outcome
@@ -54,8 +65,7 @@ class EntryTests:
         self._scope, self._scop, self._names, self._plan = scope, scope.scop, scope.names, plan
         self._passed = CExpr(scope.names.fixed(CHECKS_PASS))
         self._trace = partial(trace_failure, scope.scop)
-        self._extents: dict[AddressRange, tuple[str, str]] = {}
-        self._declarations: list[str] = []
+        self._extents = ExtentPrinter(scope)
 
     def print(self) -> tuple[list[str], CExpr]:
         """Return statements, and the expression that holds after them if the optimized code may run."""
@@ -65,13 +75,7 @@ class EntryTests:
         test = syntax.all_of([*first, *layout])
         if not checks.disjoint and not checks.scans:
             return [], test
-        apart = syntax.all_of(self._disjoint(a, b) for a, b in checks.disjoint)
-        lines = [f"{passed} = {apart};"] if checks.disjoint else []
-        lines += self._scans(checks.scans)
-        if checks.scans and checks.traced:
-            labels = " and ".join(dict.fromkeys(f"'{scan.extent.first.array.label}'" for scan in checks.scans))
-            lines.append(f"{passed} = {self._trace(passed, FallbackCause.SCATTERED, labels)};")
-        return [f"int {passed} = {test};", *format_control(f"if ({passed})", self._declarations + lines)], passed
+        return [f"int {passed} = {test};", *format_control(f"if ({passed})", self._test_overlap())], passed
 
     def _sizes_fit(self) -> CExpr:
         """Test the parameters. If that fails in code for `verify`, the parts of the test tell why."""
@@ -84,7 +88,7 @@ class EntryTests:
         return syntax.binary("||", test, syntax.all_of(map(self._trace, parts, causes)))
 
     def _disjoint(self, a: AddressRange, b: AddressRange) -> CExpr:
-        test = _test_disjoint(self._bounds(a), self._bounds(b))
+        test = compare_ends(self._extents.ends_of(a), self._extents.ends_of(b))
         return self._trace(test, FallbackCause.OVERLAP, a.first.array.label, b.first.array.label)
 
     def _enough_work(self) -> CExpr:
@@ -120,48 +124,46 @@ class EntryTests:
         products = (syntax.product([site.value(value), self._scope.stride(s)]) for s, value in by_stride.items())
         return syntax.total(products)
 
-    def _bounds(self, extent: AddressRange) -> tuple[str, str]:
-        """Return the variables for an extent's first address and the one after its last. Both are 0 if it is empty."""
-        if extent not in self._extents:
-            scope, label = self._scope, extent.first.array.label
-            names = self._names.of((extent, 0), f"{label}_start"), self._names.of((extent, 1), f"{label}_end")
-            printer = ExpressionPrinter(scope, scope.entry_point(self._scop.context.intersect(extent.when)))
-            for name, address in zip(names, _addresses_of(extent, printer), strict=True):
-                value = guard_value(scope, extent.when, address, syntax.FALSE)
-                self._declarations.append(f"const unsigned long {name} = {value};")
-            self._extents[extent] = names
-        return self._extents[extent]
+    def _test_overlap(self) -> list[str]:
+        """Test the extents that the parameters settle, and then those for which memory must be read."""
+        checks, passed = self._scop.checks, self._passed
+        fixed = [pair for pair in checks.disjoint if not any(extent.gathered for extent in pair)]
+        lines = self._extents.declare(extent for extent in self._extents_in_use() if not extent.gathered)
+        lines += [f"{passed} = {syntax.all_of(self._disjoint(*pair) for pair in fixed)};"] if fixed else []
+        later = self._test_data(prefers_limits=True)
+        if any(index.limits and index.measured for index in checks.index_ranges):
+            later = format_block("", later) + format_block(f"if (!{passed})", self._test_data(prefers_limits=False))
+        scattered = [scan.extent for scan in checks.scans] + [e for e in self._extents_in_use() if e.gathered]
+        if scattered and checks.traced:
+            labels = " and ".join(dict.fromkeys(f"'{extent.first.array.label}'" for extent in scattered))
+            later.append(f"{passed} = {self._trace(passed, FallbackCause.SCATTERED, labels)};")
+        return lines + (format_block(f"if ({passed})", later) if fixed and later else later)
 
-    def _scans(self, scans: list[RangeScan]) -> list[str]:
-        """Test rows against other data as they are scanned. If any are written, list all and test them pairwise."""
-        lists_rows = any(scan.is_written for scan in scans)
-        lines = [line for scan in scans for line in self._scan(scan, lists_rows)]
-        if lists_rows:
-            rows, count = CExpr(self._names.fixed("rows")), CExpr(self._names.fixed("row_count"))
-            capacity = syntax.total(print_volume(self._scope, scan.extent.when, "long") for scan in scans)
-            allocation = f"__builtin_calloc({capacity.at(syntax.UNARY)} + 1, sizeof *{rows})"
-            lines = [
-                f"struct {self._scop.surroundings.prefix}row *const {rows} = {allocation};",
-                f"long {count} = 0;",
-                f"{self._passed} = {rows} != 0;",
-                *format_control(f"if ({self._passed})", lines),
-                f"{self._passed} &= {self._scope.support('are_disjoint', rows, count)};",
-                f"__builtin_free({rows});",
-            ]
-        return format_control(f"if ({self._passed})", lines) if lines else []
+    def _extents_in_use(self) -> list[AddressRange]:
+        """Return the extents that need no loop."""
+        checks = self._scop.checks
+        return list(chain(*checks.disjoint, *(scan.avoids for scan in checks.scans)))
 
-    def _scan(self, scan: RangeScan, lists_rows: bool) -> list[str]:
-        rows, count, start, end = map(self._names.fixed, ("rows", "row_count", "row_start", "row_end"))
-        tests = syntax.all_of(_test_disjoint((start, end), self._bounds(other)) for other in scan.avoids)
+    def _test_data(self, *, prefers_limits: bool) -> list[str]:
+        """Test gathers and rows. Subscripts that have both limits and a measure are taken by one of the two."""
+        scope, checks, passed, ends_of = self._scope, self._scop.checks, self._passed, self._extents.ends_of
 
-        def body(printer: ExpressionPrinter) -> list[str]:
-            first, after = _addresses_of(scan.extent, printer)
-            lines = [f"const unsigned long {start} = {first};", f"const unsigned long {end} = {after};"]
-            lines += [f"{self._passed} &= {tests};"] if scan.avoids else []
-            entry = f"(__typeof__(*{rows})){{{start}, {end}, {int(scan.is_written)}}}"
-            return format_block("", lines + [f"{rows}[{count}++] = {entry};"] * lists_rows)
+        def choose(index: IndexRange) -> IndexLimits | MeasuredIndex | None:
+            return (index.limits or index.measured) if prefers_limits else (index.measured or index.limits)
 
-        return print_scan(self._scope, scan.extent.when, body)
+        lines = self._extents.declare_ranges(ranges := checks.index_ranges, choose)
+        lines += self._extents.declare(extent for extent in self._extents_in_use() if extent.gathered)
+        tests = [compare_ends(ends_of(a), ends_of(b)) for a, b in checks.disjoint if a.gathered or b.gathered]
+        lines += [f"{passed} = {syntax.all_of(tests)};"] if ranges else []
+        lines += RowTests(scope, self._extents, passed).print(checks.scans)
+        ways = ((index, choose(index)) for index in ranges)
+        failures = (index.when.subtract(way.holds) for index, way in ways if isinstance(way, IndexLimits))
+        applies = syntax.all_of(
+            scope.entry_point().condition(f.complement().gist(self._scop.context)) for f in failures
+        )
+        if applies != syntax.TRUE:
+            return [f"{passed} = {applies};", *format_block(f"if ({passed})", lines)]
+        return lines
 
 
 def _to_affine(total: StridedSum) -> isl.PwAff | None:
@@ -172,16 +174,3 @@ def _to_affine(total: StridedSum) -> isl.PwAff | None:
         term = value.mul(sets.parameter(stride.parameters[0])) if stride.parameters else value
         result = result.add(sets.scale(term, stride.factor))
     return result
-
-
-def _addresses_of(extent: AddressRange, printer: ExpressionPrinter) -> tuple[CExpr, CExpr]:
-    if extent.last is None:
-        assert isinstance(extent.first.array.base, Invariant)
-        first = last = syntax.prefix("&", CExpr(extent.first.array.base.text))
-    else:
-        first, last = printer.address(extent.first), printer.address(extent.last)
-    return syntax.cast("unsigned long", first), syntax.cast("unsigned long", syntax.binary("+", last, syntax.TRUE))
-
-
-def _test_disjoint(a: tuple[str, str], b: tuple[str, str]) -> CExpr:
-    return syntax.binary("||", *(syntax.binary("<=", CExpr(x[1]), CExpr(y[0])) for x, y in ((a, b), (b, a))))

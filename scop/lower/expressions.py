@@ -1,5 +1,6 @@
 """Lower C expressions at the current point of a nest to `Expr` trees, with a `RawAccess` for each use of memory."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import islpy as isl
@@ -210,14 +211,46 @@ class ExpressionLowerer:
                 advice = "stores need subscripts that are linear in the loop counters; reads may use any"
                 what = f"the subscript of '{self._syntax.lvalue_of(node).root.name}'"
                 raise self.affine.fail(failure, what, "nonaffine-subscript", advice) from None
+        return self._lower_indirect(subscript)
+
+    def _lower_indirect(self, subscript: Indexing) -> Expr:
+        """A subscript that depends on data. Its affine terms are added in `long`, as the new loops count.
+
+        In `row[i] * n + (int)j`, a compiler would no longer see that neighbours along `j` are contiguous.
+        """
+        terms = [(sign * inner, part) for sign, term in subscript.terms for inner, part in self._split_sum(term)]
+        known = {term: self._state.node_values.get(term) or self._varying_value(term) for _, term in terms}
+        if not any(known.values()):
+            terms = list(subscript.terms)
         result: list[Expr] = []  # the sum of the terms so far, once there is one
-        for sign, term in subscript.terms:
-            frozen = state.node_values.get(term)
-            value = frozen.to_expression(LONG) if frozen else self.lower(term)
-            if len(subscript.terms) > 1 or sign < 0:
-                value = Op(LONG, "+" if sign > 0 else "-", (*result, Op(LONG, "cast", (value,))))
+        for sign, term in terms:
+            value = affine.to_expression(LONG) if (affine := known.get(term)) else self.lower(term)
+            if len(terms) > 1 or sign < 0:
+                value = value if value.type == LONG else Op(LONG, "cast", (value,))
+            if result or sign < 0:
+                value = Op(LONG, "+" if sign > 0 else "-", (*result, value))
             result = [value]
         return result[0]
+
+    def _split_sum(self, node: Node) -> list[tuple[int, Node]]:
+        """The terms of a signed sum, which cannot wrap, with their signs."""
+        is_sum = isinstance(node, c_ast.BinaryOp) and node.op in ("+", "-") and node not in self._state.node_values
+        if not is_sum or self._syntax.scalar_type(node).kind != "signed":
+            return [(1, node)]
+        right = self._split_sum(node.right)
+        return self._split_sum(node.left) + [(sign if node.op == "+" else -sign, term) for sign, term in right]
+
+    def _varying_value(self, node: Node) -> Polynomial | None:
+        """The value of an expression of the loop counters, if it is affine without an assumption."""
+        state, count = self._state, len(self._state.assumed_ranges)
+        if not any(map(state.is_tracked, self._syntax.variables_in(node))):
+            return None
+        with suppress(NotAffine), state.attempt():
+            value = self.affine.value(node)
+            if len(state.assumed_ranges) > count:
+                raise NotAffine(node, "may wrap around")
+            return None if value.is_invariant else value
+        return None
 
     def replay(self, expr: Expr) -> Expr | None:
         """The same value, computed from data that the nest never changes so that entry tests can use it; or None."""

@@ -1,8 +1,9 @@
 """Walk a nest's statements in order, collecting each with the iterations that run it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import islpy as isl
 from pycparser import c_ast
@@ -19,11 +20,12 @@ from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
 from polygen.scop.lower.syntax import Indexing, Node, is_branch, target_of, walk_ast
-from polygen.scop.model.expr import Array, Expr, Op, assign, block, element
+from polygen.scop.model.expr import Array, Expr, Op, assign, block, element, walk
 from polygen.scop.model.types import INT, Scalar
 
 MAX_STATEMENTS = 2000
 _MAX_INITIALIZED_ELEMENTS = 256
+_MAX_CHOSEN_NODES = 200  # in a definition with choices. Each `if` that clamps a variable can triple them.
 
 _CONTROL = {
     c_ast.While: "a 'while' loop", c_ast.DoWhile: "a 'do' loop", c_ast.Switch: "'switch'", c_ast.Goto: "'goto'",
@@ -230,6 +232,7 @@ class StatementWalker:
         is_one_statement = self._branch is not None or (holds is None and not has_loop)
         flag = self._store_condition(node, test) if holds is None and not is_one_statement else None
         before = dict(state.values), dict(state.definitions)
+        replayed, values, definitions = self._exprs.replay(test), [], []
         bodies: list[Expr] = []
         touched: list[list[RawAccess]] = []
         outer_flags = self._flags
@@ -241,13 +244,35 @@ class StatementWalker:
                 self.walk(nodes, ends_iteration=ends_iteration)
             bodies += [block(*parts)] if parts or is_then else []
             touched.append(self._exprs.references[first:])
+            values.append(state.values)
+            definitions.append(state.definitions)
             self._flags, state.values, state.definitions = outer_flags, dict(before[0]), dict(before[1])
         self._forget(inner)
+        for variable in (v for v in self._find_assignments(inner) if v not in state.usage.counters):
+            self._join_values(node, variable, holds, [side.get(variable) for side in values])
+            self._join_definitions(variable, replayed, [side.get(variable) for side in definitions])
         if is_one_statement:
             if not state.is_speculative and not any(map(is_branch, inner)) and (others := set(map(str, touched[1]))):
                 for reference in (reference for reference in touched[0] if str(reference) in others):
                     self._exprs.note_exists(reference)  # what both branches touch is touched for certain
             self._emit(node.cond, Op(INT, "if", (test, *bodies)))
+
+    def _join_values(
+        self, node: Node, variable: Declaration, holds: isl.Set | None, sides: list[Polynomial | None]
+    ) -> None:
+        """Go on tracking a variable after an affine `if`, when both branches leave it with a known value."""
+        then, otherwise = sides
+        if holds is not None and then and otherwise and self._state.is_tracked(variable):
+            with suppress(NotAffine):
+                self._state.values[variable] = self._affine.choose(node, holds, then, otherwise)
+
+    def _join_definitions(self, variable: Declaration, test: Expr | None, sides: list[Expr | None]) -> None:
+        """Do the same for a variable that can be recomputed from unchanging data."""
+        then, otherwise = sides
+        if test and then and otherwise:
+            chosen = Op(then.type, "?:", (test, then, otherwise))
+            if not any(islice(walk(chosen), _MAX_CHOSEN_NODES, None)):
+                self._state.definitions[variable] = chosen
 
     def _store_condition(self, node: Node, test: Expr) -> Expr:
         """Store a condition on data in a temporary, for the statements of the loops under it."""

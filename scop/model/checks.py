@@ -25,6 +25,43 @@ class Parameter:
     variable: str = ""  # a `long` around the nest that holds it already
 
 
+class IndexLimits(NamedTuple):
+    """The bounds that a subscript's types and operators give it, at the parameters where they hold."""
+
+    holds: isl.Set
+    low: isl.PwAff
+    high: isl.PwAff
+
+    @property
+    def may_be_negative(self) -> bool:
+        return not self.holds.is_subset(self.low.nonneg_set())
+
+
+@dataclass(frozen=True, eq=False)
+class IndexTerm:
+    """A part of a subscript whose least and greatest value a loop over `points` finds."""
+
+    value: Expr
+    points: isl.Set
+
+
+class MeasuredIndex(NamedTuple):
+    """A subscript as an affine part, which lies between `low` and `high`, plus some terms with their signs."""
+
+    low: isl.PwAff
+    high: isl.PwAff
+    terms: tuple[tuple[int, IndexTerm], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class IndexRange:
+    """The ways to enclose a subscript that depends on data. There is at least one."""
+
+    when: isl.Set  # it is evaluated
+    limits: IndexLimits | None
+    measured: MeasuredIndex | None
+
+
 @dataclass(frozen=True, eq=False)
 class AddressRange:
     """The bytes from the element `first` to the end of the element `last`, or the whole variable `first` is in."""
@@ -32,11 +69,13 @@ class AddressRange:
     when: isl.Set
     first: Access
     last: Access | None
+    # Brackets, by their place in the array's steps, that are 0 in `first` and `last` but take the values of a range.
+    gathered: tuple[tuple[int, IndexRange], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class RangeScan:
-    """Address ranges that only a loop can test: one for each row pointer, or for each indirect read."""
+    """Address ranges that only a loop can test: one for each row pointer."""
 
     extent: AddressRange  # a function of the points of its `when`
     is_written: bool
@@ -85,6 +124,13 @@ class EntryChecks:
     # What was taken from the preprocessor and the declarations, tested when the output is compiled:
     guards: list[Guard] = field(default_factory=list)
     assertions: list[str] = field(default_factory=list)  # constant expressions
+
+    @property
+    def index_ranges(self) -> list[IndexRange]:
+        """The ranges that the overlap tests need."""
+        extents = [*(extent for pair in self.disjoint for extent in pair)]
+        extents += [extent for scan in self.scans for extent in (scan.extent, *scan.avoids)]
+        return list(dict.fromkeys(index for extent in extents for _, index in extent.gathered))
 
     def require(self, function: DeviceFunction) -> None:
         """Add the guards of a function's copy, for a nest that calls the copy. Repeats add nothing."""

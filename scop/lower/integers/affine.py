@@ -18,6 +18,7 @@ from polygen.scop.c import literals
 from polygen.scop.c.ctypes import FunctionOf, Pointer, is_integer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
+from polygen.scop.lower.memory.delinearize import choose_by_dimension, find_sign, varying_monomials
 from polygen.scop.lower.state import LoweringState, NotAffine, RangeAssumption, StartOver
 from polygen.scop.lower.syntax import COMPARISONS, Node, is_element, target_of, text_of, walk_ast
 from polygen.scop.model.expr import Invariant
@@ -115,7 +116,9 @@ class AffineConverter:
         if isinstance(node, c_ast.BinaryOp) and node.op in COMPARISONS:
             common = common_type(self._integer_type(node.left), self._integer_type(node.right))
             difference = self.value_as(node.left, common) + self.value_as(node.right, common).scale(-1)
-            return RELATIONS[node.op](self.affine(node, difference), sets.constant(0))
+            is_flat = varying_monomials(difference)
+            sign = find_sign(difference, self._state.reached, self._state.parameters) if is_flat else None
+            return RELATIONS[node.op](sign or self.affine(node, difference), sets.constant(0))
         return self.affine(node, self.value(node)).non_zero_set()
 
     def _integer_type(self, node: Node) -> Scalar:
@@ -131,9 +134,7 @@ class AffineConverter:
         try:
             with self._state.attempt():
                 value = self._lower_by_operator(node, self._integer_type(node))
-                if value.terms[()].n_piece() > _MAX_PIECES:
-                    raise NotAffine(node, "has too many cases")
-                return value
+                return _limit_cases(node, value)
         except NotAffine:
             if self._arguments or not self.is_invariant(node):
                 raise
@@ -159,11 +160,19 @@ class AffineConverter:
                 sides = []
                 for side, where in ((node.iftrue, holds), (node.iffalse, holds.complement())):
                     with self._state.under(where):
-                        sides.append(self.affine(side, self._convert(side, scalar)).intersect_params(where))
-                return Polynomial.of(sides[0].union_add(sides[1]).coalesce())
+                        sides.append(self._convert(side, scalar))
+                return self.choose(node, holds, *sides)
             case c_ast.FuncCall():
                 return self._inline_call(node, scalar)
         raise NotAffine(node, "changes a variable" if target_of(node) else "depends on data")
+
+    def choose(self, node: Node, holds: isl.Set, then: Polynomial, otherwise: Polynomial) -> Polynomial:
+        """The value that is `then` where a condition holds, and `otherwise` elsewhere."""
+        if varying_monomials(then) or varying_monomials(otherwise):
+            state = self._state
+            return _limit_cases(node, choose_by_dimension(holds, (then, otherwise), state.reached, state.parameters))
+        chosen = sets.choose(holds, self.affine(node, then), self.affine(node, otherwise))
+        return _limit_cases(node, Polynomial.of(chosen))
 
     def _lower_name(self, node: Node, scalar: Scalar) -> Polynomial:
         state, variable = self._state, self._syntax.variable(node)
@@ -224,9 +233,11 @@ class AffineConverter:
     def _lower_cyclic_remainder(self, node: Node, scalar: Scalar) -> isl.PwAff | None:
         """A remainder such as `(i + 1) % n`, whose quotient can only be 0 or 1, as two cases.
 
-        Only for ranks, which would otherwise send each other everything. The cases are slow to analyse.
+        The cases make dependences slow to analyse. So in a subscript of a written array, this is only for ranks,
+        which would otherwise send each other everything.
         """
-        if not self._syntax.unit.has_ranks or self.is_invariant(node) or not self.is_invariant(node.right):
+        is_wanted = self._syntax.unit.has_ranks or node in self._state.usage.read_only_subscripts
+        if not is_wanted or self.is_invariant(node) or not self.is_invariant(node.right):
             return None
         left, size = (self.affine(side, self.value_as(side, scalar)) for side in (node.left, node.right))
         in_two_turns = left.nonneg_set().intersect(left.lt_set(sets.scale(size, 2)))
@@ -330,6 +341,12 @@ class AffineConverter:
                 reached = drop_counters(assumption.where).intersect(ranges)
                 if not reached.is_empty() and reached.is_subset(assumption.find_violations()):
                     raise NotAffine(assumption.node, f"wraps around as '{assumption.type.name}'")
+
+
+def _limit_cases(node: Node, value: Polynomial) -> Polynomial:
+    if any(coefficient.n_piece() > _MAX_PIECES for coefficient in value.terms.values()):
+        raise NotAffine(node, "has too many cases")
+    return value
 
 
 def _is_null(node: Node) -> bool:

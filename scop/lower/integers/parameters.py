@@ -20,7 +20,7 @@ class ParameterTable:
         self.all: dict[str, Parameter] = {}  # by name: one for each distinct invariant expression
         self.type_ranges = sets.ALWAYS  # what the types and `LARGEST` guarantee
         self.full_ranges = sets.ALWAYS  # what the types alone do
-        self.products: set[str] = set()
+        self.products: dict[str, Monomial] = {}  # the parameters that are products of others
         self._by_key: dict[str, str] = {}
         self._factors: dict[str, isl.PwAff] = {}
 
@@ -66,8 +66,14 @@ class ParameterTable:
         factors: list[Expr] = [Index(SIZE, sets.parameter(name)) for name in monomial]
         value = Op(LONG, "cast", (reduce(lambda left, right: Op(SIZE, "*", (left, right)), factors),))
         product = self.add(value, "_".join(self.all[name].label for name in monomial))
-        self.products.update(sets.parameters_in(product))
+        self.products |= dict.fromkeys(sets.parameters_in(product), monomial)
         return product
+
+    def multiply(self, a: isl.PwAff, b: isl.PwAff) -> isl.PwAff:
+        """The product of two invariant values: a new parameter, unless one of them is a number."""
+        if sets.as_int(a) is not None or sets.as_int(b) is not None:
+            return a.mul(b)
+        return self.product(tuple(sorted((self._factor(a), self._factor(b)))))
 
     def sources(self, names: list[str]) -> list[Parameter]:
         """The parameters for the user's values from which some parameters are computed."""

@@ -1,6 +1,5 @@
 """Build the entry tests that the model's arrays do not overlap, and that different indices are different elements."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import combinations, count, pairwise, permutations, product
@@ -10,16 +9,20 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
 from polygen.scop.lower.expressions import ExpressionLowerer
-from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters, unbind_set
+from polygen.scop.lower.integers.intervals import Interval
+from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
 from polygen.scop.lower.memory.arrays import ArrayStorage, ArrayTable
+from polygen.scop.lower.memory.gathers import IndexRangeFinder, project_iterations
 from polygen.scop.lower.memory.references import POINTER, RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.checks import AddressRange, AnyOf, AtMost, RangeScan, RowFits, StridedSum
-from polygen.scop.model.expr import DEREFERENCE, Access, Array, Invariant, Stride, affine_parts, element, number
-from polygen.scop.model.types import Scalar
+from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Stride, element, number
+from polygen.scop.model.types import LONG, Scalar
 
 _MAX_UNORDERED_STRIDES = 4  # the unit stride included
+# Limits of a subscript up to these keep its offset in bytes far from wrapping: in the last brackets, and in others.
+_LARGEST_INDEX, _LARGEST_ROW = 1 << 31, 1 << 20
 _UNIT = (Stride(), sets.constant(1))  # the term of a `StridedSum` that adds one element
 
 
@@ -28,6 +31,7 @@ class AliasChecker:
         self._state, self._exprs, self._arrays, self._checks = state, exprs, arrays, state.checks
         self._footprint = cache(lambda storage: _widen_if_complex(arrays.footprint(storage), storage.array))
         self._parts = cache(self._find_parts)
+        self._ranges = IndexRangeFinder(arrays, state.parameters)
 
     def add_checks(self) -> None:
         for storage in self._arrays.all:
@@ -36,8 +40,8 @@ class AliasChecker:
         stores = [storage for storage in self._arrays.all if not storage.array.is_temporary]
         written_rows = (storage for storage in stores if storage.array.pointer_rank and storage.is_written)
         rows = [part for storage in written_rows for part in self._parts(storage)]
-        # For each extent that needs a loop, the others that it must miss. Written rows are also sorted, with all
-        # other scanned extents, which settles the pairs in which both need a loop.
+        # For each extent that needs a loop, the others that it must miss. Written rows are also tested against
+        # all other rows, which settles the pairs in which both need a loop.
         scans: dict[AddressRange, list[AddressRange]] = {part: [] for part in rows}
         written = set(rows)
         for a, b in combinations(stores, 2):
@@ -130,40 +134,78 @@ class AliasChecker:
             inner = range(array.rank - array.pointer_rank)
             first, last = ([*prefix, *(bound(k).coalesce() for k in inner)] for bound in (shape.dim_min, shape.dim_max))
             parts.append(AddressRange(when, element(array, first), element(array, last)))
-        return parts + self._find_indirect_parts(storage)
+        return parts + [self._enclose_gather(storage, reference) for reference in _gathers_of(storage)]
 
-    def _find_indirect_parts(self, storage: ArrayStorage) -> list[AddressRange]:
-        indirect = {(str(reference), id(reference.where)): reference for reference in storage.indirect}
-        return [self._scan_of(storage, reference) for reference in indirect.values()]
+    def _enclose_gather(self, storage: ArrayStorage, reference: RawAccess) -> AddressRange:
+        """The extent of an indirect read: a box, or one in each row that it reads through a pointer."""
+        array, where = storage.array, reference.where
+        if (array.pointer_rank and storage.is_written) or (reference.is_speculative and reference.pointer):
+            raise self._refuse_unbounded(storage)
+        subscripts = [self._subscript_ahead(reference, number) for number in storage.subscripts]
+        brackets = [(position, step) for position, step in enumerate(array.steps) if not isinstance(step, str)]
+        first: list[Expr] = []
+        last: list[Expr] = []
+        gathered = []
+        for (position, strides), (subscript, can_replay) in zip(brackets, subscripts, strict=True):
+            padding = [number(0)] * (len(strides) - 1)
+            low = high = subscript
+            if len(first) < array.pointer_rank:
+                if not can_replay:
+                    raise self._refuse_unbounded(storage)
+            elif isinstance(subscript, Index):
+                low, high = (Index(LONG, end) for end in Interval.of_affine(subscript.value, where))
+            else:
+                largest = _LARGEST_INDEX if position == brackets[-1][0] else _LARGEST_ROW
+                if (found := self._ranges.find(subscript, where, largest, can_replay=can_replay)) is None:
+                    raise self._refuse_unbounded(storage)
+                gathered.append((position, found))
+                low = high = number(0)
+            first, last = [*first, *padding, low], [*last, *padding, high]
+        ends = [self._arrays.resolve(Access(array.element, array, (*indices,)), None) for indices in (first, last)]
+        when = drop_counters(where)
+        if array.pointer_rank:
+            when, depths = project_iterations(where, ends[0])
+            ends = [self._arrays.resolve(end, depths) for end in ends]
+        assert isinstance(ends[0], Access) and isinstance(ends[1], Access)
+        return AddressRange(when, ends[0], ends[1], tuple(gathered))
+
+    def _subscript_ahead(self, reference: RawAccess, position: int) -> tuple[Expr, bool]:
+        """One of a reference's subscripts, and whether the entry test may evaluate it."""
+        index = (reference.replayed or reference.indices)[position]
+        if isinstance(index, Polynomial):
+            return index.to_expression(LONG), True
+        is_safe = not reference.is_speculative or self._exprs.is_safe_ahead(index)
+        return index, reference.replayed is not None and is_safe
 
     def find_indirect_extents(self) -> dict[Array, tuple[AddressRange, ...]]:
-        """The extents that indirect reads reach, by array, unless data may skip an index that is out of bounds."""
+        """The elements that indirect reads reach, by array, unless data may skip an index that is out of bounds."""
         found = {}
         for storage in self._arrays.all:
-            if storage.indirect and not (storage.array.is_temporary or any(r.is_speculative for r in storage.indirect)):
-                with suppress(Unsupported):
-                    found[storage.array] = tuple(self._find_indirect_parts(storage))
+            array, gathers = storage.array, _gathers_of(storage)
+            can_replay = all(gather.replayed is not None and not gather.is_speculative for gather in gathers)
+            if gathers and can_replay and not array.is_temporary and not (array.pointer_rank and storage.is_written):
+                found[array] = tuple(map(self._replay_gather, gathers))
         return found
 
-    def _scan_of(self, storage: ArrayStorage, reference: RawAccess) -> AddressRange:
-        if reference.replayed is None or (storage.array.pointer_rank and storage.is_written):
-            raise self._refuse_unbounded(storage)
-        ahead = replace(reference, indices=reference.replayed)
-        computed = [index for index in ahead.indices if not isinstance(index, Polynomial)]
-        if reference.is_speculative and (reference.pointer or not all(map(self._exprs.is_safe_ahead, computed))):
-            raise self._refuse_unbounded(storage)
-        depths = counters_in(*affine_parts(self._arrays.access(ahead, None))) or [0]
-        when = drop_counters(reference.where, frozenset(depths))
-        if depths[0] not in counters_in(when):  # the subscript is invariant: evaluate it once
-            when = when.intersect(sets.parameter("i0").zero_set())
+    def _replay_gather(self, reference: RawAccess) -> AddressRange:
+        ahead = replace(reference, indices=reference.replayed or ())
+        when, depths = project_iterations(reference.where, self._arrays.access(ahead, None))
         access = self._arrays.access(ahead, depths)
-        return AddressRange(unbind_set(when, depths), access, access)
+        return AddressRange(when, access, access)
 
     def _refuse_unbounded(self, storage: ArrayStorage) -> Unsupported:
         reference = (storage.indirect or storage.references)[0]
         name = reference.lvalue.root.name
         message = f"cannot tell in advance which part of '{name}' is read, so it may overlap an array that is written"
         return self._state.syntax.refuse(reference.node, message, "may-overlap", f"declare '{name}' restrict")
+
+
+def _gathers_of(storage: ArrayStorage) -> list[RawAccess]:
+    """An array's indirect reads, without repeats."""
+    # A variable in a subscript may have another definition each time.
+    spellings = (replace(reference, indices=reference.replayed or reference.indices) for reference in storage.indirect)
+    keys = ((str(ahead), id(ahead.where), ahead.replayed is None, ahead.is_speculative) for ahead in spellings)
+    return list(dict(zip(keys, storage.indirect, strict=True)).values())
 
 
 def _widen_if_complex(footprint: isl.Set | None, array: Array) -> isl.Set | None:

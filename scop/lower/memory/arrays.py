@@ -16,6 +16,8 @@ from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Literal, Stride, rewrite
 from polygen.scop.model.types import INT, LONG
 
+# The bounds of an array that is used at more unrelated offsets than this have too many cases: one for each order.
+_MAX_OFFSETS = 3
 # By a reference's serial number, then by subscript: an index for each dimension, or None if it is not affine.
 _Indices = dict[int, list[list[isl.PwAff] | None]]
 
@@ -47,10 +49,15 @@ class ArrayTable:
         self._state = state
         self._storage_of: dict[int, ArrayStorage] = {}
         self.all: list[ArrayStorage] = []
+        self._corners: set[str] = set()  # parameters
         groups: dict[tuple[object, ...], list[RawAccess]] = defaultdict(list)
+        offsets: dict[tuple[object, ...], set[str]] = defaultdict(set)
+        for reference in references:
+            offsets[reference.lvalue.signature] |= reference.offsets
         for reference in references:
             # Nothing depends on the order of reads, so each way to index a read-only array is a view of its own.
-            view = None if state.usage.may_change(reference.lvalue) else _view_of(reference)
+            is_scattered = len(offsets[reference.lvalue.signature]) > _MAX_OFFSETS
+            view = None if state.usage.may_change(reference.lvalue) else _view_of(reference, is_scattered=is_scattered)
             groups[reference.lvalue.signature, view].append(reference)
         for group in sorted(groups.values(), key=lambda group: len(group[0].lvalue.steps)):
             self.all.append(self._build_storage(group))
@@ -121,7 +128,7 @@ class ArrayTable:
         for reference in group:
             indices[reference.serial].append(found.get(reference))
         for reference, index in affine.items() if len(strides) > 1 else ():
-            spans_rows = self._state.parameters.products & set(sets.parameters_in(reference.where))
+            spans_rows = self._state.parameters.products.keys() & sets.parameters_in(reference.where)
             if spans_rows and counters_in(index.terms[()]) and not varying_monomials(index):
                 message = f"'{reference.lvalue.root.name}' is used both as rows and as one long vector"
                 raise self._state.syntax.refuse(reference.node, message, "mixed-layout", "subscript it in one way")
@@ -152,7 +159,10 @@ class ArrayTable:
         return Access(array.element, array, tuple([self.resolve(index, depths) for index in indices]))
 
     def footprint(self, storage: ArrayStorage) -> isl.Set | None:
-        """The elements that references with affine indices reach, or None if there are no such references."""
+        """The elements that references with affine indices reach, or None if there are no such references.
+
+        With many unrelated offsets it is the box around those elements.
+        """
         parts: dict[tuple[int, str], isl.Set] = {}
         for reference in storage.references:
             if reference.is_affine and (name := (id(reference.where), str(reference))) not in parts:
@@ -160,10 +170,30 @@ class ArrayTable:
                 depths = counters_in(reference.where, *values)
                 points = unbind_set(reference.where, depths)
                 parts[name] = points.apply(sets.relation(points.get_space(), [unbind_aff(v, depths) for v in values]))
+        offsets = {name for reference in storage.references for name in reference.offsets}
+        if len(parts) > 1 and len(offsets) > _MAX_OFFSETS and not storage.array.pointer_rank:
+            return reduce(self._enclose, parts.values())
         return reduce(lambda total, part: total.union(part).coalesce(), parts.values()) if parts else None
 
+    def _enclose(self, a: isl.Set, b: isl.Set) -> isl.Set:
+        """The box around two sets. Its corners are new parameters, so the cases do not multiply with a third set."""
+        if a.is_empty() or b.is_empty():
+            return a.union(b)
+        corners = [name for name in sets.parameters_in(a) if name in self._corners]
+        box = isl.Set.universe(a.get_space()).intersect_params(
+            sets.project_out_params(a, corners).params().union(b.params())
+        )
+        for k, index in enumerate(sets.coordinates(a.get_space())):
+            ends = a.dim_min(k).union_min(b.dim_min(k)), a.dim_max(k).union_max(b.dim_max(k))
+            low, high = (self._state.parameters.add(Index(LONG, end.coalesce()), "corner") for end in ends)
+            self._corners.update(sets.parameters_in(low), sets.parameters_in(high))
+            low, high = (sets.on_space(end, a.get_space()) for end in (low, high))
+            box = box.intersect(low.le_set(index)).intersect(index.le_set(high))
+        return box.coalesce().drop_unused_params()
 
-def _view_of(reference: RawAccess) -> tuple[object, ...]:
-    """What read-only references must share to be one array: their pointer, and their strides."""
+
+def _view_of(reference: RawAccess, *, is_scattered: bool) -> tuple[object, ...]:
+    """What read-only references must share to be one array: their pointer, their strides, and perhaps their offsets."""
     strides = (frozenset(varying_monomials(i)) if isinstance(i, Polynomial) else None for i in reference.indices)
-    return (reference.pointer is not None and reference.pointer.is_invariant and str(reference.pointer), *strides)
+    pointer = reference.pointer is not None and reference.pointer.is_invariant and str(reference.pointer)
+    return (pointer, is_scattered and reference.offsets, *strides)

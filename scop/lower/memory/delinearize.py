@@ -2,11 +2,17 @@
 
 Any split is correct as long as different index tuples are different elements, which is tested at
 entry. The choices here only make it likely that the test passes.
+
+A choice between flat subscripts becomes a choice in each dimension:
+
+    i > 0 ? i * n + j - n : i * n + j    =>    (i > 0 ? i - 1 : i, j)
 """
 
 import math
 from collections import Counter
-from itertools import permutations
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from itertools import combinations, permutations
 
 import islpy as isl
 
@@ -14,6 +20,8 @@ from polygen.common import sets
 from polygen.scop.lower.integers.parameters import ParameterTable
 from polygen.scop.lower.integers.polynomial import Monomial, Polynomial, counters_in, drop_counters
 from polygen.scop.model.expr import Stride
+
+_Term = tuple[Monomial, isl.PwAff]
 
 
 def varying_monomials(index: Polynomial) -> list[Monomial]:
@@ -34,6 +42,44 @@ def delinearize(
     factors = [_common_factor([row[k] for row in rows]) if monomial else 1 for k, monomial in enumerate(monomials)]
     strides = tuple(Stride(factor, monomial) for factor, monomial in zip(factors, monomials, strict=True))
     return strides, [[v.scale_down_val(sets.val(f)) for v, f in zip(row, factors, strict=True)] for row in rows]
+
+
+def choose_by_dimension(
+    holds: isl.Set, sides: tuple[Polynomial, Polynomial], where: isl.Set, parameters: ParameterTable
+) -> Polynomial:
+    """The value that is the first of `sides` where a condition `holds`, and the second at the rest of `where`."""
+    cases = holds, holds.complement()
+    strides, rows = delinearize([(v, where.intersect(case)) for v, case in zip(sides, cases, strict=True)], parameters)
+    terms = {}
+    for stride, *indices in zip(strides, *rows, strict=True):
+        chosen = indices[0] if indices[0].is_equal(indices[1]) else sets.choose(holds, *indices)
+        terms[stride.parameters] = sets.scale(chosen, stride.factor)
+    return Polynomial(terms)
+
+
+def find_sign(value: Polynomial, where: isl.Set, parameters: ParameterTable) -> isl.PwAff | None:
+    """An affine function that has the sign of a flat index in the iterations `where`, or None.
+
+    If each inner index is smaller than its row is long, that is the outermost index that is not 0.
+    """
+    strides, (row,) = delinearize([(value, where)], parameters)
+    indices = [sets.scale(index, stride.factor) for index, stride in zip(row, strides, strict=True)]
+    sign = indices[-1]
+    for outer in reversed(range(len(strides) - 1)):
+        extent, inner = (
+            _extent_between(strides[outer].parameters, strides[outer + 1].parameters, parameters),
+            indices[outer + 1],
+        )
+        if extent is None or not where.is_subset(inner.lt_set(extent).intersect(inner.neg().lt_set(extent))):
+            return None
+        sign = sets.choose(indices[outer].zero_set(), sign, indices[outer])
+    return sign
+
+
+def _extent_between(outer: Monomial, inner: Monomial, parameters: ParameterTable) -> isl.PwAff | None:
+    """How many of one stride make up another, if that is one factor."""
+    ratio = tuple((Counter(outer) - Counter(inner)).elements())
+    return parameters.product(ratio) if len(ratio) == 1 and len(outer) == len(inner) + 1 else None
 
 
 def _unify_factors(indices: list[Polynomial], parameters: ParameterTable) -> list[Polynomial]:
@@ -58,42 +104,97 @@ def _substitute(index: Polynomial, name: str, other: str, gap: int) -> Polynomia
 
 def _split(index: Polynomial, monomials: list[Monomial], where: isl.Set, parameters: ParameterTable) -> list[isl.PwAff]:
     row = [sets.constant(0) for _ in monomials]
-    for monomial, coefficient in index.terms.items():
-        if monomial and not counters_in(coefficient) and sets.as_int(coefficient) is None:
-            monomial, coefficient = parameters.split_term(monomial, coefficient)[1], sets.constant(1)
+    for monomial, coefficient in _expand_terms(index, monomials, parameters):
         position = next(k for k, stride in enumerate(monomials) if not Counter(stride) - Counter(monomial))
         rest = tuple(sorted((Counter(monomial) - Counter(monomials[position])).elements()))
         if rest:  # an invariant term, such as the `(n - 1) * n` of a last row
             coefficient = parameters.product(rest).mul(coefficient)
         row[position] = row[position].add(coefficient)
-    for position in reversed(range(1, len(monomials))):
-        ratio = tuple((Counter(monomials[position - 1]) - Counter(monomials[position])).elements())
-        if len(ratio) == 1 and len(monomials[position - 1]) == len(monomials[position]) + 1:
-            extent = parameters.product(ratio)
-            carry = _count_carry(row[position], extent, where)
-            row[position] = row[position].sub(sets.scale(extent, carry))
-            row[position - 1] = sets.shift(row[position - 1], carry)
+    for inner, outer in combinations(reversed(range(len(monomials))), 2):
+        if (extent := _extent_between(monomials[outer], monomials[inner], parameters)) is not None:
+            carry = _count_carries(row[inner], extent, where)
+            if sets.as_int(carry) != 0:
+                row[inner], row[outer] = row[inner].sub(extent.mul(carry)).coalesce(), row[outer].add(carry).coalesce()
     return row
 
 
-def _count_carry(inner: isl.PwAff, extent: isl.PwAff, where: isl.Set) -> int:
-    """The number of whole rows that an inner index holds: one in `j + n`, but none in `n - 1 - j`."""
-    inner_aff, extent_aff = sets.only_piece(inner), sets.only_piece(extent)
-    shared = set(sets.parameters_in(inner)) & set(sets.parameters_in(extent))
-    if not shared or not inner_aff or not extent_aff:
-        return 0
-    in_index, in_extent = (
-        aff.get_coefficient_val(sets.PARAM, aff.find_dim_by_name(sets.PARAM, min(shared))).to_python()
-        for aff in (inner_aff, extent_aff)
-    )
+def _expand_terms(index: Polynomial, strides: list[Monomial], parameters: ParameterTable) -> Iterator[_Term]:
+    """The terms of an index, with each invariant product of parameters as a monomial times a number."""
+    factors = sorted({name for stride in strides for name in stride})
+    for monomial, coefficient in index.terms.items():
+        if monomial and not counters_in(coefficient):
+            yield _take_factor(monomial, coefficient, factors, parameters)
+            continue
+        # In `i > 0 ? -n * m : 0`, which is affine, a parameter stands for the product.
+        is_chosen = factors and not monomial and coefficient.n_piece() > 1
+        for name in sorted(parameters.products.keys() & sets.parameters_in(coefficient)) if is_chosen else ():
+            count = _map_pieces(coefficient, [_coefficient_of(aff, name) for _, aff in coefficient.get_pieces()])
+            coefficient = coefficient.sub(sets.parameter(name).mul(count)).coalesce()
+            names: Monomial = ()
+            for factor in parameters.products[name]:
+                names, sign = _take_factor(names, parameters.product((factor,)), factors, parameters)
+                count = count.mul(sign)
+            yield names, count
+        yield monomial, coefficient
+
+
+def _take_factor(monomial: Monomial, value: isl.PwAff, factors: list[str], parameters: ParameterTable) -> _Term:
+    """An invariant term with its `value` moved into the monomial, as one of the strides' `factors` if it can be."""
+    for name in factors if sets.as_int(value) is None else ():
+        factor = parameters.product((name,))
+        count = _count_multiples(sets.only_piece(value), sets.only_piece(factor))
+        if count and value.is_equal(sets.scale(factor, count)):
+            return tuple(sorted((*monomial, name))), sets.constant(count)
+    count, names = parameters.split_term(monomial, value)
+    return names, sets.constant(count)
+
+
+def _count_carries(inner: isl.PwAff, extent: isl.PwAff, where: isl.Set) -> isl.PwAff:
+    """The number of whole rows that each case of an inner index holds: one in `j + n`, but none in `n - 1 - j`."""
+    guess = partial(_count_multiples, unit=sets.only_piece(extent))
+    if inner.n_piece() <= 1:
+        count = guess(sets.only_piece(inner))
+        return sets.constant(_find_carry(inner, extent, where, (count, count - 1, 0)) if count else 0)
+
+    def count_in(case: isl.Set, aff: isl.Aff) -> int:
+        # Where `j == n - 1`, isl may have turned `j - n` into -1.
+        value = isl.PwAff.from_aff(aff)
+        count = guess(sets.only_piece(value))
+        return _find_carry(value, extent, where.intersect(case), (count, count - 1, count + 1, 0))
+
+    return _map_pieces(inner, [count_in(*piece) for piece in inner.get_pieces()])
+
+
+def _find_carry(inner: isl.PwAff, extent: isl.PwAff, where: isl.Set, candidates: Sequence[int]) -> int:
+    """The first candidate that leaves an index within its row, or the very first if none does."""
     # Only sizes at which the loops really run tell the candidates apart.
     sizes = drop_counters(where).intersect(sets.shift(extent, -8).nonneg_set())
-    for carry in (in_index // in_extent, in_index // in_extent - 1, 0):
+    for carry in candidates:
         left = inner.sub(sets.scale(extent, carry))
         outside = where.subtract(left.nonneg_set().intersect(left.lt_set(extent)))
         if not sizes.is_subset(drop_counters(outside)):
-            return int(carry)
-    return int(in_index // in_extent)
+            return carry
+    return candidates[0]
+
+
+def _count_multiples(value: isl.Aff | None, unit: isl.Aff | None) -> int:
+    """How many times `value` holds `unit`, judging by one parameter that they share."""
+    if value is None or unit is None:
+        return 0
+    shared = set(sets.parameters_in(isl.PwAff.from_aff(value))) & set(sets.parameters_in(isl.PwAff.from_aff(unit)))
+    return _coefficient_of(value, min(shared)) // _coefficient_of(unit, min(shared)) if shared else 0
+
+
+def _coefficient_of(aff: isl.Aff, name: str) -> int:
+    return int(aff.get_coefficient_val(sets.PARAM, aff.find_dim_by_name(sets.PARAM, name)).floor().to_python())
+
+
+def _map_pieces(value: isl.PwAff, numbers: list[int]) -> isl.PwAff:
+    """The function that is one of some numbers on each piece of another."""
+    if len(set(numbers)) == 1:
+        return sets.constant(numbers[0])
+    pieces = (sets.constant(n).intersect_params(case) for n, (case, _) in zip(numbers, value.get_pieces(), strict=True))
+    return reduce(isl.PwAff.union_add, pieces).coalesce()
 
 
 def _common_factor(values: list[isl.PwAff]) -> int:

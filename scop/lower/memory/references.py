@@ -1,9 +1,11 @@
 """A use of memory as lowering first meets it, before references are grouped into arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import islpy as isl
 
+from polygen.common import sets
 from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
 from polygen.scop.lower.syntax import Indexing, Lvalue, Node
 from polygen.scop.model.expr import Expr, structural_key
@@ -35,6 +37,14 @@ class RawAccess(Expr):
     @property
     def is_invariant(self) -> bool:
         return all(isinstance(index, Polynomial) and index.is_invariant for index in self.indices)
+
+    @cached_property
+    def offsets(self) -> frozenset[str]:
+        """The parameters that shift its indices, and are neither strides nor in the bounds of its loops."""
+        terms = [term for index in self.indices if isinstance(index, Polynomial) for term in index.terms.items()]
+        names = {name for _, value in terms for name in sets.parameters_in(value) if name.startswith("p")}
+        strides = (name for monomial, value in terms if counters_in(value) for name in monomial)
+        return frozenset(names and names.difference(strides, sets.parameters_in(self.where)))
 
     @property
     def is_restrict(self) -> bool:

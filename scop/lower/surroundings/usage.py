@@ -1,5 +1,7 @@
 """Find which variables a nest writes, which may be tracked as affine values, and which are seen after it."""
 
+from functools import cached_property
+
 from pycparser import c_ast
 
 from polygen.scop.c.ctypes import ArrayOf, Pointer, is_integer
@@ -51,10 +53,27 @@ class VariableUsage:
         headers = [p for n in indexing for p in ((n.init, n.cond, n.next) if isinstance(n, c_ast.For) else (n,)) if p]
         # These decide bounds and subscripts. Others are at most compared, and can as well be data.
         self.control_variables = self._find_inputs([*headers, *syntax.pointer_values.values()], assignments)
+        self._indexing, self._assignments = indexing, assignments
         tests = [node.cond for node in everything if isinstance(node, c_ast.If | c_ast.TernaryOp)]
         wanted = self.control_variables | self._find_inputs(tests, assignments)
         self.affine_variables = self._find_affine_variables(sources, wanted)
         self._confined = {v for v in self.written_roots if is_confined(syntax.unit, v, function, positions, offsets)}
+
+    @cached_property
+    def read_only_subscripts(self) -> set[Node]:
+        """The nodes that go into subscripts, but neither into a loop's header nor into an element that may change."""
+        uses: dict[bool, list[Node]] = {False: [], True: [*self._syntax.pointer_values.values()]}
+        for node in self._indexing:
+            if isinstance(node, c_ast.For):
+                uses[True] += filter(None, (node.init, node.cond, node.next))
+            else:
+                uses[self.may_change(self._syntax.lvalue_of(node))].append(node)
+        for nodes in uses.values():
+            nodes += [
+                value for v in self._find_inputs(nodes, self._assignments) for value in self._assignments.get(v, ())
+            ]
+        read, others = ({part for node in uses[key] for part in walk_ast(node)} for key in (False, True))
+        return read - others
 
     def _find_assignments(self, everything: list[Node]) -> _NodesByVariable:
         """The variables that the nest declares or changes, each with the expressions that it assigns."""

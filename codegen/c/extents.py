@@ -1,0 +1,108 @@
+"""Print the addresses at which the extents of the overlap tests start and end, and the ranges of their subscripts."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from polygen.codegen.c import syntax
+from polygen.codegen.c.expressions import ExpressionPrinter
+from polygen.codegen.c.rendering import format_block
+from polygen.codegen.c.scans import print_scan
+from polygen.codegen.c.scope import CodeScope
+from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.c.volumes import guard_value
+from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
+from polygen.scop.model.expr import Invariant
+
+Ends = tuple[CExpr, CExpr]
+
+
+def compare_ends(a: Ends, b: Ends) -> CExpr:
+    """Return the test that two extents are disjoint, from their first addresses and those after their last."""
+    return syntax.binary("||", *(syntax.binary("<=", x[1], y[0]) for x, y in ((a, b), (b, a))))
+
+
+class ExtentPrinter:
+    """Names and declares the ends of extents, and of the ranges that they need."""
+
+    def __init__(self, scope: CodeScope) -> None:
+        self._scope = scope
+
+    def ends_of(self, extent: AddressRange) -> Ends:
+        """Return the variables for an extent's first address and the one after its last. Both are 0 if it is empty."""
+        return self._name_pair(extent, f"{extent.first.array.label}_start", f"{extent.first.array.label}_end")
+
+    def _range_of(self, index: IndexRange) -> Ends:
+        return self._name_pair(index, "index_low", "index_high")
+
+    def _extremes_of(self, term: IndexTerm) -> Ends:
+        return self._name_pair(term, "least", "greatest")
+
+    def _name_pair(self, owner: object, first: str, second: str) -> Ends:
+        return CExpr(self._scope.names.of((owner, 0), first)), CExpr(self._scope.names.of((owner, 1), second))
+
+    def declare(self, extents: Iterable[AddressRange]) -> list[str]:
+        """Declare the ends of extents that need no loop."""
+        scope, lines = self._scope, []
+        for extent in dict.fromkeys(extents):
+            printer = ExpressionPrinter(scope, scope.entry_point(scope.scop.context.intersect(extent.when)))
+            for name, address in zip(self.ends_of(extent), self.addresses_of(extent, printer), strict=True):
+                lines.append(f"const unsigned long {name} = {guard_value(scope, extent.when, address, syntax.FALSE)};")
+        return lines
+
+    def addresses_of(self, extent: AddressRange, printer: ExpressionPrinter) -> Ends:
+        if extent.last is None:
+            assert isinstance(extent.first.array.base, Invariant)
+            first = last = syntax.prefix("&", CExpr(extent.first.array.base.text))
+        else:
+            first, last = printer.address(extent.first), printer.address(extent.last)
+        start, end = (syntax.cast("unsigned long", at) for at in (first, syntax.binary("+", last, syntax.TRUE)))
+        # Limits may lie outside the array, where C has no pointers, or even below the address 0.
+        for step, index in extent.gathered:
+            (low, high), pitch = self._range_of(index), self._scope.size_of(extent.first.array, step + 1)
+            start = syntax.total([start, syntax.product([syntax.cast("unsigned long", low), pitch])])
+            end = syntax.total([end, syntax.product([syntax.cast("unsigned long", high), pitch])])
+        if any(index.limits and index.limits.may_be_negative for _, index in extent.gathered):
+            start = syntax.cast("unsigned long", self._scope.support("max", syntax.cast("long", start), syntax.FALSE))
+        return start, end
+
+    def declare_ranges(
+        self, ranges: Sequence[IndexRange], choose: Callable[[IndexRange], IndexLimits | MeasuredIndex | None]
+    ) -> list[str]:
+        """Declare the ends of subscripts' ranges, each found in the way that `choose` gives."""
+        scope, ways = self._scope, [choose(index) for index in ranges]
+        lines = self._measure([term for way in ways if isinstance(way, MeasuredIndex) for _, term in way.terms])
+        for index, way in zip(ranges, ways, strict=True):
+            assert way is not None
+            known = way.holds if isinstance(way, IndexLimits) else index.when
+            site = scope.entry_point(scope.scop.context.intersect(known))
+            for side, (name, affine) in enumerate(zip(self._range_of(index), (way.low, way.high), strict=True)):
+                total = site.value(affine)
+                for sign, term in way.terms if isinstance(way, MeasuredIndex) else ():
+                    extreme = syntax.cast("long", self._extremes_of(term)[side if sign > 0 else 1 - side])
+                    total = syntax.total([total, extreme]) if sign > 0 else syntax.binary("-", total, extreme)
+                lines.append(f"const long {name} = {guard_value(scope, index.when, total, syntax.FALSE)};")
+        return lines
+
+    def _measure(self, terms: Sequence[IndexTerm]) -> list[str]:
+        """Find the extremes of some terms, with one loop for all that have the same points."""
+        lines, by_points = [], dict[str, list[IndexTerm]]()
+        for term in dict.fromkeys(terms):
+            by_points.setdefault(str(term.points), []).append(term)
+            scalar, (least, greatest) = term.value.type, self._extremes_of(term)
+            lines.append(
+                f"{scalar.name} {least} = {scalar.highest}, {greatest} = {max(scalar.lowest, -scalar.highest)};"
+            )
+        for group in by_points.values():
+            lines += print_scan(self._scope, group[0].points, partial(self._update_extremes, group))
+        return lines
+
+    def _update_extremes(self, terms: Sequence[IndexTerm], printer: ExpressionPrinter) -> list[str]:
+        lines = []
+        for term in terms:
+            value, (least, greatest) = self._scope.names.of((term, 2), "index"), self._extremes_of(term)
+            lines += [
+                f"const {term.value.type.name} {value} = {printer.text(term.value).at(syntax.ASSIGNMENT)};",
+                f"{least} = {value} < {least} ? {value} : {least};",
+                f"{greatest} = {value} > {greatest} ? {value} : {greatest};",
+            ]
+        return format_block("", lines)
