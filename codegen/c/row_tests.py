@@ -99,8 +99,9 @@ class RowTests:
 
         capacity = syntax.total(print_volume(scope, scan.extent.when, "long") for scan in scans)
         listing = [line for scan in scans for line in list_rows(scan)]
+        allocation = f"__builtin_calloc({capacity.at(syntax.UNARY)} + 1, 2 * sizeof *{rows})"
         return [
-            f"struct {scope.helper('row')} *const {rows} = __builtin_calloc({capacity.at(syntax.UNARY)} + 1, 2 * sizeof *{rows});",
+            f"struct {scope.helper('row')} *const {rows} = {allocation};",
             f"long {count} = 0;",
             *format_control(f"if ({rows})", listing),
             f"{self._passed} = {rows} && {scope.support('are_disjoint', rows, count)};",

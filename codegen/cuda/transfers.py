@@ -57,8 +57,8 @@ class TransferCalls:
             last = [syntax.binary("-", syntax.cast("long", size), syntax.TRUE) for size in sizes]
             for corner in ([syntax.FALSE] * array.rank, last):
                 yield self._call("cover", array, _print_longs(corner))
-        if moved.touched is not None:
-            yield from self._where(moved.touched.params(), partial(self._cover, array, moved.touched))
+        for part in moved.covered:
+            yield from self._where(part.params(), partial(self._cover, array, part))
         for extent in moved.reaches:
             yield from print_scan(self._scope, extent.when, partial(self._reach, extent.first))
         if array is self._kept:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 
 import islpy as isl
 
@@ -12,7 +13,8 @@ from polygen.schedule.analysis.footprints import is_safe_to_copy
 from polygen.schedule.analysis.references import ArrayReference, references_of
 from polygen.schedule.planning.problem import NotOffloadable
 from polygen.schedule.transform.rectangles import Rectangles, bounding_rectangles, exact_rectangles
-from polygen.scop.analysis.dependences import FLOW_BUDGET, ArrayAccesses, compute_flow
+from polygen.scop.analysis.bounds import has_simple_bounds, is_easy_to_scan
+from polygen.scop.analysis.dependences import ArrayAccesses, compute_flow
 from polygen.scop.model.checks import AddressRange
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
@@ -28,6 +30,7 @@ class DeviceArray:
     when: isl.Set  # the parameters at which it is used
     is_written: bool
     touched: isl.Set | None = None  # through affine indices
+    # The next three end in an element's indices. With many divisions, an instance's counters come before those.
     loads: isl.Set | None = None
     stores: isl.Set | None = None  # whatever the data
     changes: isl.Set | None = None  # data may leave these unwritten, so they are stored only where they have changed
@@ -39,6 +42,15 @@ class DeviceArray:
     def is_value(self) -> bool:
         """Whether it is passed as a kernel argument."""
         return not self.array.rank and not self.is_written
+
+    @property
+    def covered(self) -> list[isl.Set]:
+        """Sets whose boxes the copy must hold. They may exceed what is touched, unless the whole box is sent."""
+        if self.touched is None:
+            return []
+        if self.reaches or has_simple_bounds(self.touched):
+            return [self.touched]
+        return [isl.Set.from_basic_set(piece) for piece in self.touched.remove_divs().coalesce().get_basic_sets()]
 
     @property
     def moved(self) -> list[isl.Set]:
@@ -78,15 +90,21 @@ def _plan_transfers(scop: Scop, array: Array, refs: list[ArrayReference]) -> Dev
         changes = None
     touched = _elements_of([ref.accessed_elements for ref in affine], scop)
     loads = _elements_of([*_live_in(scop, array, affine), *skipped], scop)
+    if array.rank and not all(is_easy_to_scan(part) for part in (loads, stores, changes) if part is not None):
+        if array.is_sized and is_plain:
+            return DeviceArray(array, when, is_written, is_whole=True)
+        loads = _visits_of([*(ref.reads for ref in affine), *skipped], scop)
+        stores = _visits_of([ref.must_writes for ref in writers], scop)
+        changes = None if changes is None else _visits_of(skipped, scop)
     reaches = scop.reaches[array] if is_indirect else ()
     return DeviceArray(array, when, is_written, touched, loads, stores, changes, reaches=reaches)
 
 
 def _live_in(scop: Scop, array: Array, refs: list[ArrayReference]) -> list[isl.Map]:
     """The reads that may see a value from before the nest."""
-    reads, stores = [ref.reads for ref in refs if ref.reads is not None], ArrayAccesses.of(scop, array).must_writes
-    if reads and not stores.is_empty():
-        with suppress(OverBudget), budget(FLOW_BUDGET):
+    reads, accesses = [ref.reads for ref in refs if ref.reads is not None], ArrayAccesses.of(scop, array)
+    if reads and not (stores := accesses.must_writes).is_empty():
+        with suppress(OverBudget), budget(accesses.flow_budget):
             return sets.maps_in(compute_flow(scop, sets.union_map(reads), stores, stores).get_may_no_source())
     return reads
 
@@ -101,10 +119,27 @@ def _elements_of(relations: Sequence[isl.Map | None], scop: Scop) -> isl.Set | N
     return sets.unite(parts) if parts else None
 
 
+def _visits_of(relations: Sequence[isl.Map | None], scop: Scop) -> isl.Set | None:
+    """Those elements, each after the counters of an instance that touches it. A scan then inverts no division."""
+    depth, parts = max(statement.depth for statement in scop.statements), []
+    for part in relations:
+        if part is not None and not part.is_empty():
+            padded = part.reset_tuple_id(sets.IN).reset_tuple_id(sets.OUT).intersect_params(scop.context)
+            for position in range(part.dim(sets.IN), depth):
+                padded = padded.add_dims(sets.IN, 1).fix_val(sets.IN, position, sets.val(0))
+            parts.append(padded.wrap().flatten())
+    return reduce(isl.Set.union, parts) if parts else None
+
+
 def runs_of(array: Array, elements: isl.Set) -> list[Rectangles]:
     """Cover exactly these elements with runs along the last dimension. Some may overlap."""
     rank = min(1, array.rank - array.pointer_rank)
-    pieces = [isl.Map.from_range(isl.Set.from_basic_set(piece)) for piece in elements.get_basic_sets()]
-    if 1 < len(pieces) <= _MOST_JOINED and (whole := exact_rectangles(isl.Map.from_range(elements), rank)):
+
+    def runs_over(points: isl.Set) -> Rectangles | None:
+        is_plain = points.dim(sets.SET) == array.rank and has_simple_bounds(points)
+        return exact_rectangles(isl.Map.from_range(points), rank) if is_plain else None
+
+    pieces = [isl.Set.from_basic_set(piece) for piece in elements.get_basic_sets()]
+    if 1 < len(pieces) <= _MOST_JOINED and (whole := runs_over(elements)):
         return [whole]
-    return [exact_rectangles(piece, rank) or bounding_rectangles(piece, 0) for piece in pieces]
+    return [runs_over(piece) or bounding_rectangles(isl.Map.from_range(piece), 0) for piece in pieces]

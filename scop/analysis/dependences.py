@@ -4,6 +4,7 @@ They are exact: each access depends on the nearest ones that it conflicts with, 
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -13,11 +14,14 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.graphs import sort_components
+from polygen.scop.analysis.bounds import count_divisions_by_piece
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
 
 # In isl operations, for one array. Real kernels take a small part of this; past it, dependences are over-approximated.
 FLOW_BUDGET = 2_000_000
+# So they are with more pieces than this that have more divisions than this. Every later step would be slow on those.
+_MAX_HARD_PIECES, _MAX_DIVISIONS = 4, 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,23 +54,43 @@ class ArrayAccesses(NamedTuple):
             sets.union_map(s.must_writes[array] for s in scop.statements if array in s.must_writes),
         )
 
+    @property
+    def flow_budget(self) -> int:
+        """The operations to spend on dataflow. Each division in a write or in its partner makes them slower."""
+        in_reads, in_writes = (max(count_divisions_by_piece(part), default=0) for part in (self.reads, self.writes))
+        return FLOW_BUDGET >> 3 * max(0, in_writes + max(in_reads, in_writes) - _MAX_DIVISIONS)
+
 
 def compute_dependences(scop: Scop) -> Dependences:
-    """The dependences of each array: exact ones, or a superset where those exceed `FLOW_BUDGET`."""
+    """The dependences of each array: exact ones, or a superset where those exceed the limits above."""
     flow, by_array, approximated = {}, {}, []
     for array in scop.arrays:
-        reads, writes, kills = ArrayAccesses.of(scop, array)
-        if writes.is_empty():
+        accesses = ArrayAccesses.of(scop, array)
+        if accesses.writes.is_empty():
             continue
-        try:
-            with budget(FLOW_BUDGET):
-                flow[array] = compute_flow(scop, reads, writes, kills).get_may_dependence().coalesce()
-                false = compute_flow(scop, writes, writes.union(reads), kills).get_may_dependence()
-                by_array[array] = flow[array].union(false).coalesce()
-        except OverBudget:
-            flow[array], by_array[array] = _compute_conservative(scop, array)
-            approximated.append(array)
+        found = _compute_nearest(scop, accesses) or (*_compute_conservative(scop, array), False)
+        flow[array], by_array[array], is_exact = found
+        approximated += [] if is_exact else [array]
     return Dependences(flow, by_array, approximated=tuple(approximated))
+
+
+def _compute_nearest(scop: Scop, accesses: ArrayAccesses) -> tuple[isl.UnionMap, isl.UnionMap, bool] | None:
+    """An array's flow dependences, all its dependences, and whether they are exact. None if they take too long."""
+    reads, writes, kills = accesses
+    with suppress(OverBudget), budget(accesses.flow_budget):
+        true = compute_flow(scop, reads, writes, kills).get_may_dependence()
+        false = compute_flow(scop, writes, writes.union(reads), kills).get_may_dependence()
+        hard = sum(count > _MAX_DIVISIONS for count in count_divisions_by_piece(true.union(false)))
+        if hard > _MAX_HARD_PIECES:
+            true, false = (_keep_ordered(scop, sets.union_map(map(sets.hull, sets.maps_in(r)))) for r in (true, false))
+        true = true.coalesce()
+        return true, true.union(false).coalesce(), hard <= _MAX_HARD_PIECES
+    return None
+
+
+def _keep_ordered(scop: Scop, pairs: isl.UnionMap) -> isl.UnionMap:
+    """The pairs of which both instances run, the first before the second. A hull has others too."""
+    return restrict_to_instances(pairs.intersect(source_order_of(scop)), scop.domain)
 
 
 def _compute_conservative(scop: Scop, array: Array) -> tuple[isl.UnionMap, isl.UnionMap]:
@@ -76,9 +100,8 @@ def _compute_conservative(scop: Scop, array: Array) -> tuple[isl.UnionMap, isl.U
         return sets.union_map(sets.hull(by_array[array]) for by_array in relations if array in by_array)
 
     reads, writes = hulls(s.reads for s in scop.statements), hulls(s.writes for s in scop.statements)
-    before = source_order_of(scop)
-    true = writes.apply_range(reads.reverse()).intersect(before)
-    return true, true.union(reads.union(writes).apply_range(writes.reverse()).intersect(before)).coalesce()
+    true = _keep_ordered(scop, writes.apply_range(reads.reverse()))
+    return true, true.union(_keep_ordered(scop, reads.union(writes).apply_range(writes.reverse()))).coalesce()
 
 
 def source_order_of(scop: Scop) -> isl.UnionMap:

@@ -2,7 +2,7 @@
 
     statements.py, loops.py    walk the nest in order, and find each statement's iterations
     expressions.py             turns C expressions into `Expr` trees
-    integers/                  turns integer expressions into isl functions
+    integers/                  turns integer expressions into isl functions, or bounds them
     memory/                    groups references into arrays, and builds the tests for overlap and alignment
     calls/                     proves called functions pure, and copies them for devices
     surroundings/              reads what the rest of the file means for the nest

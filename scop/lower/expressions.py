@@ -205,7 +205,9 @@ class ExpressionLowerer:
                 for sign, term in subscript.terms:
                     total += self.affine.offset(term).scale(sign)
                 self.affine.check_assumptions(first)
-                return total
+            is_tangled = state.tangled and self._syntax.lvalue_of(node).signature in state.tangled
+            # Anything but a plain `Index` counts as data.
+            return Op(LONG, "cast", (total.to_expression(LONG),)) if is_tangled and not total.is_invariant else total
         except NotAffine as failure:
             if is_write:
                 advice = "stores need subscripts that are linear in the loop counters; reads may use any"

@@ -63,6 +63,9 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
         exprs.watch(call, variable, is_write=False)
 
     arrays, built = ArrayTable(state, exprs.references), list[Statement]()
+    if not unit.has_ranks and (tangled := arrays.find_tangled()):  # ranks need exact footprints
+        state.tangled |= tangled
+        raise StartOver
     for found in walker.found:
         if isinstance(found.value, Expr) and not found.where.is_empty():
             depths, at = list(range(len(found.loops))), found.node.coord.line

@@ -36,6 +36,7 @@ from polygen.scop.model.types import INT, Scalar, common_type
 
 _MAX_PIECES = 4
 _MAX_NODES = 400
+_USUAL_SIZE = 8  # or more
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 
@@ -55,9 +56,9 @@ class Interval(NamedTuple):
 
     @classmethod
     def of_affine(cls, value: isl.PwAff, where: isl.Set) -> "Interval":
-        """The values that a function of the loop counters takes in some iterations."""
+        """The values of a function of the loop counters in some iterations. Divisions may widen it a little."""
         depths = counters_in(where, value)
-        values = unbind_set(where, depths).apply(isl.Map.from_pw_aff(unbind_aff(value, depths)))
+        values = unbind_set(where, depths).apply(isl.Map.from_pw_aff(unbind_aff(value, depths))).remove_divs()
         return cls(values.dim_min(0).coalesce(), values.dim_max(0).coalesce())
 
     def negate(self) -> "Interval":
@@ -100,9 +101,12 @@ class _IntervalFinder:
         return Interval(low, high) if is_simple else Interval.of_type(expr.type)
 
     def _assume(self, condition: isl.Set) -> bool:
-        """Narrow the sizes to those that meet a condition, unless that leaves none or splits them."""
-        narrower = self.holds.intersect(condition).coalesce()
-        if narrower.is_empty() or narrower.n_basic_set() > max(_MAX_PIECES, self.holds.n_basic_set()):
+        """Narrow the sizes to those that meet a condition, unless that leaves only tiny ones or splits them."""
+        narrower, usual = self.holds.intersect(condition).coalesce(), self.holds
+        for name in sorted(sets.parameters_in(condition)):
+            larger = usual.intersect(sets.shift(sets.parameter(name), -_USUAL_SIZE).nonneg_set())
+            usual = usual if larger.is_empty() else larger
+        if narrower.is_disjoint(usual) or narrower.n_basic_set() > max(_MAX_PIECES, self.holds.n_basic_set()):
             return False
         self.holds = narrower
         return True

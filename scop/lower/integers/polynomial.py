@@ -25,6 +25,11 @@ def counters_in(*values: isl.PwAff | isl.Set) -> list[int]:
     return sorted({int(name[1:]) for value in values for name in sets.parameters_in(value) if name.startswith("i")})
 
 
+def count_divisions(value: isl.PwAff) -> int:
+    """How many divisions and remainders the cases of a function have between them."""
+    return sum(aff.dim(sets.DIV) for _, aff in value.get_pieces())
+
+
 def drop_counters(points: isl.Set, keep: frozenset[int] = frozenset()) -> isl.Set:
     """Project the loop counters out of a set, except those at the depths in `keep`."""
     names = (points.get_dim_name(sets.PARAM, k) or "" for k in reversed(range(points.dim(sets.PARAM))))

@@ -8,6 +8,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Unsupported
+from polygen.scop.analysis.bounds import has_simple_bounds
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.intervals import Interval
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
@@ -161,13 +162,13 @@ class AliasChecker:
                 gathered.append((position, found))
                 low = high = number(0)
             first, last = [*first, *padding, low], [*last, *padding, high]
-        ends = [self._arrays.resolve(Access(array.element, array, (*indices,)), None) for indices in (first, last)]
-        when = drop_counters(where)
-        if array.pointer_rank:
-            when, depths = project_iterations(where, ends[0])
-            ends = [self._arrays.resolve(end, depths) for end in ends]
-        assert isinstance(ends[0], Access) and isinstance(ends[1], Access)
-        return AddressRange(when, ends[0], ends[1], tuple(gathered))
+        rows = [self._arrays.resolve(index, None) for index in first[: array.pointer_rank]]
+        when, depths = project_iterations(where, *rows) if rows else (drop_counters(where), None)
+
+        def element_at(indices: list[Expr]) -> Access:
+            return Access(array.element, array, tuple(self._arrays.resolve(index, depths) for index in indices))
+
+        return AddressRange(when, element_at(first), element_at(last), tuple(gathered))
 
     def _subscript_ahead(self, reference: RawAccess, position: int) -> tuple[Expr, bool]:
         """One of a reference's subscripts, and whether the entry test may evaluate it."""
@@ -210,9 +211,10 @@ def _gathers_of(storage: ArrayStorage) -> list[RawAccess]:
 
 def _widen_if_complex(footprint: isl.Set | None, array: Array) -> isl.Set | None:
     """Drop the strides of a footprint with many cases, whose exact bounds isl cannot print. Wider ones are safe."""
-    if footprint is None or array.pointer_rank or footprint.n_basic_set() <= 2 or not footprint.involves_locals():
+    if footprint is None or array.pointer_rank or not footprint.involves_locals():
         return footprint
-    return footprint.remove_divs().coalesce()
+    is_simple = footprint.n_basic_set() <= 2 and has_simple_bounds(footprint)
+    return footprint if is_simple else footprint.remove_divs().coalesce()
 
 
 def _test_nesting(spreads: list[tuple[Stride, isl.PwAff]], when: isl.Set, *, is_written: bool) -> tuple[AtMost, ...]:

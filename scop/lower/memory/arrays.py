@@ -8,9 +8,17 @@ from functools import reduce
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, unbind_aff, unbind_node, unbind_set
+from polygen.scop.analysis.bounds import has_simple_bounds, is_easy_to_scan
+from polygen.scop.lower.integers.polynomial import (
+    Polynomial,
+    count_divisions,
+    counters_in,
+    unbind_aff,
+    unbind_node,
+    unbind_set,
+)
 from polygen.scop.lower.memory.delinearize import delinearize, varying_monomials
-from polygen.scop.lower.memory.references import RawAccess
+from polygen.scop.lower.memory.references import POINTER, RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Literal, Stride, rewrite
@@ -174,6 +182,23 @@ class ArrayTable:
         if len(parts) > 1 and len(offsets) > _MAX_OFFSETS and not storage.array.pointer_rank:
             return reduce(self._enclose, parts.values())
         return reduce(lambda total, part: total.union(part).coalesce(), parts.values()) if parts else None
+
+    def find_tangled(self) -> set[tuple[object, ...]]:
+        """The signatures of read-only arrays whose footprints have too many divisions to find and print their bounds.
+
+        Nothing depends on which elements those reads touch, so they can as well be taken as gathers.
+        """
+        tangled = set()
+        for storage in self.all:
+            lvalue = storage.sample.lvalue
+            if self._state.usage.may_change(lvalue) or lvalue.signature in self._state.tangled:
+                continue
+            indices = (index for r in storage.references for index in r.indices if isinstance(index, Polynomial))
+            if any(count_divisions(value) for index in indices for value in index.terms.values()):
+                footprint = self.footprint(storage) if storage.sample.type is not POINTER else None
+                if footprint is not None and not (has_simple_bounds(footprint) and is_easy_to_scan(footprint)):
+                    tangled.add(lvalue.signature)
+        return tangled
 
     def _enclose(self, a: isl.Set, b: isl.Set) -> isl.Set:
         """The box around two sets. Its corners are new parameters, so the cases do not multiply with a third set."""

@@ -20,7 +20,7 @@ from polygen.common.context import OverBudget, budget
 from polygen.scop.c import literals
 from polygen.scop.lower.integers.intervals import Interval, bound_value
 from polygen.scop.lower.integers.parameters import ParameterTable
-from polygen.scop.lower.integers.polynomial import counters_in, drop_counters, unbind_aff, unbind_set
+from polygen.scop.lower.integers.polynomial import count_divisions, counters_in, drop_counters, unbind_aff, unbind_set
 from polygen.scop.lower.memory.arrays import ArrayTable
 from polygen.scop.model.checks import IndexLimits, IndexRange, IndexTerm, MeasuredIndex
 from polygen.scop.model.expr import (
@@ -73,13 +73,13 @@ class IndexRangeFinder:
     def _measure(self, subscript: Expr, where: isl.Set) -> MeasuredIndex:
         affine, terms = Interval.of(0, 0), []
         for group in _group_by_counters(list(_split_sum(subscript, 1))):
-            if all(isinstance(part, Index) for _, part in group):
+            if all(isinstance(part, Index) and not count_divisions(part.value) for _, part in group):
                 values = (sets.scale(part.value, sign) for sign, part in group if isinstance(part, Index))
                 affine = affine.add(Interval.of_affine(reduce(isl.PwAff.add, values), where))
             elif len(group) == 1:
                 terms.append((group[0][0], self._term_of(group[0][1], where)))
             else:
-                terms.append((1, self._term_of(reduce(_add_term, group, Literal(INT, "0")), where)))
+                terms.append((1, self._term_of(_add_terms(group), where)))
         return MeasuredIndex(*affine, tuple(terms))
 
     def _term_of(self, value: Expr, where: isl.Set) -> IndexTerm:
@@ -113,7 +113,7 @@ class IndexRangeFinder:
         return IndexTerm(replace_read(element(read.array, sets.coordinates(elements.get_space()))), elements)
 
     def _join_rows(self, read: Access, elements: isl.Set) -> isl.Set | None:
-        """The offsets of some elements of a flat matrix, if they are whole rows. One long loop beats many short ones."""
+        """The offsets of elements of a flat matrix, if they are whole rows. One long loop beats many short ones."""
         brackets = [step for step in read.array.steps if not isinstance(step, str)]
         if list(map(len, brackets)) != [2] or len((stride := brackets[0][0]).parameters) != 1:
             return None
@@ -160,9 +160,11 @@ def _split_sum(value: Expr, sign: int) -> Iterator[tuple[int, Expr]]:
             yield sign, value
 
 
-def _add_term(total: Expr, term: tuple[int, Expr]) -> Expr:
-    sign, value = term
-    return Op(LONG, "+" if sign > 0 else "-", (total, Op(LONG, "cast", (value,))))
+def _add_terms(terms: list[tuple[int, Expr]]) -> Expr:
+    total: Expr = Literal(INT, "0")
+    for sign, value in terms:
+        total = Op(LONG, "+" if sign > 0 else "-", (total, Op(LONG, "cast", (value,))))
+    return total
 
 
 def _group_by_counters(terms: list[tuple[int, Expr]]) -> list[list[tuple[int, Expr]]]:
