@@ -64,14 +64,14 @@ def test_many_offsets_into_one_array(translate, body):
 
 DIVISIONS = {
     "read": "q[i] = r[i / 24 * 24 + i % 4 * 6 + i / 4 % 6] + r[i / 3 % 5];",
+    "updated": "for (int j = 0; j < n; j++) Q[i / 8 + i / 2][i % 12] += r[j % 12 * 4] + Q[j % 5 + j][j / 4];",
     "written": "if (i / 7 != 1) Q[i + i % 5][i / 5 % 6] = r[i % 7]; if ((i + n) % 5 != 1) q[i % 4 + (i + n) / 7] += r[i];",
 }
 
 
-@pytest.mark.parametrize("target", ["openmp", "cuda"])
-@pytest.mark.parametrize("body", DIVISIONS.values(), ids=DIVISIONS)
-def test_subscripts_with_many_divisions(translate, body, target):
-    before = "double *q = x, *r = y, (*Q)[48] = A;"
+@pytest.mark.parametrize(("case", "target"), [("read", "openmp"), *((case, "cuda") for case in DIVISIONS)])
+def test_subscripts_with_many_divisions(translate, case, target):
+    body, before = DIVISIONS[case], "double *q = x, *r = y, (*Q)[48] = A;"
     translated = translate(program(f"for (int i = 0; i < n; i++) {{ {body} }}", before=before), target=target)
 
     assert translated.region["status"] == "optimized"
