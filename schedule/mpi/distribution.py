@@ -36,5 +36,7 @@ def _at_entry(scop: Scop) -> Iterator[Expr]:
     """Yield the expressions that are evaluated before the ranks have exchanged anything."""
     yield from (parameter.value for parameter in scop.parameters)
     yield from (condition for condition in scop.checks.conditions if isinstance(condition, Expr))
+    measured = (index.measured for index in scop.checks.index_ranges if index.measured)
+    yield from (term.value for index in measured for _, term in index.terms)
     extents = chain((scan.extent for scan in scop.checks.scans), *scop.reaches.values())
     yield from (index for extent in extents for index in extent.first.indices)

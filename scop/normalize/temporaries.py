@@ -17,6 +17,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.scop.analysis.bounds import count_divisions_by_piece
 from polygen.scop.analysis.dependences import (
     FLOW_BUDGET,
     ArrayAccesses,
@@ -74,7 +75,7 @@ class DefUseWeb(NamedTuple):
 
 def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
     """Give temporaries an index for each loop that this frees. Returns `scop` itself if there is none."""
-    webs = find_webs(scop, dependences.by_array)
+    webs = find_webs(scop, (a for a in dependences.by_array if a.is_temporary or a not in dependences.approximated))
     statements = {s.name: replace(s, position=tuple(place * _SPACING for place in s.position)) for s in scop.statements}
     expanded = 0
     for web in webs:
@@ -149,6 +150,8 @@ def find_webs(scop: Scop, arrays: Iterable[Array]) -> list[DefUseWeb]:
 def _find_webs_of(scop: Scop, array: Array) -> Iterator[DefUseWeb]:
     users = [statement for statement in scop.statements if array in statement.arrays]
     reads, writes, kills = ArrayAccesses.of(scop, array)
+    if not array.is_temporary and max(count_divisions_by_piece(writes), default=0) > 1:
+        return  # its last stores would take long to find
     # A web starts at a store that does not read, so an array that is only ever updated has none.
     if writes.is_injective() or (not array.is_temporary and kills.is_subset(reads)):
         return

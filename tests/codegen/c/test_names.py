@@ -16,6 +16,7 @@ NESTS = {
     "transposes": "for (int i = 0; i < n; i++) for (int j = 1; j < m; j++) B[i][j] = B[i][j - 1] / 2 + A[i][j] * (FACTOR);",
     "totals": "for (int i = 0; i < n; i++) if (x[i] > 1) p += deep_(i) + (FACTOR);",
     "turns": "for (int t = 0; t < m; t++) { for (int i = 0; i < n; i++) y[i] += x[t] * i * (FACTOR); x[t + 1] = y[idx[t]]; }",
+    "gathers": "for (int i = 0; i < n; i++) x[i] = table_[0][(idx[i] + 20) % (m + 1)] * (FACTOR);",
     "rows": "for (int j = 0; j < m; j++) for (int i = 0; i < n; i++) if (table_[j][i] * (FACTOR) > table_[47][i]) table_[47][i] = table_[j][i];",
 }
 DECLARATIONS = "static double *table_[48]; static int deep_(int i) { int t[i + 1]; t[i] = i; return t[i]; }"
@@ -45,6 +46,7 @@ def printed(tmp_path_factory):
         "calloc",
         "polygen_min",
         "polygen_are_disjoint",
+        "greatest",
         "square",
         "threads",
     } <= set(names)
