@@ -1,73 +1,101 @@
-"""Recognize contractions: statements that update one element along a loop, the *step*.
+"""Recognize contractions: statements that update the same elements all along a loop, the *step*.
 
     C[i][j] += A[i][k] * B[k][j]        target C[i][j], step k, operands A[i][k] and B[k][j]
 
 An *operand* is a value that ignores one of two parallel loops, the *row* and the *lane*, so that a tile of elements
-can share it. The operators do not matter: sums of squared differences and minima of sums qualify too.
+can share it. The operators and types do not matter, nor the number of targets, and the update may depend on a test:
+sums of squared differences, complex products, and a least sum with the step that gave it all qualify.
 
 `find_contraction` is the one recognizer. Each target then says which contractions it can run. The vector micro-kernels
 of CPUs and Sunway need an `OuterProduct`. A GPU's threads run any scalar code, so `gpu/contraction.py` asks less.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import permutations
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import combinations, permutations
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.schedule.analysis.if_conversion import find_final_values, negate
+from polygen.schedule.analysis.speculation import guard_by, guard_by_bounds, is_known_to_exist, is_total_operation
 from polygen.schedule.analysis.strides import index_steps, is_contiguous, unit_step
+from polygen.schedule.analysis.vector_update import COMPARISONS, NotVectorizable, Path, lower_update
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import LoopCounter, loop_for
+from polygen.schedule.planning.problem import Problem
+from polygen.schedule.planning.thresholds import known_sizes
 from polygen.scop.analysis.reductions import other_reads_of
 from polygen.scop.model import expr as exprs
 from polygen.scop.model.expr import Access, Condition, Expr, Index, Local, Op, is_op, structural_key, walk
 from polygen.scop.model.scop import Statement
-from polygen.scop.model.types import common_type
+from polygen.scop.model.types import Scalar
 
-ACCUMULATOR = "accumulator"
-_STORES = exprs.ASSIGNMENTS | exprs.INCREMENTS
 MIN_STEPS = 8  # with fewer, loading and storing the tile costs as much as computing it
-_MAX_NODES = 200  # of an expression into which the values of variables are copied
+_FEW_LANES = 3  # so few elements leave most of a vector empty
+_MAX_TARGETS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Contraction:
-    """A statement that stores to one element, which stays the same along the step loop."""
+    """A statement whose stores go to elements that stay the same along the step loop."""
 
     statement: Statement
-    target: Access
+    targets: tuple[Access, ...]
     step: int  # the level of that loop in the statement
+
+    @property
+    def target(self) -> Access:
+        """The target that decides the layout of a tile."""
+        return self.targets[0]
 
     def is_operand(self, expr: Expr, levels: Sequence[int] = ()) -> bool:
         """Whether a value can be computed ahead of the updates. It must also ignore one of the `levels`, if given."""
-        target = structural_key(self.target)
+        if levels and all(mentions(expr, level) for level in levels):
+            return False
+        targets = set(map(structural_key, self.targets))
         for node in walk(expr):
-            is_target = isinstance(node, Access) and structural_key(node) == target
-            if is_target or isinstance(node, Local) or is_op(node, "block", "if", *_STORES):
+            is_target = isinstance(node, Access) and structural_key(node) in targets
+            if is_target or isinstance(node, Local) or is_op(node, "block", "if", *exprs.STORES):
                 return False
-        return not levels or not all(mentions(expr, level) for level in levels)
+        return True
 
 
 def find_contraction(statement: Statement, steps: Sequence[int]) -> Contraction | None:
     """The statement as a contraction over the levels `steps`, of which the last is the step loop."""
-    stores = {structural_key(effect.access): effect.access for effect in statement.effects if effect.is_write}
-    if len(stores) != 1:
+    stores = {structural_key(effect.access): effect for effect in statement.effects if effect.is_write}
+    targets = tuple(store.access for store in stores.values())
+    if not 0 < len(targets) <= _MAX_TARGETS:
         return None
-    (target,) = stores.values()
-    may_move = any(mentions(target, level) for level in steps) or any(isinstance(n, Local) for n in walk(target))
-    return None if may_move else Contraction(statement, target, steps[-1])
+    for target in targets:
+        if any(mentions(target, level) for level in steps) or any(isinstance(node, Local) for node in walk(target)):
+            return None
+    instances = statement.domain.reset_tuple_id()
+    for first, second in combinations(stores.values(), 2):
+        if first.access.array is second.access.array:
+            elements = [store._replace(where=instances).relation("").range() for store in (first, second)]
+            if not elements[0].is_disjoint(elements[1]):
+                return None
+    return Contraction(statement, targets, steps[-1])
 
 
 @dataclass(frozen=True, eq=False)
 class OuterProduct(Contraction):
-    """A contraction whose update is plain arithmetic on row and lane operands, so that it can run in vectors."""
+    """A contraction whose update is straight-line code on row and lane operands, so that it can run in vectors."""
 
     positions: tuple[int, int, int]  # of the row, lane and step loops in the band
     levels: tuple[int, int, int]  # of the same loops in the statement
-    row_values: dict[str, Expr]
+    extents: tuple[float, float, float]  # of the same loops, with macros at their present values; or infinite
+    # By the name of the `Local` that stands for each in the update. All can be evaluated at each instance.
+    accumulators: dict[str, Expr]  # the loads of the `targets`
+    row_values: dict[str, Expr]  # with those that ignore the row too
     lane_values: dict[str, Expr]
-    update: Expr  # over a `Local` for each operand and for the `ACCUMULATOR`. `select<` is `a < b ? c : d`.
+    update: Op  # as `vector_update.py` describes it
+    guard: str | None  # a row value that ignores the row too. Where it is zero, the whole step is skipped.
+    skips_rows: bool  # the original does nothing where a test of a row value fails, as for a sparse operand
+    has_guarded_loads: bool  # some of the values test whether an element exists
 
     @property
     def counters(self) -> list[LoopCounter]:
@@ -79,12 +107,19 @@ class OuterProduct(Contraction):
         """The domain without its bounds on rows and lanes."""
         return _drop_bounds(self.statement.domain, self.levels[:2])
 
+    @property
+    def types(self) -> list[Scalar]:
+        """Those that the update computes in."""
+        nodes = (node for line in reversed(self.update.operands) for node in walk(line))
+        return list(dict.fromkeys(node.type for node in nodes if not is_op(node, *COMPARISONS)))
 
-class _NotAnOuterProduct(Exception):
-    pass
+    @property
+    def element(self) -> Scalar:
+        """The widest of the `types`, which decides how many lanes a vector has."""
+        return max(self.types, key=lambda scalar: scalar.size)
 
 
-def find_outer_product(band: Band, parallel: int, *, selects: bool = False) -> OuterProduct | None:
+def find_outer_product(band: Band, parallel: int, problem: Problem) -> OuterProduct | None:
     """Match a band whose first `parallel` loops are parallel, with its last loop as the step."""
     statement = band.statements[0]
     if len(band.statements) > 1 or band.has_inner_loops or parallel < 2 or parallel == len(band.loops):
@@ -94,63 +129,116 @@ def find_outer_product(band: Band, parallel: int, *, selects: bool = False) -> O
     if len(known) < len(levels) or any(not other_reads_of(statement, array).is_empty() for array in statement.writes):
         return None
     found = find_contraction(statement, known[-1:])
-    products = outer_products_in(found, known, parallel, selects=selects) if found else ()
+    products = outer_products_in(found, known, parallel, problem) if found else ()
     return next((product for product in products if _is_rectangular(statement.domain, product.levels)), None)
 
 
 def outer_products_in(
-    contraction: Contraction, levels: Sequence[int], parallel: int, *, selects: bool
+    contraction: Contraction, levels: Sequence[int], parallel: int, problem: Problem
 ) -> Iterator[OuterProduct]:
     """The choices of row and lane that make a contraction's expression an outer product, best first.
 
     Rows and lanes are among the first `parallel` of the `levels`, and the last is the step. The domain is not checked.
-    With `selects`, the update may choose between values by comparing them.
     """
-    statement, target, step = contraction.statement, contraction.target, contraction.step
-    body = _as_assignment(statement.body)
-    if not isinstance(body, Op) or body.op not in ("=", "+=", "-=", "*=") or not isinstance(body.operands[0], Access):
+    statement, targets = contraction.statement, contraction.targets
+    moves = [unit_step(statement, level) for level in levels[:parallel]]
+    axes = [k for k, move in enumerate(moves) if all(any(index_steps(target, move)) for target in targets)]
+    if len(axes) < 2 or not (values := find_final_values(statement.body)):
         return
-    is_vector_type = target.type.size in (4, 8) and target.type.kind in ("real", "signed", "unsigned")
-    if not is_vector_type or any(isinstance(node, Local) for node in walk(body)):
-        return
-    is_strided = [not is_contiguous(target, unit_step(statement, level)) for level in levels[:parallel]]
-    for row, lane in sorted(permutations(range(parallel), 2), key=lambda pair: (is_strided[pair[1]], -pair[0])):
-        chosen = (levels[row], levels[lane], step)
-        if all(any(index_steps(target, unit_step(statement, k))) for k in chosen[:2]):
-            found = OuterProduct(statement, target, step, (row, lane, len(levels) - 1), chosen, {}, {}, body)
-            try:
-                operands = tuple([_extract_operands(operand, found, selects) for operand in body.operands])
-            except _NotAnOuterProduct:
-                continue
-            if found.row_values and found.lane_values:
-                yield replace(found, update=replace(body, operands=operands))
+    domain = statement.domain.intersect_params(known_sizes(problem.scop))
+    extents = [math.inf if domain.is_empty() else sets.length_of(domain, level) for level in levels]
+
+    def cost(pair: tuple[int, ...]) -> tuple[bool, bool, int]:
+        row, lane = pair
+        is_thin = extents[lane] <= _FEW_LANES and not problem.always_transform
+        return is_thin, not is_contiguous(contraction.target, moves[lane]), -row
+
+    for row, lane in sorted(permutations(axes, 2), key=cost):
+        with suppress(NotVectorizable):
+            operands = _Operands(contraction, (levels[row], levels[lane]), problem)
+            update, guard, skips_rows = operands.lower(values)
+            if operands.row_values and operands.lane_values:
+                yield OuterProduct(
+                    statement, targets, contraction.step, (row, lane, len(levels) - 1),
+                    (levels[row], levels[lane], contraction.step), (extents[row], extents[lane], extents[-1]),
+                    operands.accumulators, operands.row_values, operands.lane_values,
+                    update, guard, skips_rows, operands.has_guarded_loads,
+                )  # fmt: skip
 
 
-def _as_assignment(body: Expr) -> Expr:
-    """Rewrite a body that defines some locals and then stores, perhaps under a test, as one assignment."""
-    *lines, last = body.operands if isinstance(body, Op) and body.op == "block" and body.operands else (body,)
-    for line in reversed(lines):
-        if not isinstance(line, Op) or line.op != "=" or not isinstance(variable := line.operands[0], Local):
-            return body
-        value = line.operands[1]
-        value = value if value.type == variable.type else Op(variable.type, "cast", (value,))
-        if any(is_op(node, *_STORES) for node in walk(value)) or sum(1 for _ in walk(last)) > _MAX_NODES:
-            return body
-        last = _substitute(last, variable, value)
-    if isinstance(last, Op) and last.op == "if" and len(last.operands) == 2:
-        test, store = last.operands[0], _as_assignment(last.operands[1])
-        if is_op(store, "=") and _keys(exprs.children(store)) == _keys(exprs.children(test)):
-            target, value = exprs.children(store)
-            return exprs.assign(target, Op(target.type, "?:", (test, value, target)))
-    return last
+class _Operands:
+    """Collects the largest subexpressions that ignore the row or the lane, and gives each a variable."""
+
+    def __init__(self, contraction: Contraction, levels: tuple[int, int], problem: Problem) -> None:
+        self._contraction, self._levels, self._problem = contraction, levels, problem
+        self.accumulators: dict[str, Expr] = {}
+        self.row_values: dict[str, Expr] = {}
+        self.lane_values: dict[str, Expr] = {}
+        self.has_guarded_loads = False
+        self._variables: dict[str, Local] = {}  # by the key of what they stand for
+        for number, target in enumerate(contraction.targets):
+            self._variables[structural_key(target)] = variable = Local(target.type, f"accumulator{number}", "sum")
+            self.accumulators[variable.name] = self._load_ahead(target)
+
+    def lower(self, values: Mapping[str, Expr]) -> tuple[Op, str | None, bool]:
+        """An `OuterProduct`'s update, its guard, and whether it skips rows, from the targets' final values."""
+        (row, lane), (test, guarded) = self._levels, _split_common_test(values)
+        is_shared = test is not None and self._contraction.is_operand(test, [lane])
+        skips_rows = test is not None and is_shared and mentions(test, row)
+        guard, path = None, Path()
+        if test is not None and is_shared and not skips_rows:
+            guard, path, values = self._variable_for(negate(negate(test)), ()), (test,), guarded
+        results = {self._variables[key]: value for key, value in values.items()}
+        update = lower_update(results, self._variable_for, path, has_nans=not self._problem.fast_math)
+        return update, guard.name if guard else None, skips_rows
+
+    def _variable_for(self, expr: Expr, path: Path) -> Local | None:
+        if isinstance(expr, Access) and (known := self._variables.get(structural_key(expr))):
+            return known
+        if not self._contraction.is_operand(expr, self._levels):
+            return None
+        expr = self._compute_ahead(expr, path) if path and structural_key(expr) not in self._variables else expr
+        key = structural_key(expr)
+        (self.lane_values if mentions(expr, self._levels[1]) else self.row_values).setdefault(key, expr)
+        return self._variables.setdefault(key, Local(expr.type, key, "value"))
+
+    def _compute_ahead(self, value: Expr, path: Path) -> Expr:
+        """A value that equals an operand where the original evaluates it, and does no harm anywhere else."""
+        is_total = all(map(is_total_operation, walk(value)))
+        if is_total and all(self._exists(node) for node in walk(value) if isinstance(node, Access)):
+            return value
+        if self._contraction.is_operand(guarded := guard_by(path, value), self._levels):
+            self.has_guarded_loads = True
+            return guarded
+        if not is_total:
+            raise NotVectorizable
+        return exprs.rewrite(value, lambda node: self._load_ahead(node) if isinstance(node, Access) else node)
+
+    def _load_ahead(self, access: Access) -> Expr:
+        if self._exists(access):
+            return access
+        self.has_guarded_loads = True
+        if guarded := guard_by_bounds(access):
+            return guarded
+        raise NotVectorizable
+
+    def _exists(self, access: Access) -> bool:
+        return is_known_to_exist(access, self._contraction.statement, self._problem.scop.statements)
 
 
-def _keys(values: Sequence[Expr]) -> set[str]:
-    return set(map(structural_key, values))
-
-
-def _substitute(expr: Expr, variable: Local, value: Expr) -> Expr:
-    return exprs.rewrite(expr, lambda node: value if isinstance(node, Local) and node.name == variable.name else node)
+def _split_common_test(values: Mapping[str, Expr]) -> tuple[Expr | None, dict[str, Expr]]:
+    """The first test without which no target changes, if there is one, and the targets' values where it holds."""
+    tests, changed = {}, {}
+    for key, value in values.items():
+        if not isinstance(value, Op) or value.op != "?:" or key not in map(structural_key, value.operands[1:]):
+            return None, {}
+        test, chosen, other = value.operands
+        if structural_key(other) != key:
+            test, chosen, other = negate(test), other, chosen
+        while isinstance(test, Op) and test.op == "&&":
+            test, chosen = test.operands[0], Op(value.type, "?:", (test.operands[1], chosen, other))
+        tests[structural_key(test)], changed[key] = test, chosen
+    return (next(iter(tests.values())), changed) if len(tests) == 1 else (None, {})
 
 
 def level_of(loop: isl.PwAff) -> int | None:
@@ -180,29 +268,3 @@ def _is_rectangular(domain: isl.Set, levels: tuple[int, int, int]) -> bool:
     if steps.n_basic_set() != 1 or steps.involves_locals() or sets.length_of(steps, levels[2]) < MIN_STEPS:
         return False
     return steps.intersect(_drop_bounds(domain, levels[2:])).is_subset(domain)
-
-
-def _extract_operands(expr: Expr, product: OuterProduct, selects: bool) -> Expr:
-    """Replace the largest subexpressions that ignore the row or the lane by `Local`s, adding them to `product`."""
-    scalar, target = product.target.type, structural_key(product.target)
-    if isinstance(expr, Access) and structural_key(expr) == target:
-        return Local(scalar, ACCUMULATOR, "sum")
-    if product.is_operand(expr, product.levels[:2]):
-        if common_type(expr.type, scalar) != scalar:
-            raise _NotAnOuterProduct
-        values = product.lane_values if mentions(expr, product.levels[1]) else product.row_values
-        values.setdefault(structural_key(expr), expr)
-        return Local(scalar, structural_key(expr), "value")
-    expr = exprs.inline_choice(expr)
-    if not isinstance(expr, Op) or expr.type != scalar:
-        raise _NotAnOuterProduct
-    if selects and expr.op == "?:" and is_op(test := expr.operands[0], "<", "<=", ">", ">="):
-        assert isinstance(test, Op)
-        sides = [*test.operands, *expr.operands[1:]]
-        # Both outcomes are computed, which is safe if the test has read them anyway.
-        if any(side.type != scalar for side in sides) or _keys(sides[2:]) - _keys(sides[:2]) - {target}:
-            raise _NotAnOuterProduct
-        return Op(scalar, f"select{test.op}", tuple([_extract_operands(side, product, selects) for side in sides]))
-    if expr.op not in (("+", "-", "*") if scalar.is_integer else ("+", "-", "*", "/")):
-        raise _NotAnOuterProduct
-    return replace(expr, operands=tuple([_extract_operands(operand, product, selects) for operand in expr.operands]))

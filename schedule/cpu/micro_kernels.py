@@ -7,10 +7,11 @@ from functools import partial
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule.analysis.contraction import OuterProduct, find_outer_product
+from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.fusion import FusionGroup
 from polygen.schedule.cpu.packing import Blocking, pack_and_block
 from polygen.schedule.cpu.points import PointLoops
+from polygen.schedule.cpu.products import find_cpu_product
 from polygen.schedule.cpu.reordering import choose_long_step, commute_updates, dependences_in, is_window
 from polygen.schedule.cpu.state import CpuState
 from polygen.schedule.cpu.triangular import TriangularNest, find_triangular_nest
@@ -19,7 +20,6 @@ from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.planning.decisions import TiledLoop
-from polygen.schedule.planning.thresholds import known_sizes
 from polygen.schedule.transform.split import DomainPiece, insert_pieces, order_pieces
 from polygen.scop.analysis.dependences import drop_carried
 from polygen.scop.model.scop import source_loop
@@ -41,14 +41,15 @@ class MicroKernelTiles:
             return band, None
         flat, free = band.flatten(), band.parallel_loops(context.dependences)
         parallel = next(position for position in range(len(band.loops) + 1) if position not in free)
-        found = find_outer_product(flat, parallel, selects=True)
+        found = find_cpu_product(flat, parallel, self._state.problem)
         if found and (len(flat.loops) == parallel + 1 or not is_window(flat, -1)):
             return band, found
         if band.inner and (moved := choose_long_step(band, parallel, context, self._state.problem)):
             self._state.problem, band, found = moved
             return band, found
         is_whole = all(statement in self._state.problem.scop.statements for statement in band.statements)
-        return band, find_triangular_nest(band, context) if is_whole and self._state.may_split else None
+        may_split = is_whole and self._state.may_split
+        return band, find_triangular_nest(band, context, self._state.problem) if may_split else None
 
     def tile_sizes(self, band: Band, kernel: _Match) -> list[int]:
         """For the first loops of a band, the size of the tile that a kernel works on; 0 where it takes all."""
@@ -56,15 +57,18 @@ class MicroKernelTiles:
             sides = [1] * kernel.free + self._sides(kernel)[:1] * kernel.axes
             by_loop = dict(zip(map(id, kernel.band.loops), sides, strict=False))
             return [by_loop.get(id(loop), 0) for loop in band.loops]
-        blocking, (row, lane, step) = self._sizes.blocking(kernel), kernel.positions
+        blocking, (row, lane, step) = self._blocking(kernel), kernel.positions
         sizes = [1] * step
-        domain = kernel.statement.domain.intersect_params(known_sizes(self._state.problem.scop))
-        extents = [sets.length_of(domain, level) for level in kernel.levels[:2]]
-        sizes[row] = self._sizes.row_tile(blocking, extents, kernel.counters[0])
+        sizes[row] = self._sizes.row_tile(blocking, kernel.extents[:2], kernel.counters[0])
         sizes[lane] = blocking.columns
         for counter, position in zip(kernel.counters, (row, lane), strict=False):
             self._state.decisions.log_tile_size(counter, sizes[position])
         return sizes
+
+    def _blocking(self, product: OuterProduct) -> Blocking:
+        config, blocking = self._state.config, self._sizes.blocking(product)
+        is_given = config.loop_tiles or config.tile_inner or config.tile_reduction
+        return blocking if is_given else blocking.shrink_to(product)
 
     def _sides(self, nest: TriangularNest) -> list[int]:
         """The sides of a triangular nest's square tiles. A config sets them by the name of the first axis."""
@@ -87,7 +91,7 @@ class MicroKernelTiles:
         """Build one tile of at most the `tile_sizes`."""
         self._state.has_reordered = True
         if isinstance(kernel, OuterProduct):
-            return self._build_product(leaf, kernel, self._sizes.blocking(kernel))
+            return self._build_product(leaf, kernel, self._blocking(kernel))
         return self._build_triangular(leaf, kernel.band, context, kernel, self._sides(kernel))
 
     def _build_triangular(

@@ -5,23 +5,39 @@ any layout works, be it transposed, strided, behind row pointers or gathered thr
 statement loops over the contraction's counters, where the copies of `transform/promotion.py` loop over a footprint.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule.analysis.contraction import ACCUMULATOR, OuterProduct
+from polygen.schedule.analysis.contraction import MIN_STEPS, OuterProduct, mentions
 from polygen.schedule.analysis.footprints import may_skip_stores
+from polygen.schedule.analysis.speculation import is_total_operation
 from polygen.schedule.analysis.strides import locality_of, unit_step
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Added, Buffer, OperandStream, Simd
 from polygen.schedule.ir.tree import Node
-from polygen.schedule.transform.promotion import COPY_BODIES, insert_copies
-from polygen.schedule.transform.register_tile import computing_type, has_vector_target, insert_register_tile
-from polygen.scop.model.expr import Access, Array, Expr, Local, assign, element, pull_back, walk
+from polygen.schedule.transform.promotion import insert_copies
+from polygen.schedule.transform.register_tile import computing_type, has_vector_targets, insert_register_tile
+from polygen.scop.model.expr import (
+    Access,
+    Array,
+    Expr,
+    Invariant,
+    Literal,
+    Local,
+    Op,
+    assign,
+    block,
+    element,
+    pull_back,
+    walk,
+)
 from polygen.scop.model.scop import Statement, source_loop
+from polygen.scop.model.types import INT
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,13 @@ class Blocking:
     lanes: int
     steps: int  # in a panel
     columns: int  # of the lane loop's tile, a multiple of the register tile's width
+
+    def shrink_to(self, product: OuterProduct) -> "Blocking":
+        """No larger panels than a product of known size fills, since they are allocated and cleared at each entry."""
+        _, columns, steps = product.extents
+        width = self.vectors * self.lanes
+        columns = math.ceil(min(max(1, columns), self.columns) / width) * width
+        return replace(self, steps=int(min(max(MIN_STEPS, steps), self.steps)), columns=columns)
 
 
 @dataclass(frozen=True)
@@ -52,7 +75,7 @@ def pack_and_block(leaf: Node, contraction: OuterProduct, blocking: Blocking) ->
           band [row / rows]
             pack the row values          (in the first-level cache)
             band [lane / width]
-              micro-kernel               (on a padded copy of the target, unless the tile is whole)
+              micro-kernel               (on a padded copy of each target, unless the tile is whole)
 
     Legal because the tile writes none of the elements that the values read.
     """
@@ -72,16 +95,26 @@ def pack_and_block(leaf: Node, contraction: OuterProduct, blocking: Blocking) ->
     for name, value in contraction.lane_values.items():
         axes = [_PanelAxis(lane, blocking.columns // width, width), steps, columns]
         node = panels.pack(node, name, axes, (1, 0, 2) if runs_along(value, lane, step) else (0, 1, 2))
+    varying = {name: value for name, value in contraction.row_values.items() if not _is_constant(value)}
+    for name in (name for name, value in varying.items() if not mentions(value, row)):
+        node = panels.pack(node, name, [steps], (0,))
     node = tile_loop(node, row, blocking.rows)
-    for name, value in contraction.row_values.items():
-        node = panels.pack(node, name, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
+    for name, value in varying.items():
+        if mentions(value, row):
+            node = panels.pack(node, name, [rows, steps] if runs_along(value, step, row) else [steps, rows], (0, 1))
     node = tile_loop(node, lane, width)
     placement = tree.placement_of(tree.loops_above(node), statement)
-    in_place = has_vector_target(contraction) and not may_skip_stores([statement], contraction.target.array)
+    in_place = has_vector_targets(contraction) and not any(map(panels.may_skip_store, contraction.accumulators))
     whole = _whole_tiles(contraction, placement, (blocking.rows, width)) if in_place else None
-    node = panels.pack(node, ACCUMULATOR, [rows, columns], (0, 1), skip=whole)
+    for name in contraction.accumulators:
+        node = panels.pack(node, name, [rows, columns], (0, 1), skip=whole)
     shape = blocking.rows, blocking.vectors, blocking.lanes
     return tree.ancestor_at(insert_register_tile(node, contraction, placement, shape, panels.operands, whole), leaf)
+
+
+def _is_constant(value: Expr) -> bool:
+    """Whether a value needs no panel, since it is the same throughout the nest and costs nothing."""
+    return all(isinstance(node, Literal | Invariant | Op) and is_total_operation(node) for node in walk(value))
 
 
 def _whole_tiles(contraction: OuterProduct, placement: isl.Map, sizes: tuple[int, int]) -> isl.Set:
@@ -101,7 +134,8 @@ class _Panels:
 
     def __init__(self, product: OuterProduct, lanes: int) -> None:
         self._product, self._lanes = product, lanes
-        self._values = product.lane_values | product.row_values | {ACCUMULATOR: product.target}
+        self._values = product.lane_values | product.row_values | product.accumulators
+        self._targets = dict(zip(product.accumulators, product.targets, strict=True))
         self._layouts: dict[str, tuple[Array, list[_PanelAxis]]] = {}
 
     def operands(self, first: list[isl.PwAff]) -> tuple[list[OperandStream], dict[str, Expr]]:
@@ -116,16 +150,23 @@ class _Panels:
             start = [sets.floor_div(first[axis.level], axis.group).mod_val(sets.val(axis.size)) for axis in axes]
             row, lane, step = per.values()
             streams.append(OperandStream(name, element(array, start), row, lane, step))
-        return streams, {name: Local(computing_type(self._product), name, "") for name in self._layouts}
+        return streams, self._values | {stream.name: Local(stream.start.type, stream.name, "") for stream in streams}
+
+    def may_skip_store(self, name: str) -> bool:
+        """Whether an accumulator may be stored only if it has changed."""
+        target, statement = self._targets[name], self._product.statement
+        return self._values[name] is not target or may_skip_stores([statement], target.array)
 
     def pack(
         self, node: Node, name: str, axes: list[_PanelAxis], order: Sequence[int], skip: isl.Set | None = None
     ) -> Node:
-        """Fill a panel before a subtree, but for the visits `skip`, and copy the target's back. Returns the subtree."""
+        """Fill a panel before a subtree, but for the visits `skip`, and copy a target's back. Returns the subtree."""
         statement, loops, value = self._product.statement, tree.loops_above(node), self._values[name]
         label = next((part.array.label for part in walk(value) if isinstance(part, Access)), "value")
-        label += "_tile" if name == ACCUMULATOR else "_panel"
-        array = Array.temporary(tree.fresh_name(node, "P"), label, computing_type(self._product), len(axes))
+        target, scalar = self._targets.get(name), computing_type(value.type)
+        array = Array.temporary(
+            tree.fresh_name(node, "P"), label + ("_tile" if target else "_panel"), scalar, len(axes)
+        )
         self._layouts[name] = array, axes
 
         # A copy's coordinates: the loops above, the counters that those determine, and the axes in `order`.
@@ -139,21 +180,25 @@ class _Panels:
         by_axis = dict(zip(scanned, sets.coordinates(space)[len(loops) :], strict=True))
         by_level = {axis.level: coordinate for axis, coordinate in by_axis.items() if axis.group == 1}
         arguments = [by_level.get(level) or sets.constant(0, space) for level in range(statement.depth)]
-        source = pull_back(value, sets.tuple_of(space, arguments, instances))
+        instance = sets.tuple_of(space, arguments, instances)
         slot = element(array, [by_axis[axis].mod_val(sets.val(axis.size)).gist(points) for axis in axes])
         points = points if skip is None else points.subtract(skip.add_dims(sets.SET, len(scanned))).coalesce()
 
         names = ("",) * (len(loops) + len(outer))
         names += tuple(statement.loops[axes[k].level] + "_tile" * (axes[k].group > 1) for k in order)
-        cases = enumerate([points] if name == ACCUMULATOR else _split_full_rows(points, scanned[-1].size))
-        packs = [Statement(at.set_tuple_name(f"pack{k}_{array.name}"), assign(slot, source), names) for k, at in cases]
-        unpacks = []
-        if name == ACCUMULATOR:
-            assert isinstance(source, Access)
-            store = COPY_BODIES["store_changed" if may_skip_stores([statement], source.array) else "store"]
-            unpacks.append(Statement(points.set_tuple_name(f"unpack0_{array.name}"), store(slot, source), names))
-        buffer = Buffer(array, tuple(axis.size for axis in axes), is_zeroed=True)
-        return insert_copies(node, [buffer], packs, unpacks, partial(_scan_copy, lanes=self._lanes, is_atomic=not skip))
+        buffers = [Buffer(array, tuple(axis.size for axis in axes), is_zeroed=True)]
+        load, stores = assign(slot, pull_back(value, instance)), []
+        if target:
+            store = assign(pull_back(target, instance), slot)
+            if self.may_skip_store(name):  # a second tile keeps what was loaded, to compare with
+                loaded = replace(slot, array=replace(array, name=f"{array.name}_loaded", label=f"{label}_loaded"))
+                buffers.append(replace(buffers[0], array=loaded.array))
+                load = block(load, assign(loaded, slot))
+                store = Op(INT, "if", (Op(INT, "differs", (slot, loaded)), store))
+            stores.append(Statement(points.set_tuple_name(f"unpack0_{array.name}"), store, names))
+        cases = enumerate([points] if target else _split_full_rows(points, scanned[-1].size))
+        loads = [Statement(at.set_tuple_name(f"pack{k}_{array.name}"), load, names) for k, at in cases]
+        return insert_copies(node, buffers, loads, stores, partial(_scan_copy, lanes=self._lanes, is_atomic=not skip))
 
 
 def _split_full_rows(points: isl.Set, size: int) -> list[isl.Set]:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import islpy as isl
 
-from polygen.schedule.analysis.contraction import OuterProduct, find_outer_product, level_of, mentions
+from polygen.schedule.analysis.contraction import OuterProduct, level_of, mentions
+from polygen.schedule.cpu.products import find_cpu_product
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.marks import Reduction
 from polygen.schedule.ir.tree import Loop, loop_for
@@ -74,7 +75,9 @@ def choose_long_step(
     flat = band.flatten()
     for position in reversed(range(parallel, len(flat.loops) - 1)):
         moved = flat.move_to_front([other for other in range(len(flat.loops)) if other != position])
-        if (found := find_outer_product(moved, parallel, selects=True)) and not is_window(flat, position):
-            freed = commute_updates(problem, band.statements, found.target.array)
+        if (found := find_cpu_product(moved, parallel, problem)) and not is_window(flat, position):
+            freed: Problem | None = problem
+            for array in found.statement.writes:
+                freed = freed and commute_updates(freed, band.statements, array)
             return (freed, moved, found) if freed and is_permutable(moved, context, freed) else None
     return None

@@ -13,9 +13,11 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule.analysis import contraction
 from polygen.schedule.analysis.contraction import MIN_STEPS, Contraction, OuterProduct, level_of, mentions
+from polygen.schedule.cpu.products import suits_micro_kernel
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import Loop, deepest_of, loop_for, placement_of, tiles_of
 from polygen.schedule.planning.context import ScheduleContext
+from polygen.schedule.planning.problem import Problem
 from polygen.scop.analysis.reductions import other_reads_of
 from polygen.scop.model.scop import Statement
 
@@ -43,8 +45,8 @@ class TriangularNest:
         return [part.domain for part in long if _is_rectangular(part, update.step, tile)]
 
 
-def find_triangular_nest(band: Band, context: ScheduleContext) -> TriangularNest | None:
-    found = [match for s in deepest_of(band.statements) if (match := _match_update(s, band, context))]
+def find_triangular_nest(band: Band, context: ScheduleContext, problem: Problem) -> TriangularNest | None:
+    found = [match for s in deepest_of(band.statements) if (match := _match_update(s, band, context, problem))]
     if not found:
         return None
     axes = found[0][1]
@@ -61,7 +63,9 @@ def find_triangular_nest(band: Band, context: ScheduleContext) -> TriangularNest
     return nest if runs and not first.statement.domain.is_subset(runs[0]) else None
 
 
-def _match_update(statement: Statement, band: Band, context: ScheduleContext) -> tuple[Contraction, list[int]] | None:
+def _match_update(
+    statement: Statement, band: Band, context: ScheduleContext, problem: Problem
+) -> tuple[Contraction, list[int]] | None:
     """Match one statement. Returns its contraction, and the positions of its axes in the band."""
     stores = [effect.access for effect in statement.effects if effect.is_write]
     if len(stores) != 1 or statement.domain.n_basic_set() != 1 or statement.domain.involves_locals():
@@ -79,7 +83,8 @@ def _match_update(statement: Statement, band: Band, context: ScheduleContext) ->
         return None  # two places of a register tile would be one element
     if not (found := contraction.find_contraction(statement, steps)):
         return None
-    if product := next(contraction.outer_products_in(found, [*levels, *steps], len(levels), selects=True), None):
+    product = next(contraction.outer_products_in(found, [*levels, *steps], len(levels), problem), None)
+    if product and suits_micro_kernel(product, problem):
         return product, [positions[level] for level in product.levels[:2]]
     return (found, [positions[levels[0]]]) if len(levels) == 1 else None
 
