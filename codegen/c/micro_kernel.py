@@ -1,7 +1,7 @@
 """Print a register tile from its own expression, in any target's vector dialect."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from itertools import groupby
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter
@@ -9,19 +9,11 @@ from polygen.codegen.c.line_numbers import tag_line
 from polygen.codegen.c.names import NameAllocator
 from polygen.codegen.c.rendering import render
 from polygen.codegen.c.syntax import CExpr
-from polygen.codegen.c.vector_expressions import VectorPrinter
+from polygen.codegen.c.vector_expressions import VectorDialect, VectorPrinter
 from polygen.schedule.analysis.if_conversion import convert
 from polygen.schedule.ir.marks import OperandStream, RegisterTile, UserMicroKernel
 from polygen.schedule.transform.register_tile import computing_type
 from polygen.scop.model.expr import Expr, Local
-
-
-@dataclass(frozen=True)
-class VectorDialect:
-    """A tile's main vector type, and a template like `openmp/vectors.j2` that spells what C has no operator for."""
-
-    template: str
-    type: str
 
 
 def print_micro_kernel(
@@ -29,7 +21,7 @@ def print_micro_kernel(
 ) -> list[str]:
     if tile.calls:
         return [f"{_call_user_kernel(tile, tile.calls, printer)};"]
-    step, vectors = CExpr(names.fixed("step")), VectorPrinter(tile, dialect.template, dialect.type, printer, names)
+    step, vectors = CExpr(names.fixed("step")), VectorPrinter(tile, dialect, printer, names)
     streams, accumulators = ({stream.name: stream for stream in part} for part in (tile.streams, tile.accumulators))
     pointers = {name: names.fixed(f"in{number}") for number, name in enumerate(streams)}
     rows, columns = range(tile.rows), range(tile.vectors)
@@ -72,14 +64,15 @@ def print_micro_kernel(
         target = variable(f"row{row}", tile.row_values, name)
         return vectors.type_of(value.type), target, scalar(value, row, 0), value.type
 
-    def update(row: int, vector: int) -> str:
+    def update(row: int, vector: int) -> list[str]:
         stems = [(f"row{row}", tile.row_values), (f"lanes{vector}", tile.lane_values)]
         operands = {name: variable(stem, values, name) for stem, values in stems for name in values}
         return vectors.update(operands | {s.name: total(s, row, vector)[1] for s in tile.accumulators})
 
-    def print_row(row: int) -> tuple[list[tuple[object, ...]], str]:
+    def print_row(row: int) -> tuple[list[tuple[object, ...]], list[str]]:
         splats = [splat(name, value, row) for name, value in tile.row_values.items()]
-        return splats, tag_line(" ".join(update(row, vector) for vector in columns), tile.line)
+        runs = groupby((part for vector in columns for part in update(row, vector)), lambda part: part.startswith("#"))
+        return splats, [next(run) if is_pragma else tag_line(" ".join(run), tile.line) for is_pragma, run in runs]
 
     return render(
         "shared/micro_kernel",

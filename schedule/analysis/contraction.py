@@ -14,13 +14,20 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, permutations
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.analysis.if_conversion import find_final_values, negate
-from polygen.schedule.analysis.speculation import guard_by, guard_by_bounds, is_known_to_exist, is_total_operation
+from polygen.schedule.analysis.speculation import (
+    guard_by,
+    guard_by_bounds,
+    is_known_to_exist,
+    is_total_operation,
+    walk_unconditional,
+)
 from polygen.schedule.analysis.strides import index_steps, is_contiguous, unit_step
 from polygen.schedule.analysis.vector_update import COMPARISONS, NotVectorizable, Path, lower_update
 from polygen.schedule.ir.bands import Band
@@ -29,12 +36,11 @@ from polygen.schedule.planning.problem import Problem
 from polygen.schedule.planning.thresholds import known_sizes
 from polygen.scop.analysis.reductions import other_reads_of
 from polygen.scop.model import expr as exprs
-from polygen.scop.model.expr import Access, Condition, Expr, Index, Local, Op, is_op, structural_key, walk
+from polygen.scop.model.expr import Access, Expr, Local, Op, is_op, structural_key, walk
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import Scalar
 
 MIN_STEPS = 8  # with fewer, loading and storing the tile costs as much as computing it
-_FEW_LANES = 3  # so few elements leave most of a vector empty
 _MAX_TARGETS = 4
 
 
@@ -119,7 +125,7 @@ class OuterProduct(Contraction):
         return max(self.types, key=lambda scalar: scalar.size)
 
 
-def find_outer_product(band: Band, parallel: int, problem: Problem) -> OuterProduct | None:
+def find_outer_product(band: Band, parallel: int, problem: Problem, *, few_lanes: int = 0) -> OuterProduct | None:
     """Match a band whose first `parallel` loops are parallel, with its last loop as the step."""
     statement = band.statements[0]
     if len(band.statements) > 1 or band.has_inner_loops or parallel < 2 or parallel == len(band.loops):
@@ -129,16 +135,17 @@ def find_outer_product(band: Band, parallel: int, problem: Problem) -> OuterProd
     if len(known) < len(levels) or any(not other_reads_of(statement, array).is_empty() for array in statement.writes):
         return None
     found = find_contraction(statement, known[-1:])
-    products = outer_products_in(found, known, parallel, problem) if found else ()
+    products = outer_products_in(found, known, parallel, problem, few_lanes=few_lanes) if found else ()
     return next((product for product in products if _is_rectangular(statement.domain, product.levels)), None)
 
 
 def outer_products_in(
-    contraction: Contraction, levels: Sequence[int], parallel: int, problem: Problem
+    contraction: Contraction, levels: Sequence[int], parallel: int, problem: Problem, *, few_lanes: int = 0
 ) -> Iterator[OuterProduct]:
     """The choices of row and lane that make a contraction's expression an outer product, best first.
 
     Rows and lanes are among the first `parallel` of the `levels`, and the last is the step. The domain is not checked.
+    Lanes run along the target's memory, unless that loop is known to have no more than `few_lanes` iterations.
     """
     statement, targets = contraction.statement, contraction.targets
     moves = [unit_step(statement, level) for level in levels[:parallel]]
@@ -150,13 +157,12 @@ def outer_products_in(
 
     def cost(pair: tuple[int, ...]) -> tuple[bool, bool, int]:
         row, lane = pair
-        is_thin = extents[lane] <= _FEW_LANES and not problem.always_transform
-        return is_thin, not is_contiguous(contraction.target, moves[lane]), -row
+        return extents[lane] <= few_lanes, not is_contiguous(contraction.target, moves[lane]), -row
 
     for row, lane in sorted(permutations(axes, 2), key=cost):
         with suppress(NotVectorizable):
-            operands = _Operands(contraction, (levels[row], levels[lane]), problem)
-            update, guard, skips_rows = operands.lower(values)
+            operands = _Operands(contraction, (levels[row], levels[lane]), values, problem)
+            update, guard, skips_rows = operands.lower()
             if operands.row_values and operands.lane_values:
                 yield OuterProduct(
                     statement, targets, contraction.step, (row, lane, len(levels) - 1),
@@ -169,8 +175,11 @@ def outer_products_in(
 class _Operands:
     """Collects the largest subexpressions that ignore the row or the lane, and gives each a variable."""
 
-    def __init__(self, contraction: Contraction, levels: tuple[int, int], problem: Problem) -> None:
-        self._contraction, self._levels, self._problem = contraction, levels, problem
+    def __init__(
+        self, contraction: Contraction, levels: tuple[int, int], values: Mapping[str, Expr], problem: Problem
+    ) -> None:
+        """`values` are those that the statement leaves in its targets and locals."""
+        self._contraction, self._levels, self._values, self._problem = contraction, levels, values, problem
         self.accumulators: dict[str, Expr] = {}
         self.row_values: dict[str, Expr] = {}
         self.lane_values: dict[str, Expr] = {}
@@ -180,8 +189,9 @@ class _Operands:
             self._variables[structural_key(target)] = variable = Local(target.type, f"accumulator{number}", "sum")
             self.accumulators[variable.name] = self._load_ahead(target)
 
-    def lower(self, values: Mapping[str, Expr]) -> tuple[Op, str | None, bool]:
-        """An `OuterProduct`'s update, its guard, and whether it skips rows, from the targets' final values."""
+    def lower(self) -> tuple[Op, str | None, bool]:
+        """An `OuterProduct`'s update, its guard, and whether it skips rows."""
+        values = {key: self._values[key] for key in map(structural_key, self._contraction.targets)}
         (row, lane), (test, guarded) = self._levels, _split_common_test(values)
         is_shared = test is not None and self._contraction.is_operand(test, [lane])
         skips_rows = test is not None and is_shared and mentions(test, row)
@@ -197,15 +207,16 @@ class _Operands:
             return known
         if not self._contraction.is_operand(expr, self._levels):
             return None
-        expr = self._compute_ahead(expr, path) if path and structural_key(expr) not in self._variables else expr
+        expr = self._compute_ahead(expr, path) if path else expr
         key = structural_key(expr)
         (self.lane_values if mentions(expr, self._levels[1]) else self.row_values).setdefault(key, expr)
         return self._variables.setdefault(key, Local(expr.type, key, "value"))
 
     def _compute_ahead(self, value: Expr, path: Path) -> Expr:
         """A value that equals an operand where the original evaluates it, and does no harm anywhere else."""
-        is_total = all(map(is_total_operation, walk(value)))
-        if is_total and all(self._exists(node) for node in walk(value) if isinstance(node, Access)):
+        nodes = list(self._speculated(value))
+        is_total = all(map(is_total_operation, nodes))
+        if is_total and all(self._exists(node) for node in nodes if isinstance(node, Access)):
             return value
         if self._contraction.is_operand(guarded := guard_by(path, value), self._levels):
             self.has_guarded_loads = True
@@ -213,6 +224,17 @@ class _Operands:
         if not is_total:
             raise NotVectorizable
         return exprs.rewrite(value, lambda node: self._load_ahead(node) if isinstance(node, Access) else node)
+
+    def _speculated(self, value: Expr) -> Iterator[Expr]:
+        """The nodes of a value that the original may not evaluate."""
+        if structural_key(value) not in self._evaluated:
+            yield value
+            for operand in exprs.children(value):
+                yield from self._speculated(operand)
+
+    @cached_property
+    def _evaluated(self) -> set[str]:
+        return {structural_key(node) for value in self._values.values() for node in walk_unconditional(value)}
 
     def _load_ahead(self, access: Access) -> Expr:
         if self._exists(access):
@@ -235,8 +257,9 @@ def _split_common_test(values: Mapping[str, Expr]) -> tuple[Expr | None, dict[st
         test, chosen, other = value.operands
         if structural_key(other) != key:
             test, chosen, other = negate(test), other, chosen
-        while isinstance(test, Op) and test.op == "&&":
-            test, chosen = test.operands[0], Op(value.type, "?:", (test.operands[1], chosen, other))
+        while is_op(test, "&&"):
+            test, later = exprs.children(test)
+            chosen = Op(value.type, "?:", (later, chosen, other))
         tests[structural_key(test)], changed[key] = test, chosen
     return (next(iter(tests.values())), changed) if len(tests) == 1 else (None, {})
 
@@ -249,11 +272,8 @@ def level_of(loop: isl.PwAff) -> int | None:
 
 def mentions(expr: Expr, level: int) -> bool:
     """Whether an expression depends on the counter at a level."""
-    return any(
-        (isinstance(node, Index) and node.value.involves_dims(sets.IN, level, 1))
-        or (isinstance(node, Condition) and node.holds.involves_dims(sets.SET, level, 1))
-        for node in walk(expr)
-    )
+    parts = ((part, sets.SET if isinstance(part, isl.Set) else sets.IN) for part in exprs.affine_parts(expr))
+    return any(level < part.dim(kind) and part.involves_dims(kind, level, 1) for part, kind in parts)
 
 
 def _drop_bounds(domain: isl.Set, levels: Sequence[int]) -> isl.Set:

@@ -26,12 +26,12 @@ class _NotConvertible(Exception):
 
 
 def find_final_values(body: Expr) -> dict[str, Expr] | None:
-    """The new value of each stored element, by its key. None if they are too long, or stores hide in expressions."""
+    """The last value of each element and local, by its key. None if one is too long, or an expression has a store."""
     try:
         stored = _execute(body, {})
     except _NotConvertible:
         return None
-    return {key: value for key, (first, value) in stored.items() if isinstance(first, Access)}
+    return {key: value for key, (_, value) in stored.items()}
 
 
 def convert(value: Expr, scalar: Scalar) -> Expr:

@@ -1,7 +1,7 @@
 """What may be computed or loaded where the original would not: on padding, or ahead of a condition."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 from polygen.common import sets
@@ -10,8 +10,9 @@ from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.library import FUNCTIONS
 from polygen.scop.model.device_functions import DeviceFunction
 from polygen.scop.model.effects import MemoryEffect
-from polygen.scop.model.expr import Access, Call, Expr, Index, Invariant, Literal, Op, structural_key
+from polygen.scop.model.expr import Access, Call, Expr, Index, Invariant, Literal, Op, children, is_op, structural_key
 from polygen.scop.model.scop import Statement
+from polygen.scop.model.traversal import preorder
 from polygen.scop.model.types import INT, LONG, SIZE
 
 _PARTIAL = frozenset("/ /= % %= [ for while goto".split())
@@ -49,7 +50,7 @@ def is_safe_divisor(value: Expr) -> bool:
 def is_total_operation(node: Expr) -> bool:
     """Whether C defines an operation for all operands, and it leaves `errno` alone. Loads are judged apart."""
     if isinstance(node, Call):
-        return bool(node.choice) or re.fullmatch(r"(__builtin_)?(fabs|fmin|fmax)f?", node.function) is not None
+        return bool(node.choice or (node.in_library and re.fullmatch(r"(__builtin_)?f(abs|min|max)f?", node.function)))
     if not isinstance(node, Op) or not node.type.is_integer:
         return True
     if node.op in ("/", "%"):
@@ -59,13 +60,21 @@ def is_total_operation(node: Expr) -> bool:
     return node.op not in ("<<", ">>") and (node.type.kind == "unsigned" or node.op not in _OVERFLOWING)
 
 
+def walk_unconditional(expr: Expr) -> Iterator[Expr]:
+    """The nodes that are evaluated whenever an expression is."""
+    return preorder(expr, lambda node: children(node)[: 1 if is_op(node, "if", "?:", "&&", "||") else None])
+
+
 def is_known_to_exist(access: Access, statement: Statement, everywhere: Sequence[Statement]) -> bool:
     """Whether, for each instance of a statement, some statement touches an access's element whatever the data."""
     array, key, instances = access.array, structural_key(access), statement.domain.reset_tuple_id()
     if array.rank == 0 and not isinstance(array.base, Access):
         return True
-    own = (e for e in statement.effects if e.is_must and e.access.array is array and structural_key(e.access) == key)
-    if any(instances.is_subset(effect.where) for effect in own):
+    # A temporary has room for all that may be stored.
+    own = (
+        e for e in statement.effects if e.access.array is array and (e.is_must or (e.is_write and array.is_temporary))
+    )
+    if any(structural_key(effect.access) == key and instances.is_subset(effect.where) for effect in own):
         return True
     if not access.is_affine or array.is_temporary:  # a temporary's buffer may hold only a tile of it
         return False

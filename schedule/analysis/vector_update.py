@@ -146,7 +146,7 @@ def _is_float(expr: Expr) -> bool:
 
 
 def _rounds_as_float(expr: Expr) -> bool:
-    """Whether this is one operation on `float` values. Rounding it to `double` first never changes the `float` result."""
+    """Whether this is one operation on `float` values. Rounding to `double` first never changes a `float` result."""
     return is_op(expr, "+", "-", "*", "/") and all(map(_is_float, children(expr)))
 
 

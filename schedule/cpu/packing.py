@@ -155,7 +155,9 @@ class _Panels:
     def may_skip_store(self, name: str) -> bool:
         """Whether an accumulator may be stored only if it has changed."""
         target, statement = self._targets[name], self._product.statement
-        return self._values[name] is not target or may_skip_stores([statement], target.array)
+        stores = (effect for effect in statement.effects if effect.is_write and effect.access.array is target.array)
+        is_everywhere = all(statement.domain.reset_tuple_id().is_subset(store.where) for store in stores)
+        return not is_everywhere or self._values[name] is not target or may_skip_stores([statement], target.array)
 
     def pack(
         self, node: Node, name: str, axes: list[_PanelAxis], order: Sequence[int], skip: isl.Set | None = None

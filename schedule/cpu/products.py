@@ -12,12 +12,13 @@ from polygen.scop.model.expr import Access, Call, walk
 # The library functions that are an instruction or two. A real call would save and restore all the accumulators.
 _INSTRUCTIONS = frozenset("fma fabs copysign rint nearbyint".split())
 _MOST_INLINED_OPERATIONS = 24
+_FEW_LANES = 3  # they leave much of a vector empty, so the rows take their place
 _FEW_ROWS = 4  # they use a lane value too seldom to repay a copy of it
 
 
 def find_cpu_product(band: Band, parallel: int, problem: Problem) -> OuterProduct | None:
     """Match a band whose first `parallel` loops are parallel, with its last loop as the step."""
-    product = find_outer_product(band, parallel, problem)
+    product = find_outer_product(band, parallel, problem, few_lanes=_FEW_LANES)
     return product if product and suits_micro_kernel(product, problem) else None
 
 

@@ -52,6 +52,9 @@ UPDATES = {
     "moments": "{ double d = A[i][k] - B[k][j]; C[i][j] += d; D[i][j] += d * d + C[i][j]; }",
     "an exchange": "{ double t = C[i][j]; C[i][j] = D[i][j]; D[i][j] = t + A[i][k] * B[k][j]; }",
     "the best and its index": "{ double d = A[i][k] * B[k][j]; if (d < C[i][j]) { C[i][j] = d; N[i][j] = k; } }",
+    "the best in scalars": "{ double best = 9; int at = -1; " + K + " if (A[i][k] * B[k][j] < best) { best = A[i][k] * B[k][j]; at = k; } C[i][j] = best; N[i][j] = at; }",
+    "a test of what could overflow": "N[i][j] = 2 * M[i][k] + M[k][j] < N[i][j] ? 2 * M[i][k] + M[k][j] : N[i][j];",
+    "a target for some rows": "{ double d = A[i][k] * B[k][j]; C[i][j] += d; if (i > 3) D[i - 4][j] -= d; }",
     "both branches": "if (G[i][k] < G[k][j]) F[i][j] += G[i][k]; else L[i][j]++;",
     "a sparse operand": "if (W[i][k] != 0) C[i][j] += W[i][k] * S[k][j];",
     "a mask on steps": "if (idx[k] % 3) C[i][j] += (1000 / (idx[k] % 3) + M[i][k]) * B[k][j];",
@@ -66,7 +69,7 @@ SIZES = [(1, 1, 1), (17, 33, 9), (40, 23, 37)]
 
 
 def source_of(updates, before="", declarations=""):
-    body = "\n#pragma endscop\n#pragma scop\n".join(f"{I} {J} {K} {update}" for update in updates)
+    body = "\n#pragma endscop\n#pragma scop\n".join(f"{I} {J} {K * (K not in update)} {update}" for update in updates)
     return program(body, declarations=DECLARATIONS + declarations, before=BEFORE + before, after=AFTER)
 
 
@@ -98,17 +101,33 @@ def test_a_square_root_on_padding_does_not_reach_errno(translate):
 
 
 def test_nothing_is_loaded_that_a_condition_keeps_the_original_from(translate):
-    before = "double *rows[48], *none = 0; static double few[5][48]; for (int a = 0; a < 48; a++) rows[a] = B[a];"
+    before = (
+        "double *rows[48], *none = 0; static double few[5][48], flat[200]; for (int a = 0; a < 48; a++) rows[a] = B[a];"
+    )
     updates = [
         "if (idx[k] < 5 && k < idx[k]) C[i][j] += A[i][k] * few[k][j];",
         "if (A[i][k] * k < B[k][j]) C[i][j] += A[i][k] * few[k][j];",
+        "if (A[i][k] * k < B[k][j]) C[i][j] += A[i][k] * flat[k * m + j];",
         "if (A[i][k] > 9 * B[k][j]) C[i][j] += A[i][k] * none[k * m + j];",
         "if (A[i][k] > 9 * rows[k][j]) none[i * m + j] += A[i][k];",
     ]
     translated = translate(source_of(updates, before), config=NARROW)
 
-    assert [region["register_tiled"] for region in translated.regions] == [True, True, False, False]
+    assert [region["register_tiled"] for region in translated.regions] == [True, True, True, False, False]
     translated.check(SIZES)
+
+
+@pytest.mark.parametrize("target", ["cuda", "sw26010pro", "sw26010"])
+def test_devices_keep_several_sums_and_choices_in_registers(translate, target):
+    updates = [
+        UPDATES["moments"],
+        "C[i][j] = fmax(fabs(A[i][k] - B[k][j]), C[i][j] > 1 && A[i][k] != 1 ? C[i][j] : 0);",
+    ]
+    updates += [UPDATES["the best and its index"].replace("if (", "N[i][j] ^= 1; if (")] * (target == "cuda")
+    translated = translate(source_of(updates), target=target)
+
+    assert [region["register_tiled"] for region in translated.regions] == [True] * len(updates)
+    translated.check(SIZES[1:])
 
 
 def test_a_sparse_operand_keeps_skipping_its_rows(translate):
