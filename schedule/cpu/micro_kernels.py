@@ -1,5 +1,6 @@
 """Tiles that go to a micro-kernel on a CPU: whole contractions, and the trailing updates of triangular nests."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,8 @@ from polygen.schedule.transform.split import DomainPiece, insert_pieces, order_p
 from polygen.scop.analysis.dependences import drop_carried
 from polygen.scop.model.scop import source_loop
 
+_BAND_SIDE = 48  # of the tiles in a band: the steps at its edges, about this many, run in plain loops
+_MOST_RUNS = 2  # of trailing updates of one statement in a tile: each prints a micro-kernel and its packing
 _Match = OuterProduct | TriangularNest
 _BuildGroup = Callable[[Node, FusionGroup, ScheduleContext], Node]
 
@@ -74,6 +77,9 @@ class MicroKernelTiles:
         """The sides of a triangular nest's square tiles. A config sets them by the name of the first axis."""
         axis = tree.counter_of(nest.band.loops[nest.free], nest.band.statements)
         sides = self._sizes.block_sides(nest.product, axis)
+        if nest.is_banded and nest.product:  # each level of tiles would multiply the cases at the band's edges
+            is_given = self._state.config.tile_of(axis) or self._state.config.tile
+            sides = [sides[0] if is_given else min(sides[0], math.ceil(_BAND_SIDE / sides[1]) * sides[1])]
         self._state.decisions.log_tile_size(axis, sides[0])
         return sides
 
@@ -127,7 +133,7 @@ class MicroKernelTiles:
         self, runs: list[isl.Set], early: list[isl.Set], band: Band, context: ScheduleContext, tile: list[Loop]
     ) -> tuple[list[DomainPiece] | None, ScheduleContext]:
         """Order a tile's pieces. An element's updates keep their order if possible, or else commute if they may."""
-        if not runs:
+        if not runs or len(runs) > _MOST_RUNS * len({run.get_tuple_name() for run in runs}):
             return None, context
         problem = self._state.problem
         in_tile = drop_carried(tile, context.dependences)

@@ -7,6 +7,7 @@ them, from values outside the tile. Those make a plain product.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import islpy as isl
 
@@ -34,6 +35,10 @@ class TriangularNest:
     @property
     def product(self) -> OuterProduct | None:
         return self.updates[0] if isinstance(self.updates[0], OuterProduct) else None
+
+    @cached_property
+    def is_banded(self) -> bool:
+        return any(_is_banded(update.statement, update.step) for update in self.updates)
 
     def trailing_updates(self, update: Contraction, among: isl.Set, side: int, outer: Sequence[Loop]) -> list[isl.Set]:
         """The trailing updates among some instances, for tiles of a side, in parts that are each a plain product."""
@@ -95,7 +100,7 @@ def _trailing_instances(statement: Statement, step: int, tile: Sequence[Loop], o
     to_tile = placement_of(tile, statement)
     to_step = sets.relation(space, [sets.coordinate(space, step)]).set_tuple_name(sets.IN, statement.name)
     steps = to_tile.flat_range_product(to_step)
-    skipped = replace(statement, domain=statement.domain.eliminate(sets.SET, step, 1).subtract(statement.domain))
+    skipped = replace(statement, domain=_skipped_instances(statement, step))
     excluded = placement_of(tile, skipped).flat_range_product(to_step).range()
     for array in statement.reads:
         reads = other_reads_of(statement, array)
@@ -104,6 +109,38 @@ def _trailing_instances(statement: Statement, step: int, tile: Sequence[Loop], o
             for part in sets.maps_in(reads.intersect(changed)):
                 excluded = excluded.union(part.domain().apply(steps))
     return steps.intersect_range(steps.range().subtract(excluded).coalesce()).domain().coalesce()
+
+
+def _is_banded(statement: Statement, step: int) -> bool:
+    """Whether tiles meet a domain's bounds in many ways: it has more than a box, or both ends of the steps move.
+
+    A table of intervals is no band. It needs the smaller tiles, since what they leave is a recurrence.
+    """
+    bounds, others = _bounds_on(statement.domain, step), [k for k in range(statement.depth) if k != step]
+    moving = {bound.is_lower_bound(sets.SET, step) for bound in bounds if any(_involves(bound, k) for k in others)}
+    is_table = len(bounds) == 2 and any(not other_reads_of(statement, array).is_empty() for array in statement.writes)
+    faces = {str(bound) for level in range(statement.depth) for bound in _bounds_on(statement.domain, level)}
+    return len(faces) > 2 * statement.depth or (len(moving) == 2 and not is_table)
+
+
+def _skipped_instances(statement: Statement, step: int) -> isl.Set:
+    """The steps that each element does not take.
+
+    In a band, elements beyond the edges of the matrix count too. That leaves one convex set, not a case for each edge.
+    """
+    if not _is_banded(statement, step):
+        return statement.domain.eliminate(sets.SET, step, 1).subtract(statement.domain)
+    bounds = _bounds_on(statement.domain, step)
+    return sets.unite(isl.Set.from_basic_set(isl.BasicSet.from_constraint(bound)).complement() for bound in bounds)
+
+
+def _bounds_on(domain: isl.Set, level: int) -> list[isl.Constraint]:
+    parts = domain.remove_redundancies().get_basic_sets()
+    return [bound for part in parts for bound in part.get_constraints() if _involves(bound, level)]
+
+
+def _involves(bound: isl.Constraint, level: int) -> bool:
+    return bound.involves_dims(sets.SET, level, 1)
 
 
 def _is_long(instances: isl.Set, step: int) -> bool:

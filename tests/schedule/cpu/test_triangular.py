@@ -123,3 +123,24 @@ def test_rows_and_lanes_that_meet_in_one_element_get_no_micro_kernel(translate):
 
     assert not translated.nest["register_tiled"]
     translated.check(SIZES)
+
+
+def within(name, low, high, size="n"):
+    return f"for (int {name} = {low} > 0 ? {low} : 0; {name} < {size} && {name} < {high}; {name}++)"
+
+
+PRODUCT = "C[i][j] -= (B[k][j] - A[i][k]) * 0.25;"
+BANDS = {
+    "a band times a band": f"{I} {within('k', 'i - p', 'i + p')} {within('j', 'k - m', 'k + 29')} {PRODUCT}",
+    "two triangles": f"{I} for (int k = i; k < n; k++) for (int j = k; j < n; j++) {PRODUCT}",
+    "a banded factorization": f"for (int k = 0; k < n; k++) {within('i', 'k + 1', 'k + p')} {{ A[i][k] /= A[k][k]; {within('j', 'k + 1', 'k + m')} A[i][j] -= A[i][k] * A[k][j]; }}",
+}
+
+
+@pytest.mark.parametrize("body", BANDS.values(), ids=BANDS)
+def test_a_band_gets_one_micro_kernel_and_short_code(translate, body):
+    translated = translate(program(body, before=DOMINANT), config=NARROW | {"tile": 8})
+
+    assert translated.body.count("A register tile") == 1
+    assert translated.body.count("\n") < 600
+    translated.check([(1, 1, 1), (47, 33, 29), (40, 9, 47)])
