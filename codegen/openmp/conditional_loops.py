@@ -92,7 +92,14 @@ class _ConditionalLoop:
         return format_if(syntax.all_of([runs, *map(self._expressions.text, tests[:shared])]), [*held, *lines])
 
     def _is_branch_scalar(self, tests: Sequence[Expr], branch: Expr, lanes: int) -> bool:
-        """Whether a branch keeps the loop from running in vectors, where its tests alone would not."""
+        """Whether a branch keeps the loop from running in vectors, where its tests alone would not.
+
+        Only a branch that stores to what its tests read counts. That seeks a best value, and so is seldom taken. Where
+        most lanes are, going by their bits is slower than a scalar loop.
+        """
+        tested = {node.array for test in tests for node in walk(test) if isinstance(node, Access)}
+        if tested.isdisjoint(self._statement.writes):
+            return False
         in_branch = _keys_always_read([branch]) - _keys_always_read(tests)
         for key, access in self._loads.items():
             if key in in_branch and key not in self._moved and self._is_invariant(access):

@@ -3,7 +3,7 @@
     C[i][j] + fabs(A[i][k] - B[k][j])     =>     t0 = row - lanes;  t1 = abs(t0);  accumulator0 += t1
 
 Each operation has operands of its own type, since C's implicit conversions become casts. Besides C's arithmetic there
-is "abs", and `?:` on a single comparison, of which both sides are computed. The operands of anything but arithmetic are
+is "abs" of reals, and `?:` on a single comparison, of which both sides are computed. The operands of anything but arithmetic are
 variables, so that a printer may repeat them, or take them lane by lane.
 """
 
@@ -15,6 +15,7 @@ from dataclasses import replace
 from polygen.schedule.analysis.if_conversion import ONE, ZERO, convert, negate
 from polygen.schedule.analysis.speculation import is_safe_divisor
 from polygen.scop.model.expr import Call, Expr, Literal, Local, Op, assign, block, children, inline_choice, is_op
+from polygen.scop.model.traversal import close_over
 from polygen.scop.model.types import DOUBLE, FLOAT, INT, Scalar, common_type, promote_integer
 
 COMPARISONS = ("<", "<=", ">", ">=", "==")
@@ -96,7 +97,10 @@ class _Lowering:
         operands = tuple(
             self.lower(operand, wanted, path) for operand, wanted in zip(call.operands, types, strict=True)
         )
-        if name in ("fabs", "abs"):
+        if name == "abs":
+            value, opposite = operands[0], self._make(Op(scalar, "-", operands))
+            return self._choose(">", value, opposite, value, opposite)
+        if name == "fabs":
             return self._make(Op(scalar, "abs", operands))
         if name not in ("fmin", "fmax"):
             return self._make(replace(call, operands=operands))
@@ -155,7 +159,7 @@ def _is_test(expr: Expr) -> bool:
 
 
 def _sequence(results: Mapping[Local, Expr]) -> Op:
-    """Turn a graph into assignments. The accumulators change last, when all that reads them has been computed."""
+    """Turn a graph into assignments. If an accumulator feeds another, all are computed before any changes."""
     uses: Counter[Expr] = Counter()
     lines: list[Expr] = []
     named: dict[Expr, Local] = {}
@@ -178,9 +182,12 @@ def _sequence(results: Mapping[Local, Expr]) -> Op:
         return named.setdefault(node, define(value))
 
     count(list(results.values()))
-    values = [spell(result, is_inline=len(results) == 1) for result in results.values()]
-    values = [define(value) if value in results else value for value in values]
-    for variable, value in zip(results, values, strict=True):
+    values = dict(results)
+    reads = ((variable, node) for variable, value in results.items() for node in close_over([value], children))
+    if any(node in results and node is not variable for variable, node in reads):
+        values = {variable: define(spell(value, is_inline=True)) for variable, value in results.items()}
+    for variable, result in values.items():
+        value = spell(result, is_inline=True)
         is_update = isinstance(value, Op) and value.op in ("+", "-", "*") and value.operands[:-1] == (variable,)
         if isinstance(value, Op) and is_update:
             lines.append(Op(variable.type, f"{value.op}=", value.operands))

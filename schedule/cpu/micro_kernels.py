@@ -120,7 +120,8 @@ class MicroKernelTiles:
                 tiles = [tree.tiles_of(loop, sides[1]) for loop in piece.loops[nest.free : tiled_loops]]
                 build_finer = partial(self._build_triangular, band=piece, context=within, nest=nest, sides=sides[1:])
                 return tree.build_in_band(at, tiles, build_finer)
-            if nest.axes == 2:  # with the steps outermost, the elements do not wait for each other
+            is_plain = nest.is_banded and len(band.parallel_loops(context.dependences)) >= tiled_loops
+            if nest.axes == 2 and not is_plain:  # with the steps outermost, the elements do not wait for each other
                 piece = piece.move_to_front(range(tiled_loops, len(piece.loops)))
                 within = replace(within, is_cached=True)
             return self._points.build(at, piece, replace(within, is_threaded=True))

@@ -10,8 +10,8 @@ NESTS = {
     f"{PIVOTS} {{ double d = A[i][k] * A[k][j], e = d + 1; if (e <= A[i][j] + 1) continue; A[i][j] = d / 2; Q[i][j] = Q[i][k] + k; }}": "taken_bits",
     f"{PIVOTS} if (H[i][k] != 33 && H[k][j] != 33 && H[i][k] + H[k][j] < H[i][j]) H[i][j] = H[i][k] + H[k][j];": "taken_bits",
     f"{PIVOTS} R[i][j] = R[i][j] > 57 || (R[i][k] % 9 == 0 && R[k][j] % 2);": "held",
-    f"{EACH} if (B[i][j] > 0) C[i][j] = x[i];": "taken_bits",
-    f"{EACH} if (B[i][j] > 9) C[i][j] = none[i];": "taken_bits",
+    f"{EACH} if (C[i][j] > 0) C[i][j] = x[i];": "taken_bits",
+    f"{EACH} if (C[i][j] > 9) C[i][j] = none[i];": "taken_bits",
     f"{EACH} if (x[i] > 9 && none[i] > B[i][j]) C[i][j] = none[j];": "held",
     f"{EACH} if (idx[i] % 3) Q[i][j] += 99 / (idx[i] % 3) + Q[47][i];".replace("i < n", "i < n && i < 47"): "held",
 }
