@@ -3,8 +3,8 @@
     C[i][j] + fabs(A[i][k] - B[k][j])     =>     t0 = row - lanes;  t1 = abs(t0);  accumulator0 += t1
 
 Each operation has operands of its own type, since C's implicit conversions become casts. Besides C's arithmetic there
-is "abs" of reals, and `?:` on a single comparison, of which both sides are computed. The operands of anything but arithmetic are
-variables, so that a printer may repeat them, or take them lane by lane.
+is "abs" of reals, and `?:` on a single comparison, of which both sides are computed. The operands of anything but
+arithmetic are variables, so that a printer may repeat them, or take them lane by lane.
 """
 
 import re
