@@ -25,7 +25,7 @@ class ExpressionPrinter:
         self, scope: CodeScope, site: ProgramPoint, locate: Callable[[Access], Access] = lambda same: same
     ) -> None:
         """`locate` redirects an access to the buffer that holds its element here, if there is one."""
-        self._scope, self.site, self._locate = scope, site, locate
+        self._scope, self.site, self.locate = scope, site, locate
         self.locals: dict[str, CExpr] = {}
         # Variables that hold the low 32 bits of some counters, by the counter's name. Twice as many fit in a vector.
         self.low_bits: dict[str, str] = {}
@@ -70,7 +70,7 @@ class ExpressionPrinter:
                 narrow = self._with_low_bits(test.code) if _DIVISIBILITY.fullmatch(test.code) else test.code
                 return test if narrow == test.code else test._replace(code=f"(unsigned){narrow}")
             case Access():
-                access = self._locate(expr)
+                access = self.locate(expr)
                 return self._scope.element(access.array, self._indices(access))
             case Call():
                 return syntax.call(self._scope.function(expr), [self.text(operand) for operand in expr.operands])
@@ -93,7 +93,7 @@ class ExpressionPrinter:
     def _operation(self, expr: Op) -> CExpr:
         first = expr.operands[0]
         if expr.op in ("address", "in_memory", "pitch") and isinstance(first, Access):
-            access = first if expr.op == "in_memory" else self._locate(first)
+            access = first if expr.op == "in_memory" else self.locate(first)
             if expr.op == "pitch":
                 return self._scope.pitches(access.array)[int(self.plain(expr.operands[1]).code)]
             return self._scope.address(access.array, self._indices(access))

@@ -11,11 +11,12 @@ from polygen.codegen.c import syntax
 from polygen.codegen.c.affine import ProgramPoint
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control, format_if
 from polygen.codegen.c.loops import LoopInfo, MicroKernelCall, generate_loops
-from polygen.codegen.c.micro_kernel import VectorDialect, print_micro_kernel
+from polygen.codegen.c.micro_kernel import print_micro_kernel
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.tracking import track_accesses
+from polygen.codegen.c.vector_expressions import VectorDialect
 from polygen.common import sets
 from polygen.common.sets import kind_of, operator_of
 from polygen.schedule.ir.marks import BOUNDS, Action, Buffer, RegisterTile, Storage, access_name
@@ -141,14 +142,18 @@ class AstPrinter:
         self.storages.pop()
         return format_block("", declarations + body) if declarations else body
 
-    def _call(self, node: isl.AstNode) -> list[str]:
+    def resolve(self, node: isl.AstNode) -> tuple[Statement | Action, ExpressionPrinter]:
+        """Return what a call runs, and the printer for its expressions there."""
         name = name_called(node)
         additions = ((added, depth) for depth, storage in enumerate(self.storages) for added in storage.added)
         owner = next(((added, depth) for added, depth in additions if added.name == name), None)
         statement, visible = owner or (self._statements[name], len(self.storages))
         site = ProgramPoint.of_statement(self.scope.affine, self.build_at(node))
         locate = partial(self._locate, statement=statement, visible=visible)
-        printer = ExpressionPrinter(self.scope, site, locate)
+        return statement, ExpressionPrinter(self.scope, site, locate)
+
+    def _call(self, node: isl.AstNode) -> list[str]:
+        name, (statement, printer) = name_called(node), self.resolve(node)
         if isinstance(statement, MicroKernelCall) and statement.tile:
             return print_micro_kernel(statement.tile, self.vectors(statement.tile), printer, self.scope.names)
         if isinstance(statement, Action):
@@ -157,7 +162,9 @@ class AstPrinter:
             self.bounds[name] = operands_of(statement, printer)
             return []
         if trackers := {access: buffer for buffer in self.buffers for access in buffer.tracks}:
-            body = track_accesses(statement.body, lambda access: trackers.get(access_name(name, access)), locate)
+            body = track_accesses(
+                statement.body, lambda access: trackers.get(access_name(name, access)), printer.locate
+            )
             statement = replace(statement, body=body)
         return self.statement(statement, printer)
 

@@ -13,10 +13,8 @@ from polygen.codegen.c.runtime import link_runtime, read_runtime, select_runtime
 from polygen.codegen.c.shielding import shield_at_file_scope
 from polygen.scop.c.unit import TranslationUnit
 
-_HOST_FILES = [
-    f"host/{name}.h"
-    for name in "bounds costs rows fenv kept_errno kept_flags team threads turns chunks signals stack".split()
-]
+_HOST_PARTS = "bounds costs rows fenv kept_errno kept_flags team threads turns chunks signals stack"
+_HOST_FILES = [f"host/{name}.h" for name in _HOST_PARTS.split()]
 _INLINE_FILE = "host/inline.h"
 _FILE_NAME = '"<stdin>"'  # what `__FILE__` expands to while polygen preprocesses
 

@@ -23,6 +23,7 @@ from polygen.codegen.c.expressions import format_control, format_if
 from polygen.codegen.c.printer import AstKind, AstPrinter, iterator_of, name_called
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.openmp.chunks import Range
 from polygen.common.sets import kind_of
 from polygen.schedule.analysis.if_conversion import convert, negate
 from polygen.schedule.analysis.speculation import is_known_to_exist, walk_unconditional
@@ -45,20 +46,24 @@ class _Guarded(NamedTuple):
     branch: Expr
 
 
-def print_conditional_loop(printer: AstPrinter, loop: isl.AstNode, pragma: str, lanes: int) -> list[str] | None:
-    """Print a parallel loop under a `pragma`. None if it has no load or test to move."""
+def print_conditional_loop(
+    printer: AstPrinter, loop: isl.AstNode, values: Range, pragma: str, lanes: int
+) -> list[str] | None:
+    """Print a parallel loop over some `values`, under a `pragma`. None if it has no load or test to move."""
     if kind_of(call := loop.for_get_body()) != AstKind.user or not printer.is_run(loop):
         return None
     statement = printer.scope.scop.by_name.get(name_called(call))
     if not statement or all(effect.is_must for effect in statement.effects) or _is_long(statement.body):
         return None
     with printer.counter(iterator_of(loop)) as counter:
-        return _ConditionalLoop(printer, loop, counter, statement).print(pragma, lanes)
+        return _ConditionalLoop(printer, loop, values, counter, statement).print(pragma, lanes)
 
 
 class _ConditionalLoop:
-    def __init__(self, printer: AstPrinter, loop: isl.AstNode, counter: str, statement: Statement) -> None:
-        self._printer, self._loop, self._counter, self._statement = printer, loop, counter, statement
+    def __init__(
+        self, printer: AstPrinter, loop: isl.AstNode, values: Range, counter: str, statement: Statement
+    ) -> None:
+        self._values, self._counter, self._statement = values, counter, statement
         self._scope, self._expressions = printer.scope, printer.resolve(loop.for_get_body())[1]
         self._buffered = {buffer.replaces for buffer in printer.buffers}
         self._moved: dict[str, Expr] = {}  # the variable for each load that has moved, by its key
@@ -72,7 +77,7 @@ class _ConditionalLoop:
         self._loads = {key: access for key, access in loads.items() if key not in stale}
 
     def print(self, pragma: str, lanes: int) -> list[str] | None:
-        body, text = self._statement.body, self._scope.affine.text
+        body, (start, last) = self._statement.body, self._values
         tests, definitions, branch = _split_guard(body)
         shared = next((k for k, test in enumerate(tests) if not self._is_invariant(test)), len(tests))
         certain = _keys_always_read([body])
@@ -82,13 +87,12 @@ class _ConditionalLoop:
         if shared < len(tests) and self._is_branch_scalar(tests[shared:], branch, lanes):
             lines = self._print_by_bits(pragma, tests[shared:], loads, [*definitions, branch])
         elif shared or self._moved.keys() - certain:
-            start, test = text(self._loop.for_get_init()), text(self._loop.for_get_cond())
-            head = f"for (long {self._counter} = {start}; {test}; {self._counter}++)"
+            head = f"for (long {self._counter} = {start}; {syntax.binary('<=', CExpr(self._counter), last)}; {self._counter}++)"
             parts = [*definitions, branch] if shared == len(tests) else [body]
             lines = [pragma, *format_control(head, self._print_body(loads, parts))]
         else:
             return None
-        runs = syntax.binary(">", self._printer.trips(self._loop), syntax.FALSE)
+        runs = syntax.binary("<=", start, last)
         return format_if(syntax.all_of([runs, *map(self._expressions.text, tests[:shared])]), [*held, *lines])
 
     def _is_branch_scalar(self, tests: Sequence[Expr], branch: Expr, lanes: int) -> bool:
@@ -118,7 +122,8 @@ class _ConditionalLoop:
         def at(offset: str, lines: list[str]) -> list[str]:
             return [f"const long {self._counter} __attribute__((__unused__)) = {first} + {offset};", *lines]
 
-        left, each = self._printer.trips(self._loop, CExpr(first)), f"for (int {lane} = 0; {lane} < {count}; {lane}++)"
+        left = syntax.total([syntax.binary("-", self._values.last, CExpr(first)), syntax.TRUE])
+        each = f"for (int {lane} = 0; {lane} < {count}; {lane}++)"
         all_lanes = [pragma, *format_block(each, at(lane, body))]
         some_lanes = format_block(f"for (; {bits}; {bits} &= {bits} - 1)", at(f"__builtin_ctz({bits})", body))
         lines = [
@@ -128,8 +133,7 @@ class _ConditionalLoop:
             *format_block(each, at(lane, self._print_body(loads, [search]))),
             *format_if(CExpr(f"{bits} == ~0u"), all_lanes, some_lanes),
         ]
-        start = self._scope.affine.text(self._loop.for_get_init())
-        return format_block(f"for (long {first} = {start}; {left} > 0; {first} += 32)", lines)
+        return format_block(f"for (long {first} = {self._values.first}; {left} > 0; {first} += 32)", lines)
 
     def _print_body(self, loads: Sequence[Expr], parts: Sequence[Expr]) -> list[str]:
         """Print the last of some parts, after those loads and definitions that it needs."""

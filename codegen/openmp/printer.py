@@ -14,13 +14,14 @@ from polygen.codegen.c.affine import ProgramPoint, operator_name_of
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control, format_if, strip_braces
 from polygen.codegen.c.heap import BufferArena
 from polygen.codegen.c.loops import Clamp, LoopInfo
-from polygen.codegen.c.micro_kernel import VectorDialect
 from polygen.codegen.c.printer import AstKind, AstPrinter, children_of, iterator_of, name_called, operands_of
 from polygen.codegen.c.rendering import call_macro, format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.c.vector_expressions import VectorDialect
 from polygen.codegen.openmp.bounds import find_whole_tile
 from polygen.codegen.openmp.chunks import Cut, Range, print_cut
+from polygen.codegen.openmp.conditional_loops import print_conditional_loop
 from polygen.codegen.openmp.structure import (
     find_collapsible,
     find_sole_loop,
@@ -135,9 +136,15 @@ class OpenMpPrinter(AstPrinter):
             printer.low_bits = {self.scope.loops[self._lanes].code: self.scope.names.fixed("lane_counter")}
         return super().statement(statement, printer)
 
+    def _unconfined(self, loop: isl.AstNode | None = None) -> dict[int, Clamp]:
+        """By axis, the clamps that neither the loops around the current node nor one more `loop` enforce."""
+        own = self._clamp_of(loop) if loop else None
+        confined = self._confined | {own.axis} if own and own.is_exact else self._confined
+        return {clamp.axis: clamp for clamp in self._clamps.values() if clamp.is_exact and clamp.axis not in confined}
+
     def _confine(self, call: isl.AstNode, lines: list[str]) -> list[str]:
         """Keep a statement to its chunk by a test, where isl has left no loop to clamp, or one with a stride."""
-        left = {c.axis: c for c in self._clamps.values() if c.is_exact and c.axis not in self._confined}
+        left = self._unconfined()
         if not left or not lines:
             return lines
         build, statement = self.build_at(call), self.scope.scop.by_name.get(name_called(call))
@@ -247,6 +254,13 @@ class OpenMpPrinter(AstPrinter):
     def _simd_loop(self, node: isl.AstNode, mark: Simd) -> list[str]:
         """Print a SIMD loop. A short one gets a copy for whole tiles, where compilers drop its tests and remainder."""
         pragma = f"#pragma omp simd simdlen({mark.length}){self._reduction_clauses(mark.reductions)}"
+        if (
+            not mark.reductions
+            and self._has_unit_step(node)
+            and not self._unconfined(node)
+            and (conditional := print_conditional_loop(self, node, self._range_of(node), pragma, mark.length))
+        ):
+            return conditional
         heading = [] if self._reduces_narrow_integers(node, mark) else [pragma]
         outer, self._lanes = self._lanes, iterator_of(node) if self._has_unit_step(node) else ""
         lines = self._in_lanes(node, heading, self.plain_loop(node))

@@ -12,13 +12,13 @@ from polygen.codegen.c.entry_tests import FallbackCause, trace_failure
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.heap import BufferArena
 from polygen.codegen.c.loops import LoopInfo
-from polygen.codegen.c.micro_kernel import VectorDialect
 from polygen.codegen.c.nest import print_nest_block
 from polygen.codegen.c.printer import AstPrinter, iterator_of, operands_of
 from polygen.codegen.c.rendering import format_block, render, wrap_lines
 from polygen.codegen.c.runtime import select_runtime
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.c.vector_expressions import VectorDialect
 from polygen.codegen.sunway.scope import CpeKernel, CpeKernelScope, MainMemoryArray
 from polygen.codegen.sunway.vector_loop import print_vector_statement
 from polygen.common import sets
@@ -111,7 +111,7 @@ class _SunwayPrinter(AstPrinter):
         assert self._kernel is not None
         self._kernel.is_padded = True
         self._kernel.micro_kernels |= {tile.calls.name: tile.element.name} if tile.calls else {}
-        return VectorDialect("sunway/vectors", f"{tile.element.name}v{tile.lanes}")
+        return VectorDialect("sunway/vectors", f"{tile.element.name}v{tile.lanes}", has_lane_loops=False)
 
     def loop(self, node: isl.AstNode, band: LoopInfo | None) -> list[str]:
         """Print a SIMD loop as whole vectors and a scalar remainder. A loop with tests inside stays scalar."""

@@ -88,9 +88,9 @@ class CpuSizes:
         Lane panels are read in order, which prefetchers follow. So where that cache is small they overflow it, since a
         narrow tile loses more by packing the rows often.
         """
-        cpu, config, size = self.cpu, self.config, product.target.type.size
+        cpu, config, size = self.cpu, self.config, product.element.size
         lanes = config.simdlen or cpu.vector_bits // 8 // size
-        rows, vectors = register_shape(product, cpu.vector_registers, config, rows=range(1, 9))
+        rows, vectors = register_shape(product, cpu.vector_registers, config, rows=range(1, 9), lanes=lanes)
         width = vectors * lanes
         row_bytes = rows * max(8, size) * len(product.row_values)
         _, given_columns, given_steps = map(config.tile_of, product.counters)
@@ -127,7 +127,7 @@ class CpuSizes:
         if side % (usual.vectors * usual.lanes) == 0:
             return usual
         vectors = side // usual.lanes
-        most = (self.cpu.vector_registers - 2 - vectors * len(product.lane_values)) // vectors
+        most = (self.cpu.vector_registers - 2 - vectors * len(product.lane_values)) // vectors // len(product.targets)
         rows = self.config.register_rows or max(count for count in (1, 2, 4, 8) if count <= max(1, most))
         return replace(usual, rows=rows, vectors=vectors, columns=side)
 

@@ -76,10 +76,12 @@ def find_gpu_contraction(
 ) -> GpuContraction | None:
     """Match a band inside the loops `outer`, whose first `shared` loops are parallel."""
     statement = part.statements[0]
-    if len(part.statements) > 1 or part.has_inner_loops or len(part.loops) == shared or len(statement.writes) != 1:
+    if len(part.statements) > 1 or part.has_inner_loops or len(part.loops) == shared:
         return None
-    if not is_accumulator(outer, part.loops[:shared], [statement], scop, *statement.writes):
+    if not all(is_accumulator(outer, part.loops[:shared], [statement], scop, array) for array in statement.writes):
         return None
+    if not all(statement.domain.is_subset(stores.domain()) for stores in statement.writes.values()):
+        return None  # each thread would load and store all its targets
     placement = tree.placement_of([*outer, *part.loops], statement)
     pieces = isl.PwMultiAff.from_map(placement.reverse().reset_tuple_id(sets.OUT)).coalesce()
     counters = [pieces.get_pw_aff(level).gist(pieces.domain()) for level in range(statement.depth)]
@@ -91,7 +93,7 @@ def find_gpu_contraction(
     summed = range(len(outer) + shared, renumbered.depth)
     if not (found := find_contraction(renumbered, summed)):
         return None
-    return GpuContraction(renumbered, found.target, found.step, part, len(outer), summed.start, changing)
+    return GpuContraction(renumbered, found.targets, found.step, part, len(outer), summed.start, changing)
 
 
 def is_safe_to_speculate(body: Expr, kept: Collection[Array]) -> bool:

@@ -178,7 +178,7 @@ class ParallelKernels:
         for row, lane in sorted(permutations(range(len(self._loops)), 2), key=appeal, reverse=True):
             values = {part: found.operands(row, lane) for part, found in self._contractions.items()}
             if all(values.get(part) for part in looping):
-                return self._size_product(row, lane, values, leader.target.type.size)
+                return self._size_product(row, lane, values, max(target.type.size for target in leader.targets))
         return None
 
     def _size_product(self, row: int, lane: int, values: dict[Band, list[Expr]], size: int) -> Candidate | None:
@@ -202,7 +202,8 @@ class ParallelKernels:
             return self._stage(_BlockShape(sides, runs), values, MIN_STEPS)
 
         small, large = evaluate((16, 4), (16, 4)), evaluate((8, 8), (16, 8 if size <= 4 else 4))
-        is_crowded = len(values) > 1 or len(self._group.parts) > (3 if size <= 4 else 2)
+        sums = sum(len(self._contractions[part].targets) for part in values)
+        is_crowded = sums > 1 or len(self._group.parts) > (3 if size <= 4 else 2)
         if not small or not large or is_crowded or small.seconds <= large.seconds:
             return small
         when = where_long(self._statements, [(self._loops[k], _LARGE) for k in (row, lane)], self._problem.scop)

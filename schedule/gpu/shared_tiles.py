@@ -93,7 +93,9 @@ class SharedTileBuilder:
         piece = blocks.restrict_to_block(contraction.part.statements[0])
         *inner_loops, step_loop = contraction.part.loops[contraction.first_summed - contraction.first_axis :]
         active = tree.placement_of(tree.loops_above(leaf), piece).range().coalesce()
-        node, sums = self._insert_accumulators(declare_shares(leaf, (*blocks.shares, self._step)), active)
+        node, sums = declare_shares(leaf, (*blocks.shares, self._step)), {}
+        for target in contraction.targets:
+            node, sums[target] = self._insert_accumulators(node, active, target)
         node = insert_barrier_after(tree.enter_band(node, inner_loops), [piece])
         turns = tree.tiles_of(step_loop, self.steps)
         active = tree.placement_of([*tree.loops_above(node), turns], piece).range().coalesce()
@@ -102,7 +104,7 @@ class SharedTileBuilder:
         node = tree.insert_mark(node, Storage(tuple(traffic.buffers))).child(0)  # they live from turn to turn
         node = tree.make_atomic(tree.insert_band(node, [turns])).child(0)
         node = multibuffer(node, steps, replace(traffic, buffers=[]))
-        stand_ins[structural_key(pull_back(contraction.target, self._arguments(active)))] = sums
+        stand_ins |= {structural_key(pull_back(target, self._arguments(active))): sums[target] for target in sums}
         update = self._build_update(node, active, stand_ins)
         return tree.ancestor_at(tree.insert_mark(tree.insert_band(node, [step_loop]), Intrinsic(update)), leaf)
 
@@ -126,9 +128,9 @@ class SharedTileBuilder:
         points = self._points.eliminate(sets.SET, first, self.contraction.step + 1 - first)
         return points.preimage_multi_pw_aff(self._arguments(active)).coalesce()
 
-    def _insert_accumulators(self, leaf: Node, active: isl.Set) -> tuple[Node, Access]:
-        shares, target = self.blocks.shares, pull_back(self.contraction.target, self._arguments(active))
-        buffer, sums = _make_registers(leaf, "sums", f"{self.contraction.target.array.label}_sums", target, shares)
+    def _insert_accumulators(self, leaf: Node, active: isl.Set, stored: Access) -> tuple[Node, Access]:
+        shares, target = self.blocks.shares, pull_back(stored, self._arguments(active))
+        buffer, sums = _make_registers(leaf, "sums", f"{stored.array.label}_sums", target, shares)
         tests = _build_tests(active, active.intersect_params(offsets_of(shares)), self._valid_slots(active), shares)
         load = _make_action(active, leaf, "load", "fetch", shares, to=sums, value=target, **tests)
         store = _make_action(active, leaf, "store", "do", shares, body=assign(target, sums), **tests)

@@ -232,17 +232,18 @@ class RegisterTile:
 
     active: isl.Set  # the values of the loops above for which there is work
     steps: isl.PwAff
-    element: Scalar
+    element: Scalar  # the widest type that it computes in
     rows: int
     vectors: int
     lanes: int
-    accumulator: OperandStream
+    accumulators: tuple[OperandStream, ...]  # one for each target
     streams: tuple[OperandStream, ...]
     row_values: dict[str, Expr]  # scalar expressions over the streams, by the name of their `Local`
     lane_values: dict[str, Expr]
-    update: Expr  # assigns to the accumulator, from the values
+    update: Op  # a block that assigns to the accumulators, from the values: see `analysis/vector_update.py`
+    guard: Expr | None  # a scalar expression over the streams. Steps at which it is zero are skipped.
     whole: isl.Set | None  # the tiles that are updated in place, not in the accumulator's buffer
-    row_starts: tuple[Expr, ...]  # the first element of each row of such a tile
+    row_starts: dict[str, list[Expr]]  # by accumulator, the first element of each row of such a tile
     calls: UserMicroKernel | None = None  # in place of polygen's own code
     line: int = 0  # of the statement, in the user's file
 

@@ -130,12 +130,13 @@ class MeshKernelBuilder:
         self._core_instances[statement] = self._tiles.instances(statement, of_core=True)
         exact = [ref for ref in self._spec.refs if ref.statement is contraction.statement]
         padded = dict(zip(exact, self._spec.refs_in(statement), strict=True))
-        target = next(ref for ref in exact if ref.writes)
-        padding = self._tile.group([padded[target]]).extent.subtract(self._tile.group([target]).extent)
-        others = [ref for ref in self._spec.refs if ref.array is target.array]
-        if padding.is_disjoint(self._tile.group(others).extent):
-            self._padded.update(padded)
-            self._contractions[contraction.statement] = contraction
+        for target in (ref for ref in exact if ref.writes):
+            padding = self._tile.group([padded[target]]).extent.subtract(self._tile.group([target]).extent)
+            others = [ref for ref in self._spec.refs if ref.array is target.array]
+            if not padding.is_disjoint(self._tile.group(others).extent):
+                return
+        self._padded.update(padded)
+        self._contractions[contraction.statement] = contraction
 
     def _read_on_demand(self, ref: ArrayReference, *, is_last_chance: bool = False) -> bool:
         """Try to fetch each element only when it is read, and say whether it is. Main memory must hold its value."""

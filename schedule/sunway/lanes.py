@@ -1,27 +1,32 @@
 """Recognize what can run in the lanes of explicit vectors: statements, and the register tiles of contractions."""
 
-import re
 from collections.abc import Sequence
 
 from polygen.common import sets
 from polygen.schedule.analysis.contraction import OuterProduct, mentions
+from polygen.schedule.analysis.speculation import is_partial, words_of
 from polygen.schedule.analysis.strides import index_step, index_steps
-from polygen.schedule.transform.register_tile import has_vector_target
-from polygen.scop.c.lexer import lex_plain
-from polygen.scop.c.library import FUNCTIONS
-from polygen.scop.model.device_functions import DeviceFunction
-from polygen.scop.model.expr import ASSIGNMENTS, INCREMENTS, Access, Call, Condition, Expr, Index, Local, Op, walk
+from polygen.schedule.transform.register_tile import has_vector_targets
+from polygen.scop.model.expr import (
+    ASSIGNMENTS,
+    INCREMENTS,
+    Access,
+    Call,
+    Condition,
+    Expr,
+    Index,
+    Local,
+    Op,
+    is_op,
+    walk,
+)
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import DOUBLE, FLOAT, INT, Scalar, common_type
 
 ARITHMETIC = ("+", "-", "*", "/")
 COMPARISONS = ("<", "<=", ">", ">=", "==")
 SQUARE_ROOTS = {"sqrt": DOUBLE, "sqrtf": FLOAT}
-_PARTIAL = frozenset("/ /= % %= [ for while goto".split())
-_TOTAL = re.compile(
-    r"(fabs|fmin|fmax|fdim|fma|copysign|floor|ceil|trunc|round|rint|nearbyint|cbrt|hypot"
-    r"|exp|exp2|expm1|sin|cos|tan|atan|atan2|sinh|cosh|tanh|asinh|erf|erfc)[fl]?"
-)
+_TILE_OPERATORS = frozenset((*ARITHMETIC, *COMPARISONS, "block", "=", "+=", "-=", "*=", "?:", "abs"))
 
 
 def varies(expr: Expr, step: Sequence[int]) -> bool:
@@ -85,12 +90,16 @@ def lane_type(statement: Statement, step: Sequence[int]) -> Scalar | None:
 
 
 def fits_local_tile(contraction: OuterProduct) -> bool:
-    """Whether lanes are neighbours in the target, and computing on their padding is harmless."""
-    if not has_vector_target(contraction) or contraction.target.type.kind != "real":
+    """Whether lanes are neighbours in the targets, and `simd.h` can compute the update, also on padding."""
+    if not has_vector_targets(contraction) or contraction.types not in ([FLOAT], [DOUBLE]):
+        return False
+    if contraction.has_guarded_loads or any(e.is_write and not e.is_must for e in contraction.statement.effects):
+        return False
+    if not all(isinstance(n, Local) or is_op(n, *_TILE_OPERATORS) for n in walk(contraction.update)):
         return False
     if any(_may_trap_on_padding(node, contraction) for node in walk(contraction.statement.body)):
         return False
-    values = [contraction.target, *contraction.row_values.values(), *contraction.lane_values.values()]
+    values = [*contraction.targets, *contraction.row_values.values(), *contraction.lane_values.values()]
     nodes = [node for value in values for node in walk(value)]
     indices = {id(index) for node in nodes if isinstance(node, Access) for index in node.indices}
 
@@ -98,7 +107,7 @@ def fits_local_tile(contraction: OuterProduct) -> bool:
         if id(node) in indices:
             return isinstance(node, Index) and sets.only_piece(node.value) is not None
         is_integer_data = node.type.is_integer and any(isinstance(part, Access) for part in walk(node))
-        return not (isinstance(node, Index | Condition) or is_integer_data)
+        return is_op(node, *COMPARISONS, "!=", "!") or not (isinstance(node, Index | Condition) or is_integer_data)
 
     return all(map(fits, nodes))
 
@@ -111,12 +120,5 @@ def _may_trap_on_padding(node: Expr, contraction: OuterProduct) -> bool:
         return any(isinstance(part, Local) or any(mentions(part, k) for k in contraction.levels[:2]) for part in parts)
 
     if isinstance(node, Call):
-        text = " ".join(node.portable.definitions) if isinstance(node.portable, DeviceFunction) else node.function
-        return is_padded(node.operands) and any(map(_is_partial, lex_plain(text)))
-    return isinstance(node, Op) and node.op == "/" and is_padded(node.operands[1:])
-
-
-def _is_partial(word: str) -> bool:
-    """Whether an operator, a loop or a library function may trap, or not end, for some finite operands."""
-    name = word.removeprefix("__builtin_")
-    return word in _PARTIAL or (name in FUNCTIONS and not _TOTAL.fullmatch(name))
+        return is_padded(node.operands) and any(map(is_partial, words_of(node)))
+    return isinstance(node, Op) and node.op in ("/", "/=") and is_padded(node.operands[1:])

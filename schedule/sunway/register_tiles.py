@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule.analysis.contraction import ACCUMULATOR, OuterProduct
+from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.strides import index_steps, unit_step
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Buffer, OperandStream, UserMicroKernel, access_name
@@ -49,7 +49,7 @@ def insert_local_register_tiles(
         return OperandStream(name, located, per_row, per_lane, per_step, is_aligned)
 
     def operands(first: list[isl.PwAff]) -> tuple[list[OperandStream], dict[str, Expr]]:
-        accesses = {ACCUMULATOR: contraction.target}
+        accesses = dict(zip(contraction.accumulators, contraction.targets, strict=True))
 
         def to_local(part: Expr) -> Expr:
             if not isinstance(part, Access) or not part.indices:

@@ -109,7 +109,7 @@ class KernelSpec:
         """The parts that get a micro-kernel. They share tiles, so all have the rows, lanes and type of the first."""
         if self.carried or self.reductions or self.problem.config.register_tiles == 0:
             return {}
-        found = {part: find_outer_product(part.flatten(), self.group.shared) for part in self.group.parts}
+        found = {part: find_outer_product(part.flatten(), self.group.shared, self.problem) for part in self.group.parts}
         usable = {part: product for part, product in found.items() if product and fits_local_tile(product)}
         kinds = {part: (product.positions[:2], product.target.type) for part, product in usable.items()}
         return {part: product for part, product in usable.items() if kinds[part] == next(iter(kinds.values()))}

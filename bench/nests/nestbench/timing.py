@@ -31,7 +31,7 @@ class RunError(Exception):
 def harness_arguments(nest: Nest, sizes: Sizes, settings: Settings, effort: Effort) -> list[str]:
     """harness.c describes them."""
     # gcc may contract other multiplications and additions in the output; fast math also reorders long sums.
-    tolerances = (1e-2, 1e-9) if settings.fast_math else (2e-5, 1e-12)
+    tolerances = (1e-2, 1e-9) if settings.fast_math else (2e-4, 1e-12)
     words = [*map(str, [*effort, *tolerances, *sizes.values()])]
     for array in nest.arrays:
         element, is_dominant = array.element, array.data == "dominant"

@@ -138,6 +138,9 @@ class _Tally:
             is_known = not self._seen.isdisjoint({(reference, True), (reference, effect.is_write)})
             self._seen.add((reference, effect.is_write))
             if is_known or _is_in_register(reference, part):
+                # The compiler does not take a load out of a branch, and has no masked form of one that stands still.
+                is_guarded = not is_known and not effect.is_must and not effect.is_write and bool(reference.factors)
+                self.can_vectorize &= self._is_simd or not is_guarded or reference.array.is_temporary
                 continue
             kind, count = "store" if effect.is_write else "load", _copies_of(part, reference)
             self.widest = max(self.widest, size)

@@ -52,7 +52,7 @@ _FORK, _TASK = 4000, 2000  # on several threads
 _IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1500, 60, 500  # on one; a step is a band inside a region that is open already
 _PRIVATE_BYTES = 256
 _THREAD_EFFICIENCY = 0.8
-_OVERLAP_TEST, _SCANNED_POINT = 4, 3
+_OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
 _ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 1 / 24, 0.5
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
 
@@ -179,9 +179,11 @@ class CostModel:
     def _price_entry(self, schedule: isl.Schedule) -> Formula:
         checks = self._problem.scop.checks
         cycles = [formula.as_formula(_OVERLAP_TEST * len(checks.disjoint))]
-        for points in (scan.extent.when for scan in checks.scans):
-            scan = Statement(points, number(0), ("",) * (0 if points.is_params() else points.dim(sets.SET)))
-            cycles.append(formula.product(shape_of(scan).lengths) * _SCANNED_POINT)
+        row = _SCANNED_ROW * (2 if any(scan.is_written for scan in checks.scans) else 1)
+        cycles += (_count(scan.extent.when) * row for scan in checks.scans)
+        measured = (found.measured for found in checks.index_ranges if found.measured and not found.limits)
+        terms = dict.fromkeys(term for index in measured for _, term in index.terms)
+        cycles += (_count(term.points) * _MEASURED_INDEX for term in terms)
         buffers = [buffer for mark in tree.marks_in(schedule, Storage) for buffer in mark.buffers]
         if cleared := max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0):
             cycles.append(formula.as_formula(_ALLOCATION + cleared * _CLEARED_BYTE))
@@ -192,11 +194,16 @@ class CostModel:
         return formula.total(cycles)
 
 
+def _count(points: isl.Set) -> Formula:
+    depth = 0 if points.is_params() else points.dim(sets.SET)
+    return formula.product(shape_of(Statement(points, number(0), ("",) * depth)).lengths if depth else ())
+
+
 def _size_of(size: int | isl.PwAff) -> Formula:
     if isinstance(size, int):
         return formula.as_formula(size)
     below = isl.Set.from_pw_aff(size).apply(isl.Map.lex_gt(sets.set_space(1))).lower_bound_val(sets.SET, 0, sets.val(0))
-    return shape_of(Statement(below, number(0), ("",))).lengths[0]
+    return _count(below)
 
 
 def _is_threaded(scop: Scop, statement: Statement, level: int) -> bool:

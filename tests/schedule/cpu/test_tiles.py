@@ -43,7 +43,6 @@ def test_contractions_get_a_micro_kernel(translate, body):
 @pytest.mark.parametrize(
     "body",
     [
-        f"{I} {J} {K} F[i][j] += A[i][k] * B[k][j];",  # rounds each sum to float
         f"{I} {J} {K} C[i][j] += A[i][j] * B[k][j];",
         f"{I} {J} {K} C[i][j] += A[i][k] * C[k][j];",
         f"{I} {J} {K} N[i][j] += idx[i] / (idx[j] + k + 1);",
