@@ -82,7 +82,8 @@ def print_nest_block(
     save, restore = _preserve_errno(scope)
     if choice:  # with one way into the original loops, the compiler treats them as it does in the input
         taken = scope.names.fixed("runs_new_loops")
-        allocation += [f"int {taken} = {syntax.binary('!=', test, syntax.FALSE)};", f'__asm__("" : "+r"({taken}));']
+        allocation.append(f"int {taken} = {syntax.binary('!=', test, syntax.FALSE)};")
+        allocation += format_control(f"if (!__builtin_constant_p({taken}))", [f'__asm__("" : "+r"({taken}));'])
         test = CExpr(taken)
     if done:
         allocation += [f"int {done} = 0;", *(loops if test == syntax.TRUE else format_control(f"if ({test})", loops))]

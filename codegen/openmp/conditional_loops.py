@@ -87,7 +87,7 @@ class _ConditionalLoop:
         if shared < len(tests) and self._is_branch_scalar(tests[shared:], branch, lanes):
             lines = self._print_by_bits(pragma, tests[shared:], loads, [*definitions, branch])
         elif shared or self._moved.keys() - certain:
-            head = f"for (long {self._counter} = {start}; {syntax.binary('<=', CExpr(self._counter), last)}; {self._counter}++)"
+            head = f"for (long {self._counter} = {start}; {self._counter} <= {last}; {self._counter}++)"
             parts = [*definitions, branch] if shared == len(tests) else [body]
             lines = [pragma, *format_control(head, self._print_body(loads, parts))]
         else:

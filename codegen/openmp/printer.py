@@ -204,7 +204,8 @@ class OpenMpPrinter(AstPrinter):
             lines = self.node(child)
             self._tasks, self._in_threads = None, False
             tokens = call_macro("openmp/tasks", "tokens", name=self.scope.names.fixed("tokens"))
-            return format_block("", [*tokens, *self._team.region(["#pragma omp single", *format_block("", lines)])])
+            region = self._team.region(["#pragma omp single", *self._team.copy_variables(lines)])
+            return format_block("", [*tokens, *region])
         if not isinstance(mark, marks.ThreadTeamRegion):
             return self.node(child)
         self._in_threads = self._between_loops = True

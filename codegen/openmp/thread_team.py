@@ -4,6 +4,8 @@ from polygen.codegen.c import syntax
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
+from polygen.scop.c.lexer import lex_plain
+from polygen.scop.model.expr import Invariant, walk
 
 
 class ThreadTeam:
@@ -28,6 +30,27 @@ class ThreadTeam:
         if self._scop.surroundings.observers.blocks_signals:
             body = [f"{self._scope.support('block_signals')};", *body]
         return [f"#pragma omp parallel {clauses}", *format_block("", body)]
+
+    def copy_variables(self, body: list[str]) -> list[str]:
+        """Print a block that runs on copies of the user's pointers and scalars, under their own names.
+
+        Tasks get such copies by value. They would share the originals by address, and load them again after each store.
+        """
+        nodes = [node for statement in self._scop.statements for node in walk(statement.body)]
+        values = {node.text for node in nodes if isinstance(node, Invariant)}
+        arrays = [(array, array.base.text) for array in self._scop.arrays if isinstance(array.base, Invariant)]
+        pointers = {
+            text for array, text in arrays if array.steps and not isinstance(array.steps[0], str) and not array.is_sized
+        }
+        texts = values | {text for _, text in arrays}
+        in_others = {word for text in texts if not text.isidentifier() for word in lex_plain(text)}  # as in `sizeof a`
+        names = {
+            name for name in values | pointers if name.isidentifier() and not self._scop.surroundings.is_macro(name)
+        }
+        copies = {name: self._scope.names.of(("copy", name), f"{name}_copy") for name in sorted(names - in_others)}
+        declare = "__extension__ const __auto_type {} __attribute__((__unused__)) = {};".format
+        inner = format_block("", [*(declare(name, copy) for name, copy in copies.items()), *body])
+        return format_block("", [*(declare(copy, name) for name, copy in copies.items()), *inner]) if copies else inner
 
     def open_around(self, loops: list[str]) -> list[str]:
         """Open and close the team around the nest's loops, once all their regions are printed."""

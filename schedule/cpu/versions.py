@@ -17,8 +17,9 @@ from polygen.scop.model.scop import Scop
 REORDERED = "reordered"
 # New loops count as this much slower than modelled, so that the input wins where it is close.
 _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
-# GCC stops trusting `restrict` against pointers that it loads, once the function has passed them to threads.
-_LOST_RESTRICT = 1.2
+# Once a function passes a `restrict` pointer to threads, GCC no longer keeps it apart from row pointers, even in the
+# original loops. The new loops in the source's order have tested that, and take this share of their time.
+_LOST_RESTRICT = 0.8
 _WAKING = 200_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
@@ -43,9 +44,9 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
         kept = kept[1:]
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
-    if any(version.threaded for version in kept) and _relies_on_restrict(problem.scop):
-        original *= _LOST_RESTRICT
-        kept = [version for version in versions if version in kept or version.name != REORDERED][:2]
+    if any(version.threaded for version in kept) and _mixes_rows_and_plain_arrays(problem.scop):
+        copy = versions[-1]._replace(alone=versions[-1].alone and versions[-1].alone * _LOST_RESTRICT)
+        kept = [*(version for version in kept if version.name == REORDERED != copy.name), copy]
     kept = [_drop_useless_modes(version, original, points) for version in kept]
     statements, names = problem.scop.statements, [version.name for version in kept]
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
@@ -54,12 +55,10 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     return _least_work(state, before), RunTimeChoice(original, tuple(kept), waking)
 
 
-def _relies_on_restrict(scop: Scop) -> bool:
-    """Whether only `restrict` keeps a plain array that the nest writes apart from the rows of another."""
-    tested = {extent.first.array for scan in scop.checks.scans for extent in (scan.extent, *scan.avoids)}
-    written = {array for statement in scop.statements for array in statement.writes}
-    plain = [array for array in written - tested if array.rank and not array.pointer_rank and not array.is_sized]
-    return any(not array.is_temporary for array in plain) and any(array.pointer_rank for array in scop.arrays)
+def _mixes_rows_and_plain_arrays(scop: Scop) -> bool:
+    written = (array for statement in scop.statements for array in statement.writes if not array.is_temporary)
+    has_plain = any(array.rank and not array.pointer_rank and not array.is_sized for array in written)
+    return has_plain and any(array.pointer_rank for array in scop.arrays)
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:

@@ -23,6 +23,8 @@ from polygen.schedule.ir.marks import Parallel, Reduction, TaskWavefront, TileGr
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.transform.wavefront import skew_to_wavefront
+from polygen.scop.model.scop import arrays_of
+from polygen.scop.model.types import LONG
 
 _BUDGET = 2_000_000
 _Build = Callable[[Node, ScheduleContext], Node]
@@ -36,13 +38,22 @@ def build_waves(
         return tree.build_in_band(leaf, tiles, lambda at: build(at, context))
     wave, column = skew_to_wavefront(tiles[:2])
     loops, dependences = [*tree.loops_above(leaf), *tiles[:2]], band.select_dependences(context.dependences)
-    is_pipelined = not totals and _waits_suffice(band, loops, dependences)
+    is_pipelined = not totals and not _reloads_row_lengths(band) and _waits_suffice(band, loops, dependences)
     node = tree.insert_mark(leaf, TaskWavefront()).child(0) if is_pipelined else leaf
     node = tree.make_atomic(tree.insert_band(node, [wave])).child(0)
     node = tree.insert_mark(node, Parallel(False, totals, least_trips=2)).child(0)
     node = tree.make_atomic(tree.insert_band(node, [column])).child(0)
     node = tree.build_in_band(node, tiles[2:], lambda at: build(at, replace(context, is_threaded=True)))
     return tree.ancestor_at(tree.insert_mark(node, TileGroup()) if is_skewed(band) else node, leaf)
+
+
+def _reloads_row_lengths(band: Band) -> bool:
+    """Whether GCC might load the row length of a variable-length array again after each store, in a task."""
+    stored = (array.element for statement in band.statements for array in statement.writes if array.rank)
+    has_rows = any(
+        len(a.steps) > 1 and not (a.is_sized or a.pointer_rank or a.is_temporary) for a in arrays_of(band.statements)
+    )
+    return has_rows and any(scalar.is_integer and scalar.size in (1, LONG.size) for scalar in stored)
 
 
 def _waits_suffice(band: Band, loops: Sequence[Loop], dependences: isl.UnionMap) -> bool:
