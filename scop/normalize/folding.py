@@ -5,79 +5,76 @@
       w -= L[i][j] * x[j];                 x[i] -= L[i][j] * x[j];
     x[i] = w / L[i][i];                  x[i] = x[i] / L[i][i];
 
-Where the sum reads earlier results, no loop is parallel and expansion has nothing to offer. Folded, the
-nest can be tiled, at no cost in memory.
+Legal where the element is certain to be stored after the scalar's last use, and nothing touches it before. Where the
+sum reads earlier results, no loop is parallel. Folded, the nest can be tiled, at no cost in memory.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+
+import islpy as isl
 
 from polygen.common import sets
+from polygen.scop.model.effects import MemoryEffect
 from polygen.scop.model.expr import Access, Array, Expr, children, is_op, pull_back, structural_key
 from polygen.scop.model.scop import Scop, Statement
+from polygen.scop.normalize.editing import has_nested_store, outer_iteration, statements_across
 from polygen.scop.normalize.temporaries import DefUseWeb, find_webs, last_writes_of, redirect_accesses
 
 
-def fold_scalars(scop: Scop) -> Scop:
+def fold_scalars(scop: Scop, destinations: Callable[[DefUseWeb], list[Access]] = DefUseWeb.fed_back) -> Scop:
+    """Fold each scalar into the first of its `destinations` that is vacant."""
     scalars = [array for array in scop.arrays if not array.rank and any(array in s.writes for s in scop.statements)]
     statements, changed = dict(scop.by_name), set[Statement]()
     for web in find_webs(scop, scalars):
-        members = sorted(web.statements, key=lambda statement: statement.position)
-        target = _find_destination(web, members)
-        between = _statements_across(scop, members)
-        if target is None or not changed.isdisjoint(between) or not _is_vacant(web, members, between, target):
+        between = statements_across(scop, web.statements, web.depth)
+        target = next((target for target in destinations(web) if _is_vacant(web, between, target)), None)
+        if target is None or not changed.isdisjoint(between):
             continue
         changed.update(between)
         last = {web.array: last_writes_of(scop, web.array)} if web.array.is_live_out else {}
-        for statement in members:
+        for statement in web.statements:
             space = sets.set_space(statement.depth)
             outer = sets.tuple_of(space, sets.coordinates(space)[: web.depth], sets.set_space(web.depth))
             redirect = partial(_fold_access, web.array, pull_back(target, outer))
             statements[statement.name] = redirect_accesses(statement, redirect, last)
     kept = [s for s in statements.values() if s in scop.statements or not _is_self_assignment(s)]
-    return replace(scop, statements=tuple(kept)) if changed else scop
+    return replace(scop, statements=tuple(kept)) if changed and kept else scop
 
 
-def _find_destination(web: DefUseWeb, members: list[Statement]) -> Access | None:
-    """The element that the web's last statement assigns, if the loop before it reads that array."""
-    final = members[-1]
-    if final.depth != web.depth or not _has_one_store(final):
-        return None
-    target = children(final.body)[0]
-    if not isinstance(target, Access) or not target.is_affine or not target.indices or target.type != web.array.element:
-        return None
-    feeds_back = any(member.depth > web.depth and target.array in member.reads for member in members)
-    return target if feeds_back else None
+def _is_vacant(web: DefUseWeb, between: list[Statement], target: Access) -> bool:
+    """Whether an element is untouched from the scalar's first store on, until it is stored after the last use.
 
-
-def _has_one_store(statement: Statement) -> bool:
-    return is_op(statement.body, "=") and sum(effect.is_write for effect in statement.effects) == 1
-
-
-def _statements_across(scop: Scop, members: list[Statement]) -> list[Statement]:
-    """All statements in the loops and lines from the first member's to the last's."""
-    depth = members[-1].depth
-    first, last = (member.position[: depth + 1] for member in (members[0], members[-1]))
-    return [statement for statement in scop.statements if first <= statement.position[: depth + 1] <= last]
-
-
-def _is_vacant(web: DefUseWeb, members: list[Statement], between: list[Statement], target: Access) -> bool:
-    """Whether the element is stored whenever the scalar is, and nothing else touches it in between."""
-    final = members[-1]
-    stores = final.writes[target.array]
-    for statement in between:
-        space = statement.domain.get_space()
-        to_final = sets.relation(space, sets.coordinates(space)[: web.depth], final.name)
-        if statement in members and not statement.domain.apply(to_final).is_subset(final.domain):
-            return False
-        # The first statement may read the element before it stores, and the last stores it when it is done.
-        starts = statement is members[0] and statement.depth == web.depth and _has_one_store(statement)
-        in_use = to_final.apply_range(stores)
-        for effect in (effect for effect in statement.effects if effect.access.array is target.array):
-            is_exempt = statement is final if effect.is_write else starts and web.array in statement.writes
-            if not is_exempt and not effect.relation(statement.name).is_disjoint(in_use):
-                return False
-    return True
+    This follows the body's effects in order, for all iterations of the web's loops at once.
+    """
+    if target.type != web.array.element or any(has_nested_store(member.body) for member in web.statements):
+        return False
+    everywhere = isl.Set.universe(sets.set_space(web.depth))
+    element = MemoryEffect(target, True, everywhere, True).relation("").reset_tuple_id(sets.IN)
+    live = stored = isl.Set.empty(everywhere.get_space())
+    for _, group in groupby(between, lambda statement: statement.position[web.depth]):
+        effects = [(s, e) for s in group for e in s.effects if e.access.array in (web.array, target.array)]
+        # In an inner loop, any effect may come after any other.
+        early = [(s, e) for s, e in effects if s.depth > web.depth and e.access.array is web.array]
+        for statement, effect in [*early, *effects]:
+            iteration, touched = outer_iteration(statement, web.depth), effect.relation(statement.name)
+            if effect.access.array is target.array:
+                hit = touched.intersect(iteration.apply_range(element)).domain().apply(iteration)
+                hit = hit.intersect(live).subtract(stored)
+                # A scalar's last value is saved after the statement that sets it, so that must leave it in place.
+                is_saved = web.array.is_live_out and web.array in statement.writes
+                is_final = effect.is_write and effect.is_must and statement.depth == web.depth and not is_saved
+                if not is_final and not hit.is_empty():
+                    return False
+                stored = stored.union(hit)
+            elif statement in web.statements:
+                used = touched.domain().apply(iteration)
+                if not used.is_disjoint(stored):
+                    return False
+                live = live.union(used).coalesce()
+    return live.is_subset(stored)
 
 
 def _fold_access(scalar: Array, destination: Expr, access: Access) -> Expr:
@@ -85,4 +82,5 @@ def _fold_access(scalar: Array, destination: Expr, access: Access) -> Expr:
 
 
 def _is_self_assignment(statement: Statement) -> bool:
-    return is_op(statement.body, "=") and len(set(map(structural_key, children(statement.body)))) == 1
+    is_plain = is_op(statement.body, "=") and not has_nested_store(statement.body)
+    return is_plain and len(set(map(structural_key, children(statement.body)))) == 1

@@ -18,7 +18,7 @@ def merge_statements(scop: Scop) -> Scop:
     """Join each group of adjacent statements that scalars link, or all adjacent ones if there are many groups."""
     runs = [list(run) for _, run in groupby(scop.statements, lambda statement: statement.position[:-1])]
     groups = [group for run in runs for group in _group_by_scalars(run)]
-    return replace(scop, statements=tuple(map(_join, groups if len(groups) <= _MANY_STATEMENTS else runs)))
+    return replace(scop, statements=tuple(map(join_statements, groups if len(groups) <= _MANY_STATEMENTS else runs)))
 
 
 def _group_by_scalars(run: list[Statement]) -> list[list[Statement]]:
@@ -33,7 +33,8 @@ def _group_by_scalars(run: list[Statement]) -> list[list[Statement]]:
     return [run[start:end] for start, end in zip(starts, [*starts[1:], len(run)], strict=True)]
 
 
-def _join(group: list[Statement]) -> Statement:
+def join_statements(group: list[Statement]) -> Statement:
+    """One statement for some that follow each other in a loop's body."""
     if len(group) == 1:
         return group[0]
     domains = [statement.domain.reset_tuple_id() for statement in group]

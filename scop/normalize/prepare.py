@@ -5,14 +5,25 @@ import islpy as isl
 from polygen.common import sets
 from polygen.scop.analysis.dependences import Dependences, compute_dependences
 from polygen.scop.model.scop import Scop
+from polygen.scop.normalize.blocking import merge_blocked_loops
 from polygen.scop.normalize.folding import fold_scalars
+from polygen.scop.normalize.held_values import substitute_held_values
 from polygen.scop.normalize.merge import merge_statements
+from polygen.scop.normalize.registers import localize_scratch_rows
 from polygen.scop.normalize.temporaries import expand_temporaries, localize_scalars
+from polygen.scop.normalize.unrolling import unroll_tiny_loops
 
 
-def normalize(scop: Scop) -> tuple[Scop, Dependences]:
-    """An equivalent model with fewer false dependences and no more memory, and its dependences."""
-    scop = fold_scalars(localize_scalars(merge_statements(_assume_it_runs(scop))))
+def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependences]:
+    """An equivalent model with fewer false dependences and no more memory, and its dependences.
+
+    With `keeps_loops`, the source's loops and their bodies stay as they are, for a user who refers to them.
+    """
+    scop = _assume_it_runs(scop)
+    if not keeps_loops:
+        # A held value lies outside a block's point loops, and a block's or a channel's loop may look tiny.
+        scop = localize_scratch_rows(unroll_tiny_loops(merge_blocked_loops(substitute_held_values(scop))))
+    scop = fold_scalars(localize_scalars(merge_statements(scop)))
     return scop, compute_dependences(scop)
 
 

@@ -1,7 +1,7 @@
 """Remove the dependences that come only from reusing a temporary.
 
 A scalar whose every value is read in the instance that wrote it becomes a local variable. Other
-temporaries are *expanded*: they get an index for each loop that is parallel without them. The
+temporaries are *expanded*: they get an index for each loop that this lets run in parallel or in tiles. The
 schedule later shrinks that storage to what is alive at once. Either way, if the original is used
 after the nest, the instance that would have written an element last also stores it there.
 """
@@ -28,6 +28,7 @@ from polygen.scop.analysis.dependences import (
     restrict_to,
     select_equal,
 )
+from polygen.scop.analysis.products import find_products, levels_of
 from polygen.scop.analysis.reductions import match_reduction
 from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, if_then, rewrite, structural_key
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
@@ -36,6 +37,7 @@ from polygen.scop.model.types import LONG
 Redirection = Callable[[Access], Expr]
 _Stores = list[tuple[Access, isl.Set]]  # each with the instances that make it
 
+_LONGEST_WINDOW = 32
 _SPACING = 1024  # between the positions of statements, which leaves room for others
 
 
@@ -59,7 +61,10 @@ def localize_scalars(scop: Scop) -> Scop:
     last = {array: last_writes_of(scop, array) for array in local if array.is_live_out}
 
     def to_local(access: Access) -> Expr:
-        return Local(access.type, structural_key(access), access.array.label) if access.array in local else access
+        if access.array not in local:
+            return access
+        name = " ".join([access.array.name, *(str(sets.as_int(value)) for value in access.values)])
+        return Local(access.type, name, access.array.label)
 
     return replace(scop, statements=tuple(redirect_accesses(s, to_local, last) for s in scop.statements))
 
@@ -71,6 +76,18 @@ class DefUseWeb(NamedTuple):
     statements: list[Statement]
     depth: int
 
+    def results(self) -> list[Access]:
+        """The array elements that the web stores after its inner loops, the last first."""
+        loops_end = max((s.position for s in self.statements if s.depth > self.depth), default=None)
+        finals = [s for s in self.statements if loops_end and s.position > loops_end]
+        effects = (e for s in sorted(finals, key=lambda s: s.position) for e in s.effects if e.is_write)
+        return [effect.access for effect in effects if effect.access.indices and effect.access.is_affine][::-1]
+
+    def fed_back(self) -> list[Access]:
+        """The results in arrays that the web's inner loops read, as in a solve or a factorization."""
+        inner = [statement for statement in self.statements if statement.depth > self.depth]
+        return [result for result in self.results() if any(result.array in statement.reads for statement in inner)]
+
 
 def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool) -> Scop:
     """Give temporaries an index for each loop that this frees. Returns `scop` itself if there is none."""
@@ -78,7 +95,8 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
     statements = {s.name: replace(s, position=tuple(place * _SPACING for place in s.position)) for s in scop.statements}
     expanded = 0
     for web in webs:
-        levels = [level for level in range(web.depth) if _is_freed(scop, dependences, webs, web, level, fast_math)]
+        tiled = _levels_to_tile(scop, web)
+        levels = [k for k in range(web.depth) if k in tiled or _is_freed(scop, dependences, webs, web, k, fast_math)]
         writes = sets.union_map(s.writes[web.array] for s in web.statements if web.array in s.writes)
         loops = (source_loop(web.statements, level) for level in levels)
         if not any(carries(loop, writes.apply_range(writes.reverse())) for loop in loops):
@@ -95,10 +113,32 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
             # In an inner loop, a test for the last iteration would stand in the way of vectors and register tiles.
             is_apart = statement.depth > web.depth and expanded < _SPACING
             statements[statement.name] = redirect_accesses(current, to_new, {} if is_apart else last)
-            if is_apart and (stores := _last_stores(current, last)):
+            if is_apart and (stores := last_stores_of(current, last)):
                 final = _write_back(current, stores, to_new, expanded)
                 statements[final.name] = final
     return replace(scop, statements=tuple(sorted(statements.values(), key=lambda s: s.position))) if expanded else scop
+
+
+def _levels_to_tile(scop: Scop, web: DefUseWeb) -> set[int]:
+    """The loops that stay sequential, but that only a scalar keeps from being tiled for a micro-kernel.
+
+    It is the sum of a solve or a factorization that could not be folded, or a factor that a product holds.
+    """
+    inner = [statement for statement in web.statements if statement.depth > web.depth]
+    if web.array.rank or not inner:
+        return set()
+    if sums := [statement for statement in inner if web.array in statement.writes]:
+        is_triangular = all(_has_varying_length(statement) for statement in sums)
+        return {level for result in web.fed_back() if is_triangular for level in levels_of(result)}
+    products = (product for statement in inner for product in find_products(scop, statement))
+    return {level for row, column, step in products if max(row, step) < web.depth <= column for level in (row, step)}
+
+
+def _has_varying_length(statement: Statement) -> bool:
+    """Whether the bounds of a statement's innermost loop depend on outer counters, by more than a window's width."""
+    domain, last = statement.domain, statement.depth - 1
+    box = domain.eliminate(sets.SET, 0, last).intersect(domain.eliminate(sets.SET, last, 1))
+    return not box.is_subset(domain) and sets.length_of(domain, last) > _LONGEST_WINDOW
 
 
 def _shared_factors(web: DefUseWeb, levels: list[int]) -> list[list[int]]:
@@ -219,13 +259,13 @@ def redirect_accesses(statement: Statement, redirect: Redirection, last: dict[Ar
         return statement
     write_backs = [
         if_then(where.gist(statement.domain).reset_tuple_id(), assign(access, redirect(access)))
-        for access, where in _last_stores(statement, last)
+        for access, where in last_stores_of(statement, last)
     ]
     body = rewrite(statement.body, lambda node: redirect(node) if isinstance(node, Access) else node)
     return replace(statement, body=block(body, *write_backs) if write_backs else body)
 
 
-def _last_stores(statement: Statement, last: dict[Array, isl.UnionMap]) -> _Stores:
+def last_stores_of(statement: Statement, last: dict[Array, isl.UnionMap]) -> _Stores:
     """Each access through which a statement leaves an element's last value, with the instances that do."""
     stores: dict[str, tuple[Access, isl.Set]] = {}
     for effect in statement.effects:
