@@ -32,12 +32,21 @@ from polygen.scop.analysis.dependences import (
     select_backward,
     select_equal,
 )
+from polygen.scop.analysis.products import levels_of
 from polygen.scop.model.checks import Parameter
 from polygen.scop.model.expr import Access, Array, Expr, Index, affine_parts, pull_back
 from polygen.scop.model.scop import Scop, Statement, arrays_of, source_loop
 from polygen.scop.model.types import LONG
-from polygen.scop.normalize.editing import Prefix, change_accesses, loops_of, remove_loop, replace_statements
+from polygen.scop.normalize.editing import (
+    Prefix,
+    change_accesses,
+    loops_of,
+    record_absorbed,
+    remove_loop,
+    replace_statements,
+)
 from polygen.scop.normalize.folding import fold_scalars
+from polygen.scop.normalize.initializers import roll_initializers
 from polygen.scop.normalize.temporaries import DefUseWeb, find_webs
 
 _MOST_STATEMENTS = 64
@@ -56,14 +65,20 @@ class _PointLoop(NamedTuple):
 
 def merge_blocked_loops(scop: Scop) -> Scop:
     while any(any(_guess_point_loops(s, level)) for s in scop.statements for level in range(s.depth - 1)):
-        merged = _merge_one(scop)
-        # `s = C[i][j]; for (k in a block) s += ...; C[i][j] = s;` has two statements outside the point loop.
-        if merged is None and (folded := fold_scalars(scop, DefUseWeb.results)) is not scop:
-            merged = _merge_one(folded)
-        if merged is None:
+        if (merged := next(filter(None, map(_merge_one, _respell(scop))), None)) is None:
             break
         scop = merged
     return scop
+
+
+def _respell(scop: Scop) -> Iterator[Scop]:
+    """A model, and equivalent ones with fewer statements outside point loops."""
+    yield scop
+    if (rolled := roll_initializers(scop)) is not scop:
+        yield rolled
+    # As in `s = C[i][j]; for (k in a block) s += ...; C[i][j] = s;`
+    if len((folded := fold_scalars(scop, DefUseWeb.results)).statements) < len(scop.statements):
+        yield folded
 
 
 def _merge_one(scop: Scop) -> Scop | None:
@@ -100,16 +115,24 @@ def _find_point_loops(body: list[Statement], outer: int) -> dict[Statement, _Poi
     if not found:
         return None
     stride, points = next(iter(found.values())).stride, {}
+    walked = {d for loop in found for s in body if s.position[: len(loop)] == loop for d in _walked(s, len(loop) - 1)}
     for statement in body:
         levels = range(outer + 1, statement.depth)
         own = [found[prefix] for level in levels if (prefix := statement.position[: level + 1]) in found]
-        alike = (level for level in levels if stride and sets.length_of(statement.domain, level) == stride)
+        alike = [level for level in levels if stride and sets.length_of(statement.domain, level) == stride]
+        alike = [level for level in alike if walked & _walked(statement, level)] or alike
         if not (guesses := own or [_PointLoop(level, stride) for level in alike]):
             return None
         points[statement] = found.setdefault(statement.position[: guesses[0].level + 1], guesses[0])
     loops = {s.position[: point.level + 1] for s, point in points.items()}
     is_nested = any(loop[:depth] in loops for loop in loops for depth in range(len(loop)))
     return None if is_nested else points
+
+
+def _walked(statement: Statement, level: int) -> set[tuple[Array, int]]:
+    """The arrays' dimensions that a loop moves along."""
+    accesses = (effect.access for effect in statement.effects)
+    return {(a.array, k) for a in accesses for k, index in enumerate(a.indices) if level in levels_of(index)}
 
 
 def _merge(scop: Scop, loop: Prefix, points: Mapping[Statement, _PointLoop]) -> Scop | None:
@@ -131,15 +154,15 @@ def _merge(scop: Scop, loop: Prefix, points: Mapping[Statement, _PointLoop]) -> 
     if not _keeps_dependences(scop, points, outer, private):
         return None
 
-    name, host = _name_merged_loop(scop, outer, *next(iter(points.items()))), scop.loop_tokens[loop]
+    deepest = max(points, key=lambda statement: (all(statement.loops), statement.depth))
+    name = _name_merged_loop(scop, outer, deepest, points[deepest])
     # From the last point loop to the first, since removing one moves only what follows it.
     for inner in sorted({s.position[: point.level + 1] for s, point in points.items()}, reverse=True):
         inside = [merged[s.name] for s in points if s.position[: len(inner)] == inner]
         scop = remove_loop(scop, inner, inside, loop)
     body_now = [s for s in scop.statements if s.name in merged]
     renamed = {s: [replace(s, loops=(*s.loops[:outer], name, *s.loops[outer + 1 :]))] for s in body_now}
-    former = replace(scop.absorbed_loops[-1], token=host, name=body_now[0].loops[outer])
-    scop = replace(replace_statements(scop, renamed), absorbed_loops=(*scop.absorbed_loops, former))
+    scop = record_absorbed(replace_statements(scop, renamed), loop, deepest.loops[outer], loop)
     return _add_parameters(scop, list(ends.values()))
 
 

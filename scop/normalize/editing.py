@@ -85,7 +85,7 @@ def remove_loop(scop: Scop, loop: Prefix, body: Sequence[Statement], host: Prefi
     level, old = len(loop) - 1, [s for s in scop.statements if s.position[: len(loop)] == loop]
     places = [*(s.position for s in body), *(prefix for prefix in scop.loop_tokens if prefix[: len(loop)] == loop)]
     scop = make_room(scop, loop, max(place[level + 1] for place in places if place != loop))
-    absorbed = AbsorbedLoop(scop.loop_tokens[loop], old[0].loops[level], scop.loop_tokens[host], fate)
+    scop = record_absorbed(scop, loop, old[0].loops[level], host, fate)
     inner = {a: replace(a, private_depth=a.private_depth - 1) for a in arrays_of(body) if a.private_depth > level}
 
     def lift(position: Prefix) -> Prefix:
@@ -97,7 +97,15 @@ def remove_loop(scop: Scop, loop: Prefix, body: Sequence[Statement], host: Prefi
     kept = [*(s for s in scop.statements if s not in old), *(_replace_arrays(s, inner) for s in lifted)]
     tokens = {lift(prefix): token for prefix, token in scop.loop_tokens.items() if prefix != loop}
     statements = tuple(sorted(kept, key=lambda statement: statement.position))
-    return replace(scop, statements=statements, loop_tokens=tokens, absorbed_loops=(*scop.absorbed_loops, absorbed))
+    return replace(scop, statements=statements, loop_tokens=tokens)
+
+
+def record_absorbed(scop: Scop, loop: Prefix, name: str, host: Prefix, fate: str = "") -> Scop:
+    """Note what became of a loop, if it is one of the source's."""
+    if loop not in scop.loop_tokens:
+        return scop
+    absorbed = AbsorbedLoop(scop.loop_tokens[loop], name, scop.loop_tokens[host], fate)
+    return replace(scop, absorbed_loops=(*scop.absorbed_loops, absorbed))
 
 
 def _replace_arrays(statement: Statement, arrays: Mapping[Array, Array]) -> Statement:

@@ -34,16 +34,18 @@ from polygen.scop.model.expr import (
     structural_key,
     walk,
 )
-from polygen.scop.model.scop import AbsorbedLoop, Scop, Statement
+from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.normalize.editing import (
     change_accesses,
     loops_of,
     outer_iteration,
+    record_absorbed,
     replace_statements,
     statements_across,
 )
 from polygen.scop.normalize.temporaries import DefUseWeb, find_webs, last_writes_of
 
+_SUBSTITUTED = "its values are computed where they are used"
 _MOST_OPERATIONS = 4  # in a value that goes back into an inner loop
 
 
@@ -118,12 +120,11 @@ def _substitute(scop: Scop, name: str) -> Scop | None:
 
 def _absorb_empty_loops(scop: Scop, setter: Statement, depth: int) -> Scop:
     """Record the loops that only filled a temporary, inside the `depth` loops that its users share."""
-    tokens, absorbed = dict(scop.loop_tokens), list(scop.absorbed_loops)
     for level in reversed(range(depth, setter.depth)):
         if (loop := setter.position[: level + 1]) not in loops_of(scop.statements):
-            fate = "its values are computed where they are used"
-            absorbed.append(AbsorbedLoop(tokens.pop(loop), setter.loops[level], tokens[loop[:-1]], fate))
-    return replace(scop, loop_tokens=tokens, absorbed_loops=tuple(absorbed))
+            scop = record_absorbed(scop, loop, setter.loops[level], loop[:-1], _SUBSTITUTED)
+            scop = replace(scop, loop_tokens={at: token for at, token in scop.loop_tokens.items() if at != loop})
+    return scop
 
 
 def _count_operations(value: Expr) -> float:

@@ -42,16 +42,18 @@ def _local_for(access: Access) -> Local:
 
 
 def keep_in_locals(statement: Statement, array: Array) -> Statement:
-    """Load and store just once the elements that every instance is certain to store more often."""
+    """Move several certain stores to an array to the statement's end, one for each element.
+
+    Compilers then keep the elements in registers, and store neighbours as one vector, whatever may alias them.
+    """
     effects = [effect for effect in statement.effects if effect.access.array is array]
     domain = statement.domain.reset_tuple_id()
     stores = [effect for effect in effects if effect.is_write]
     keys = [structural_key(effect.access) for effect in stores]
     certain = {key for key, e in zip(keys, stores, strict=True) if e.is_must and domain.is_subset(e.where)}
-    repeated = {key for key in certain if keys.count(key) > 1}
-    if not repeated or (elements := _distinct_elements(statement, array)) is None:
+    if len(stores) < 2 or not certain or (elements := _distinct_elements(statement, array)) is None:
         return statement
-    kept = {key: access for key, access in elements.items() if key in repeated}
+    kept = {key: access for key, access in elements.items() if key in certain}
     loaded = {structural_key(effect.access) for effect in effects if effect.is_exposed}
     body = change_accesses(statement, lambda a: _local_for(a) if structural_key(a) in kept else a).body
     loads = (assign(_local_for(access), access) for key, access in kept.items() if key in loaded)

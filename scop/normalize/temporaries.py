@@ -122,16 +122,17 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
 def _levels_to_tile(scop: Scop, web: DefUseWeb) -> set[int]:
     """The loops that stay sequential, but that only a scalar keeps from being tiled for a micro-kernel.
 
-    It is the sum of a solve or a factorization that could not be folded, or a factor that a product holds.
+    It is the sum of a solve or a factorization that could not be folded, or a value held around a product.
     """
     inner = [statement for statement in web.statements if statement.depth > web.depth]
-    if web.array.rank or not inner:
+    if web.array.rank or not inner or not web.depth:
         return set()
     if sums := [statement for statement in inner if web.array in statement.writes]:
         is_triangular = all(_has_varying_length(statement) for statement in sums)
         return {level for result in web.fed_back() if is_triangular for level in levels_of(result)}
-    products = (product for statement in inner for product in find_products(scop, statement))
-    return {level for row, column, step in products if max(row, step) < web.depth <= column for level in (row, step)}
+    body = (s for s in scop.statements if s.depth > web.depth and _share_loop([inner[0], s], web.depth - 1))
+    products = (product for statement in body for product in find_products(scop, statement))
+    return {level for product in products if max(product) >= web.depth for level in product if level < web.depth}
 
 
 def _has_varying_length(statement: Statement) -> bool:

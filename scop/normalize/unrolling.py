@@ -175,7 +175,7 @@ def _simplify(statement: Statement) -> Statement:
 
 
 def _accumulate_in_locals(statement: Statement) -> Statement:
-    """Store an element once, where the copies would each load and store it."""
+    """Keep the elements that move with the loop in locals. A sum along it must stay recognizable as a reduction."""
     for array in statement.writes:
         stores = [effect.access for effect in statement.effects if effect.is_write and effect.access.array is array]
         if all(statement.depth - 1 in levels_of(store) for store in stores):
