@@ -240,11 +240,21 @@ def _merge_domain(
     if (last := exact.dim_max(outer).coalesce()).n_piece() != 1:
         return None
     value = sets.shift(isl.PwAff.from_aff(last.get_pieces()[0][1]), 1)
-    fresh = Parameter(f"p{len(scop.parameters) + len(ends)}", "end", Index(LONG, value))
+    estimate = _estimate(scop, value)
+    fresh = Parameter(f"p{len(scop.parameters) + len(ends)}", "end", Index(LONG, value), estimate=estimate)
     name = ends.setdefault(str(value.drop_unused_params()), fresh).name
     bounded = hull.intersect(sets.coordinate(hull.get_space(), outer).lt_set(sets.parameter(name, hull.get_space())))
     defined = sets.parameter(name).eq_set(value)
     return bounded if bounded.intersect_params(defined).is_equal(exact.intersect_params(defined)) else None
+
+
+def _estimate(scop: Scop, value: isl.PwAff) -> int | None:
+    """A function of the parameters at their values in the file, if those are known."""
+    for parameter in scop.parameters:
+        if (known := parameter.estimate) is not None:
+            value = value.intersect_params(sets.between(sets.parameter(parameter.name), known, known))
+    values = isl.Set.from_pw_aff(value)
+    return values.dim_max_val(0).to_python() if sets.length_of(values, 0) == 1 else None
 
 
 def _keeps_dependences(scop: Scop, points: Mapping[Statement, _PointLoop], outer: int, private: list[Array]) -> bool:

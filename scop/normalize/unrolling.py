@@ -81,6 +81,8 @@ def _choose_loops(scop: Scop) -> dict[Prefix, range]:
     for loop, body in ((loop, body) for loop, body in loops.items() if loop in tiny):
         if loop in chosen or not all(0 <= max(long_levels(s), default=-1) < len(loop) for s in body):
             continue
+        if len({statement.omp for statement in loops[loop[:-1]]}) > 1:  # a directive would reach its neighbours
+            continue
         inner = {s: [s.position[:depth] for depth in range(len(loop), s.depth + 1)] for s in body}
         nodes = sum(_weigh(s) * math.prod(len(tiny[prefix]) for prefix in inner[s]) for s in body)
         if nodes <= min(room, _MOST_NODES) and not any(_needs_loops(scop, s, long_levels(s)) for s in body):
@@ -111,7 +113,7 @@ def _unroll_all(scop: Scop, chosen: dict[Prefix, range]) -> Scop:
         body = [statement for statement in scop.statements if statement.position[: len(loop)] == loop]
         copies = (_copy_at(s, value, scop.context) for value in chosen[loop] for s in body)
         joined = join_statements([copy for copy in copies if not copy.domain.is_empty()])
-        unrolled = replace(joined, domain=joined.domain.set_tuple_name(body[0].name), position=(*loop, 0))
+        unrolled = replace(joined, domain=joined.domain.set_tuple_name(body[0].name), position=body[0].position)
         scop = remove_loop(scop, loop, [unrolled], loop[:-1], "it is unrolled")
     changes: dict[Statement, list[Statement]] = {}
     for _, run in groupby(scop.statements, lambda statement: statement.position[:-1]):

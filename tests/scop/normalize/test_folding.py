@@ -1,0 +1,23 @@
+"""Factorizations with a running sum, as textbooks write them, get the schedule of those that update in place."""
+
+import pytest
+
+from tests.schedule.cpu.support import NARROW, I
+from tests.support import program
+
+DOMINANT = "double s = 1; for (int at_ = 0; at_ < 48; at_++) A[at_][at_] += 99;"
+SUM = "s = 0; for (int k = 0; k < j; k++) s +="
+FACTORIZATIONS = {
+    "cholesky": f"{I} for (int j = 0; j <= i; j++) {{ {SUM} C[i][k] * C[j][k]; if (i == j) C[i][i] = (A[i][i] - s) / 9; else C[i][j] = (A[i][j] - s) / C[j][j]; }}",
+    "cholesky in place": f"{I} for (int j = 0; j <= i; j++) {{ {SUM} A[i][k] * A[j][k]; A[i][j] = (A[i][j] - s) / (i == j ? 9 : A[j][j]); }}",
+    "crout": f"for (int j = 0; j < n; j++) {{ for (int i = j; i < n; i++) {{ {SUM} B[i][k] * C[k][j]; B[i][j] = A[i][j] - s; }} for (int i = j; i < n; i++) {{ {SUM} B[j][k] * C[k][i]; C[j][i] = (A[j][i] - s) / B[j][j]; }} }}",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("body", FACTORIZATIONS.values(), ids=FACTORIZATIONS)
+def test_trailing_updates_get_a_micro_kernel(translate, body):
+    translated = translate(program(body, before=DOMINANT), config=NARROW)
+
+    assert translated.nest["register_tiled"]
+    assert translated.nest["parallel"]
+    translated.check([(1, 0, 0), (19, 0, 0), (47, 0, 0)])
