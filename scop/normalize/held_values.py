@@ -11,6 +11,7 @@ The value is now computed in the inner loop. So only a load is substituted into 
 into a product, which packs its operands. A product's other held values are expanded: see `temporaries.py`.
 """
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -51,12 +52,20 @@ _MOST_OPERATIONS = 4  # in a value that goes back into an inner loop
 
 def substitute_held_values(scop: Scop) -> Scop:
     """Later assignments go first, so that a value which only feeds another held one follows it."""
-    loops = {statement.position[:-1] for statement in scop.statements}
-    for name in reversed([s.name for s in scop.statements if len(loops) > 1 and _held_in(s)]):
-        if _is_used_by_update(scop, scop.by_name[name]):
+    shared = _find_shared_arrays(scop)
+    for name in reversed([statement.name for statement in scop.statements]):
+        setter = scop.by_name[name]
+        if not shared.isdisjoint(setter.writes) and _held_in(setter) and _is_used_by_update(scop, setter):
             with suppress(OverBudget), budget(FLOW_BUDGET):
-                scop = _substitute(_read_from_copy(scop, scop.by_name[name]), name) or scop
+                scop = _substitute(_read_from_copy(scop, setter), name) or scop
+            shared = _find_shared_arrays(scop)
     return scop
+
+
+def _find_shared_arrays(scop: Scop) -> set[Array]:
+    """The arrays that the bodies of several loops have."""
+    uses = {(array, statement.position[:-1]) for statement in scop.statements for array in statement.arrays}
+    return {array for array, bodies in Counter(array for array, _ in uses).items() if bodies > 1}
 
 
 def _held_in(statement: Statement) -> Array | None:

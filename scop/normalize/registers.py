@@ -64,7 +64,7 @@ def localize_scratch_rows(scop: Scop) -> Scop:
     rows: list[Array] = []
     with suppress(OverBudget), budget(FLOW_BUDGET):
         joined = scop
-        for array in (array for array in scop.arrays if _may_be_scratch(scop, array)):
+        for array in (array for array in scop.arrays if array.rank and _may_be_scratch(scop, array)):
             if _is_scratch(candidate := _join_users(joined, array), array):
                 joined, rows = candidate, [*rows, array]
         rows = [array for array in rows if _is_scratch(joined, array)]
