@@ -60,7 +60,7 @@ def replace_statements(scop: Scop, changes: Mapping[Statement, Sequence[Statemen
     return replace(scop, statements=tuple(sorted(statements, key=lambda statement: statement.position)))
 
 
-def make_room(scop: Scop, after: Prefix, count: int) -> Scop:
+def _make_room(scop: Scop, after: Prefix, count: int) -> Scop:
     """Free `count` positions after a loop or a statement."""
     level = len(after) - 1
 
@@ -84,7 +84,7 @@ def remove_loop(scop: Scop, loop: Prefix, body: Sequence[Statement], host: Prefi
     """
     level, old = len(loop) - 1, [s for s in scop.statements if s.position[: len(loop)] == loop]
     places = [*(s.position for s in body), *(prefix for prefix in scop.loop_tokens if prefix[: len(loop)] == loop)]
-    scop = make_room(scop, loop, max(place[level + 1] for place in places if place != loop))
+    scop = _make_room(scop, loop, max(place[level + 1] for place in places if place != loop))
     scop = record_absorbed(scop, loop, old[0].loops[level], host, fate)
     inner = {a: replace(a, private_depth=a.private_depth - 1) for a in arrays_of(body) if a.private_depth > level}
 

@@ -21,8 +21,9 @@ def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependenc
     """
     scop = _assume_it_runs(scop)
     if not keeps_loops:
-        # A held value lies outside a block's point loops, and a block's or a channel's loop may look tiny.
-        scop = localize_scratch_rows(unroll_tiny_loops(merge_blocked_loops(substitute_held_values(scop))))
+        # A held value would lie outside the point loops of a block, and those could pass for tiny loops.
+        scop = merge_blocked_loops(substitute_held_values(scop))
+        scop = localize_scratch_rows(unroll_tiny_loops(scop))
     scop = fold_scalars(localize_scalars(merge_statements(scop)))
     return scop, compute_dependences(scop)
 

@@ -2,13 +2,13 @@
 
 A *scratch row* is written and read back in one iteration, and written again for the next row:
 
-    for (j ...) for (i ...) {               for (j ...) for (i ...)
-      f[i] = u[j][i] / 2;           =>        if (j < n - 1) { f_ = u[j][i] / 2;  d[j][i] += f_ * f_; }
-      d[j][i] += f[i] * f[i];                 else { f_ = u[j][i] / 2;  d[j][i] += f_ * f_;  f[i] = f_; }
-    }
+    for (j ...) for (i ...) {               for (j ...) for (i ...) {
+      f[i] = u[j][i] / 2;           =>        f_ = u[j][i] / 2;  d[j][i] += f_ * f_;
+      d[j][i] += f[i] * f[i];                 if (j == n - 1) f[i] = f_;
+    }                                       }
 
-No value passes from one instance to another, so only each element's last store matters. The instances that make
-those become a statement of their own, which leaves the other's loops free of tests.
+No value passes from one instance to another, so only each element's last store matters. A CPU peels the row that makes
+those off its vector loop, as it does any border.
 """
 
 from contextlib import suppress
@@ -21,9 +21,9 @@ from polygen.scop.analysis.dependences import FLOW_BUDGET
 from polygen.scop.analysis.products import levels_of
 from polygen.scop.model.expr import Access, Array, Expr, Local, assign, block, structural_key
 from polygen.scop.model.scop import Scop, Statement
-from polygen.scop.normalize.editing import change_accesses, make_room, replace_statements
+from polygen.scop.normalize.editing import change_accesses, replace_statements
 from polygen.scop.normalize.merge import join_statements
-from polygen.scop.normalize.temporaries import last_stores_of, last_writes_of, redirect_accesses
+from polygen.scop.normalize.temporaries import last_writes_of, redirect_accesses
 
 
 def _distinct_elements(statement: Statement, array: Array) -> dict[str, Access] | None:
@@ -104,15 +104,4 @@ def _localize(scop: Scop, rows: list[Array]) -> Scop:
     def to_local(access: Access) -> Expr:
         return _local_for(access) if access.array in rows else access
 
-    for name in [statement.name for statement in scop.statements if set(rows) & set(statement.arrays)]:
-        statement = scop.by_name[name]
-        domains = [statement.domain]
-        if stores := last_stores_of(statement, last):
-            final = sets.unite(where for _, where in stores)
-            halves = [statement.domain.subtract(final).coalesce(), final]
-            domains = halves if all(half.n_basic_set() == 1 and not half.is_empty() for half in halves) else domains
-        first, *others = (redirect_accesses(replace(statement, domain=domain), to_local, last) for domain in domains)
-        after = (*statement.position[:-1], statement.position[-1] + 1)
-        finals = [replace(s, domain=s.domain.set_tuple_name(f"{name}_last"), position=after) for s in others]
-        scop = replace_statements(make_room(scop, statement.position, len(finals)), {statement: [first, *finals]})
-    return scop
+    return replace(scop, statements=tuple(redirect_accesses(s, to_local, last) for s in scop.statements))

@@ -113,7 +113,7 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
             # In an inner loop, a test for the last iteration would stand in the way of vectors and register tiles.
             is_apart = statement.depth > web.depth and expanded < _SPACING
             statements[statement.name] = redirect_accesses(current, to_new, {} if is_apart else last)
-            if is_apart and (stores := last_stores_of(current, last)):
+            if is_apart and (stores := _last_stores(current, last)):
                 final = _write_back(current, stores, to_new, expanded)
                 statements[final.name] = final
     return replace(scop, statements=tuple(sorted(statements.values(), key=lambda s: s.position))) if expanded else scop
@@ -260,13 +260,13 @@ def redirect_accesses(statement: Statement, redirect: Redirection, last: dict[Ar
         return statement
     write_backs = [
         if_then(where.gist(statement.domain).reset_tuple_id(), assign(access, redirect(access)))
-        for access, where in last_stores_of(statement, last)
+        for access, where in _last_stores(statement, last)
     ]
     body = rewrite(statement.body, lambda node: redirect(node) if isinstance(node, Access) else node)
     return replace(statement, body=block(body, *write_backs) if write_backs else body)
 
 
-def last_stores_of(statement: Statement, last: dict[Array, isl.UnionMap]) -> _Stores:
+def _last_stores(statement: Statement, last: dict[Array, isl.UnionMap]) -> _Stores:
     """Each access through which a statement leaves an element's last value, with the instances that do."""
     stores: dict[str, tuple[Access, isl.Set]] = {}
     for effect in statement.effects:

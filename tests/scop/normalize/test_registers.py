@@ -10,9 +10,9 @@ def test_only_the_last_row_stores_to_a_scratch_row(translate):
     translated = translate(program(f"{I} {J} {{ x[j] = A[i][j] / 2; B[i][j] += x[j] * x[j]; }}"))
 
     loops = new_loops(translated)
-    assert "B[i][j] += x_ * x_;" in loops
-    assert loops.count("x[j] =") == 1
-    assert loops.index("x[j] =") > loops.index("B[n_ - 1][j] += x_ * x_;")
+    vector_loop = loops.split("#pragma omp simd")[1].split("}")[0]
+    assert "B[i][j] += x_ * x_;" in vector_loop
+    assert "x[j]" not in vector_loop
     translated.check()
 
 
