@@ -50,9 +50,17 @@ class FileAnalysis:
     @cached_property
     def models(self) -> list[AnalysedNest]:
         """The model of each nest. It needs no quota here, since a child process has built it before."""
+        return self._analyse(keeps_loops=False)
+
+    @cached_property
+    def source_models(self) -> list[AnalysedNest]:
+        """The models with every loop as the source has it, for a schedule by hand."""
+        return self._analyse(keeps_loops=True)
+
+    def _analyse(self, *, keeps_loops: bool) -> list[AnalysedNest]:
         with exclusive():
-            assumptions = SizeAssumptions(self.options.assume)
-            return [analyse(nest.candidate, self.options, assumptions) for nest in self.default.nests]
+            assumptions, candidates = SizeAssumptions(self.options.assume), (n.candidate for n in self.default.nests)
+            return [analyse(candidate, self.options, assumptions, keeps_loops=keeps_loops) for candidate in candidates]
 
     @cached_property
     def planned(self) -> list[PlannedNest]:

@@ -37,7 +37,7 @@ class Schedule:
         assert isinstance(cpu, Cpu)
         self._analysis, self._changed, self._cpu = analysis, changed, cpu
         with exclusive():
-            self._nests = nests or [manual.name_loops(model.scop.statements, fresh) for model in analysis.models]
+            self._nests = nests or [manual.name_loops(model.scop.statements, fresh) for model in analysis.source_models]
 
     @property
     def loops(self) -> list[str]:
@@ -92,13 +92,13 @@ class Schedule:
             problem, plan = self._problem(number), Plan(None, 0, ["no step of the schedule touches these loops"])
             plan = by_hand.plan(problem, self._nests[number], self._cpu) if number in self._changed else plan
             result = generate_nest(problem, plan, analysis.default.target)
-            return add_outcomes(analysis.models[number], result, {}, is_forced=False)
+            return add_outcomes(analysis.source_models[number], result, {}, is_forced=False)
 
         def generate(number: int, nest: Nest) -> CompiledNest:
             try:
                 return run_isolated(nest.candidate.quota, partial(build, number))
             except (OverBudget, TimedOut):
-                span, advice = analysis.models[number].scop.span, "unroll less, or use fewer levels of tiles"
+                span, advice = analysis.source_models[number].scop.span, "unroll less, or use fewer levels of tiles"
                 raise PolygenError("generating these loops takes too long", span, "budget", advice) from None
 
         with exclusive():
@@ -106,7 +106,7 @@ class Schedule:
         return make_variant(compilation, analysis, {})
 
     def _problem(self, number: int) -> Problem:
-        return self._analysis.models[number].problem(self._analysis.options, Config())
+        return self._analysis.source_models[number].problem(self._analysis.options, Config())
 
     def _set(self, verb: str, loop: str, change: Callable[[NamedLoop], NamedLoop]) -> "Schedule":
         return self._step(verb, [loop], lambda body, named: manual.substitute(body, {named: (change(named),)}))

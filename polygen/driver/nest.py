@@ -110,7 +110,12 @@ class RegionNests(NamedTuple):
 
 
 def analyse(
-    candidate: NestCandidate, options: Options, assumptions: SizeAssumptions, *, is_traced: bool = False
+    candidate: NestCandidate,
+    options: Options,
+    assumptions: SizeAssumptions,
+    *,
+    is_traced: bool = False,
+    keeps_loops: bool = False,
 ) -> AnalysedNest:
     """Model a nest and find its dependences. If it `is_traced`, each entry test tells `verify` when it fails."""
     scop = candidate.model()
@@ -121,9 +126,8 @@ def analyse(
     if is_traced:
         assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
     is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
-    return replace(
-        prepare(normalize(assumed), options, candidate.quota), is_in_parallel_region=is_nested, source=assumed
-    )
+    compact = normalize(assumed, keeps_loops=keeps_loops)
+    return replace(prepare(compact, options, candidate.quota), is_in_parallel_region=is_nested, source=assumed)
 
 
 def prepare(compact: tuple[Scop, Dependences], options: Options, quota: float) -> AnalysedNest:
@@ -164,7 +168,9 @@ def generate_nest(problem: Problem, plan: Plan, target: Target) -> CompiledNest:
 
 
 def counters_of(scop: Scop) -> list[LoopCounter]:
-    return [LoopCounter(name, level + 1) for s in scop.statements for level, name in enumerate(s.loops) if name]
+    """The loops that a config may name. Those that normalization has removed have no depth."""
+    present = [LoopCounter(name, level + 1) for s in scop.statements for level, name in enumerate(s.loops) if name]
+    return [*present, *(LoopCounter(loop.name, 0) for loop in scop.absorbed_loops)]
 
 
 def _offloaded_statements_of(plan: Plan) -> frozenset[str]:

@@ -55,6 +55,10 @@ def add_outcomes(
     judge = _LoopJudge(nest, result, advice, list(approximated), is_forced and result.lines is not None)
     remarks[1:1] = dict.fromkeys([*advice.values(), *map(_describe_approximation, approximated)])
     loops = {token: judge.outcome_of(prefix) for prefix, token in scop.loop_tokens.items()}
+    for loop in reversed(scop.absorbed_loops):
+        host = loops[loop.host]
+        gone = LoopOutcome(host.outcome, loop.fate if host.outcome == "transformed" else host.reason)
+        loops[loop.token] = gone if loop.fate else host
     return replace(result, facts=result.facts | {"remarks": remarks}, outcomes=loops)
 
 

@@ -151,10 +151,9 @@ def _explain_model(planned: PlannedNest, notation: Notation) -> tuple[list[Sourc
             carriers[source.by_name[sink.name].position[: level + 1]].append(dependence.array)
     counters = {s.position[: level + 1]: name for s in source.statements for level, name in enumerate(s.loops)}
     tokens = planned.nest.candidate.unit.tokens
-    loops = [
-        SourceLoop(tokens.span(token).line, counters.get(position, ""), sorted(set(carriers[position])))
-        for position, token in sorted(source.loop_tokens.items(), key=itemgetter(1))
-    ]
+    found = {loop.token: (loop.name, list[str]()) for loop in source.absorbed_loops}
+    found |= {token: (counters.get(at, ""), sorted(set(carriers[at]))) for at, token in source.loop_tokens.items()}
+    loops = [SourceLoop(tokens.span(token).line, *found[token]) for token in sorted(found)]
     tables = [
         Table("Statements", ("name", "line", "text", "domain"), statements),
         Table("Dependences", ("between", "array", "kind", "distance", "carried by"), dependences),

@@ -11,6 +11,8 @@ from polygen.scop.model.expr import Access, Expr, Index
 from polygen.scop.model.scop import Statement, domain_of
 from polygen.scop.model.types import LONG
 
+_LARGEST_RECORD = 16  # elements, such as the channels of a pixel
+
 
 def direction_of(statement: Statement, loop: Loop, fixed: Sequence[Loop]) -> list[int] | None:
     """The smallest step of a statement's counters that advances `loop` alone. None if it does not move them."""
@@ -77,12 +79,28 @@ def locality_of(accesses: Iterable[Access], step: Sequence[int] | None) -> float
     """A score from 1, if all accesses are contiguous along a step, down to -3, if all jump. Invariant ones get 0.5."""
     if step is None:
         return 0.0
-    scores = [
-        1.0 if is_contiguous(access, step) else -3.0 if any(move != 0 for move in index_steps(access, step)) else 0.5
-        for access in accesses
-        if access.indices
-    ]
-    return sum(scores) / max(1, len(scores))
+    elements = [access for access in accesses if access.indices]
+
+    def score(access: Access) -> float:
+        if is_contiguous(access, step) or _is_interleaved(access, step, elements):
+            return 1.0
+        return -3.0 if any(move != 0 for move in index_steps(access, step)) else 0.5
+
+    return sum(map(score, elements)) / max(1, len(elements))
+
+
+def _is_interleaved(access: Access, step: Sequence[int], others: Sequence[Access]) -> bool:
+    """Whether a step moves an access to the next of some small records, and others touch more of that record."""
+    *outer, last = index_steps(access, step)
+    if not access.is_affine or last is None:
+        return False
+    is_flat = 1 < abs(last) <= _LARGEST_RECORD and not any(outer)
+    if not is_flat and not (sets.as_int(access.values[-1]) is not None and outer[-1:] == [1] and not any(outer[:-1])):
+        return False
+    space = sets.set_space(len(step))
+    fields = (sets.on_space(a.values[-1], space) for a in others if a.array is access.array and a.is_affine)
+    gaps = (sets.as_int(field.sub(sets.on_space(access.values[-1], space))) for field in fields)
+    return any(0 < abs(gap or 0) < _LARGEST_RECORD for gap in gaps)
 
 
 def carries_alone(loops: Sequence[Loop], position: int, dependences: isl.UnionMap) -> bool:

@@ -8,6 +8,7 @@ import islpy as isl
 
 from polygen.schedule.analysis.strides import direction_of, find_innermost, index_steps
 from polygen.schedule.analysis.workload import OperationCounts, sample_sizes
+from polygen.schedule.cpu.invariants import load_coefficients
 from polygen.schedule.cpu.jam import jam, skew_rows, split_strips
 from polygen.schedule.cpu.reduction import mark_parallel
 from polygen.schedule.cpu.state import CpuState
@@ -143,7 +144,8 @@ class PointLoops:
         if reductions is not None:
             is_short = context.is_cached or context.lanes is not None
             mark = Simd(self._state.lanes(band.statements), reductions, is_short=is_short)
-            node = mark_parallel(leaf, band.statements, mark)
+            node = load_coefficients(leaf, band.statements, self._state.problem.scop)
+            node = mark_parallel(node, band.statements, mark)
         body = partial(self.build, band=replace(band, loops=()), context=context.inside(band.loops))
         return tree.ancestor_at(tree.build_in_band(node, band.loops, body), leaf)
 

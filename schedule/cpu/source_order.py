@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from polygen.schedule.cpu.invariants import load_coefficients
 from polygen.schedule.cpu.reduction import keep_on_host, mark_parallel
 from polygen.schedule.cpu.state import CpuState
 from polygen.schedule.ir import tree
@@ -56,6 +57,7 @@ def _mark_innermost(
     """Ask for lanes, or else hold accumulators in variables: the compiler cannot tell that nothing overlaps them."""
     wants_lanes = state.uses_lanes and state.gains_from_lanes(statements, loop, context)
     if wants_lanes and (sums := _find_sums(state, node, statements, loop, context, in_lanes=True)) is not None:
+        node = load_coefficients(node, statements, state.problem.scop)
         return mark_parallel(node, statements, Simd(state.lanes(statements), sums))
     above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
     held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}

@@ -81,8 +81,8 @@ class CpuState:
 
     @cached_property
     def _sampler(self) -> SizeSampler:
-        scop = self.problem.scop
-        return SizeSampler(scop, [self.model.shape_of(statement).lengths for statement in scop.statements])
+        scop, source = self.problem.scop, self.problem.source or self.problem.scop
+        return SizeSampler(scop, [self.model.shape_of(s).lengths for s in (*scop.statements, *source.statements)])
 
     @cached_property
     def typical_sizes(self) -> list[Valuation]:

@@ -55,7 +55,7 @@ def find_triangular_nest(band: Band, context: ScheduleContext, problem: Problem)
     if not found:
         return None
     axes = found[0][1]
-    updates = tuple(u for u, along in found if along == axes and isinstance(u, OuterProduct) == (len(axes) > 1))
+    updates = tuple(u for u, along in found if {*along} == {*axes} and isinstance(u, OuterProduct) == (len(axes) > 1))
     if not updates:
         return None
     first = updates[0]

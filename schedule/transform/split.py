@@ -17,6 +17,7 @@ from polygen.scop.model.expr import affine_parts
 from polygen.scop.model.scop import Statement, domain_of
 
 _BuildPiece = Callable[[Node, Band, ScheduleContext, bool], Node]
+_WIDEST_BORDER = 4
 
 
 class DomainPiece(NamedTuple):
@@ -92,18 +93,28 @@ def interior_of(statement: Statement, step: Sequence[int], sizes: isl.Set) -> is
     Subscripts and conditions take the same case there as in the domain's centre, at the typical parameters `sizes`.
     """
     moving = [level for level, amount in enumerate(step) if amount]
-    choices = []
+    domain, choices = statement.domain.reset_tuple_id(), []
+    typical = domain.intersect_params(sizes)
     for part in affine_parts(statement.body):
         cases = [part, part.complement()] if isinstance(part, isl.Set) else [case for case, _ in part.get_pieces()]
-        if len(cases) > 1 and not cases[0].is_params() and any(cases[0].involves_dims(sets.SET, k, 1) for k in moving):
+        if len(cases) < 2 or cases[0].is_params():
+            continue
+        # A test for the first or last rows does not change along the loop, but compilers may leave it there.
+        is_for_rows = isinstance(part, isl.Set) and any(_is_thin(typical & case, typical) for case in cases)
+        if is_for_rows or any(cases[0].involves_dims(sets.SET, k, 1) for k in moving):
             choices.append([isl.Set.from_basic_set(basic) for case in cases for basic in case.get_basic_sets()])
-    domain = statement.domain.reset_tuple_id()
-    centre = _centre(domain.intersect_params(sizes)) if choices else None
+    centre = _centre(typical) if choices else None
     for cases in choices if centre else ():
         chosen = next((case for case in cases if centre and centre.is_subset(case)), None)
         domain = domain.intersect(chosen) if chosen and not chosen.involves_locals() else domain
     domain = domain.set_tuple_name(statement.name)
     return None if statement.domain.is_subset(domain) else domain.coalesce()
+
+
+def _is_thin(points: isl.Set, whole: isl.Set) -> bool:
+    """Whether some instances lie within a border of a domain that is wider than that."""
+    lengths = ((sets.length_of(points, k), sets.length_of(whole, k)) for k in range(points.dim(sets.SET)))
+    return any(part <= _WIDEST_BORDER and 8 * part <= length for part, length in lengths)
 
 
 def _centre(points: isl.Set) -> isl.Set | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 import islpy as isl
 
@@ -122,6 +123,15 @@ class NestContext:
     reached: Callable[[], int] = lambda: 1  # the `Uniformity` of whether all ranks come here together
 
 
+class AbsorbedLoop(NamedTuple):
+    """A source loop that normalization has removed. Another loop, its host, does its work."""
+
+    token: int  # of its `for`
+    name: str
+    host: int  # the token of that loop, which may have been absorbed later
+    fate: str  # such as "it is unrolled". Empty if it was merged with its host, and so runs as that does.
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Scop:
     """A nest, and what has to be true for the model of it to be right."""
@@ -139,6 +149,7 @@ class Scop:
     num_threads: str = ""  # the user's clause, if there is one
     # The token of each source loop's `for`, by the prefix that the positions of the loop's statements share.
     loop_tokens: Mapping[tuple[int, ...], int] = field(default_factory=dict)
+    absorbed_loops: tuple[AbsorbedLoop, ...] = ()  # the other source loops, in the order in which they went
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]

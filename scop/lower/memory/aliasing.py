@@ -21,7 +21,7 @@ from polygen.scop.model.checks import AddressRange, AnyOf, AtMost, RangeScan, Ro
 from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Stride, element, number
 from polygen.scop.model.types import LONG, Scalar
 
-_MAX_UNORDERED_STRIDES = 4  # the unit stride included
+_MAX_UNORDERED_STRIDES = 5  # the unit stride included
 # Limits of a subscript up to these keep its offset in bytes far from wrapping: in the last brackets, and in others.
 _LARGEST_INDEX, _LARGEST_ROW = 1 << 31, 1 << 20
 _UNIT = (Stride(), sets.constant(1))  # the term of a `StridedSum` that adds one element

@@ -39,6 +39,7 @@ def delinearize(
             outermost.setdefault(monomial, counters_in(index.terms[monomial])[0])
     monomials = [*sorted(outermost, key=lambda monomial: (-len(monomial), outermost[monomial], monomial)), ()]
     rows = [_split(index, monomials, where, parameters) for index, (_, where) in zip(indices, uses, strict=True)]
+    _split_planes(monomials, rows, [where for _, where in uses])
     factors = [_common_factor([row[k] for row in rows]) if monomial else 1 for k, monomial in enumerate(monomials)]
     strides = tuple(Stride(factor, monomial) for factor, monomial in zip(factors, monomials, strict=True))
     return strides, [[v.scale_down_val(sets.val(f)) for v, f in zip(row, factors, strict=True)] for row in rows]
@@ -195,6 +196,21 @@ def _map_pieces(value: isl.PwAff, numbers: list[int]) -> isl.PwAff:
         return sets.constant(numbers[0])
     pieces = (sets.constant(n).intersect_params(case) for n, (case, _) in zip(numbers, value.get_pieces(), strict=True))
     return reduce(isl.PwAff.union_add, pieces).coalesce()
+
+
+def _split_planes(monomials: list[Monomial], rows: list[list[isl.PwAff]], domains: list[isl.Set]) -> None:
+    """Add a dimension for the offsets 0, `c` and `2 * c` in `t * s + h * d + i + 2 * c`, which overrun a row of `d`."""
+    lasts = [aff for row in rows if len(monomials) > 2 and (aff := sets.only_piece(row[-1]))]
+    known = {name for names in (*monomials, *map(sets.parameters_in, domains)) for name in names}
+    offsets = {name for row in rows for name in sets.parameters_in(row[-1])} - known
+    if len(offsets) == 1 and len(lasts) == len(rows):
+        (name,) = offsets
+        found = [(aff, aff.find_dim_by_name(sets.PARAM, name)) for aff in lasts]
+        planes = [sets.coefficients(aff, sets.PARAM)[position] if position >= 0 else 0 for aff, position in found]
+        if len(set(planes)) > 2:
+            monomials.insert(-1, (name,))
+            for row, plane in zip(rows, planes, strict=True):
+                row[-1:] = sets.constant(plane), row[-1].sub(sets.scale(sets.parameter(name), plane))
 
 
 def _common_factor(values: list[isl.PwAff]) -> int:
