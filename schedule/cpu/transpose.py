@@ -42,6 +42,8 @@ def transpose(node: Node, refs: Sequence[ArrayReference], dimension: int, lanes:
     group = ReferenceGroup.of(Visit(loops), refs)
     array, statements = group.array, {ref.statement.name: ref.statement for ref in refs}
     buffer = make_box_buffer(group.extent, loops, array, name=tree.fresh_name(node, f"{array.name}_across"))
+    if not buffer.sizes:  # one element, as in a strip of one row: there is nothing to transpose
+        return node
     sizes = [*buffer.sizes[:dimension], *buffer.sizes[dimension + 1 :], *buffer.sizes[dimension : dimension + 1]]
     buffer = replace(buffer, sizes=tuple(sizes), fastest=dimension, serves=None if group.is_written else group.names)
     in_squares = dimension == 0 and _has_dense_rows(node, array) and lanes >= 4
@@ -119,7 +121,5 @@ def _scan_copy(leaf: Node, statement: Added, first: int, dimension: int, lanes: 
     if isinstance(statement, Action):
         return leaf
     loops = [isl.UnionPwAff.from_pw_aff(index) for index in sets.coordinates(statement.domain.get_space())[first:]]
-    if not loops:  # the copy has no coordinates of its own, so it runs once
-        return leaf
     across = loops.pop(dimension)
     return tree.build_in_band(leaf, loops, lambda at: tree.insert_mark(tree.insert_band(at, [across]), Simd(lanes)))
