@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from polygen.codegen.c.nest import splice_block
@@ -74,8 +74,9 @@ class _BlockTranslator:
     def translate(self) -> MpiChanges:
         result, obstacles = MpiChanges(), {}
         for written in self._written if self._strip != 0 else ():
-            if written not in self._pipelines and (obstacle := self._pipeline(written, result.block_edits)):
-                obstacles[written] = obstacle
+            with _fail_on_timeout(written, "set the config's 'strip' to 0, so that no pipeline is tried"):
+                if written not in self._pipelines and (obstacle := self._pipeline(written, result.block_edits)):
+                    obstacles[written] = obstacle
         for written in self._written:
             result.diagnostics.extend(self._warnings(written))
             facts: dict[str, Any] = {"pipelined": written in self._pipelines, "failed_condition": None, "reason": ""}
@@ -110,7 +111,7 @@ class _BlockTranslator:
                 flow = failure
             return _StandaloneBlock(print_block(plan), describe_block(plan), flow)
 
-        with suppress(OverBudget, TimedOut):  # a block cannot be left as written
+        with suppress(OverBudget), _fail_on_timeout(written, "simplify its index sets and conditions"):
             return run_isolated(QUOTAS[0], lambda: attempt(skips_affine=False))
         return attempt(skips_affine=True)
 
@@ -134,6 +135,8 @@ class _BlockTranslator:
                 try:
                     edits.append(self._try(statements, tokens))
                     return None
+                except TimedOut:
+                    raise
                 except Exception as failure:  # the block is right without a pipeline
                     self._attempts[tokens] = _as_obstacle(failure)
             obstacles.append(self._attempts[tokens])
@@ -180,13 +183,23 @@ class _BlockTranslator:
         return print_pipeline(pipeline, self._strip), [printable(name) for name in pipeline.loop_names]
 
 
+@contextmanager
+def _fail_on_timeout(written: WrittenBlock, advice: str) -> Iterator[None]:
+    """A block cannot stay as it is, and simpler code for it would make the output depend on this machine's speed."""
+    try:
+        yield
+    except TimedOut:
+        message = "analysing this block takes too long on this machine, so the watchdog stopped it"
+        raise PolygenError(message, written.span, "watchdog", advice) from None
+
+
 def _as_obstacle(failure: Exception) -> NotPipelined:
     if isinstance(failure, NotPipelined):
         return failure
     if isinstance(failure, Unsupported):
         found = failure.diagnostic
         return NotPipelined("fusion", f"at line {found.span.line}, {found.message}" if found.span else found.message)
-    if isinstance(failure, OverBudget | TimedOut | RecursionError):
+    if isinstance(failure, OverBudget | RecursionError):
         return NotPipelined("fusion", "analysing its loops takes too long")
     _log.debug("internal error", exc_info=True)
     return NotPipelined("fusion", f"internal error: {failure!r}; please report this")

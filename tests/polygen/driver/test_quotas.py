@@ -8,8 +8,10 @@ import pytest
 
 from polygen.common import isolation
 from polygen.common.context import CONTEXT, OverBudget, budget
+from polygen.common.diagnostics import PolygenError
 from polygen.common.isolation import TimedOut, run_isolated
-from polygen.driver import nest
+from polygen.driver import nest, outcomes
+from polygen.driver.mpi import blocks
 from polygen.scop import extract
 from tests.support import program
 
@@ -17,6 +19,12 @@ SIZES = [(0, 0, 0), (9, 11, 2), (14, 8, 3)]
 SWEEP = "for (int t = 0; t < p; t++) for (int i = 1; i < n; i++) x[i] = (x[i - 1] + x[i] + x[i + 1]) / 3;"
 SCALE = "for (int i = 0; i < n; i++) y[i] *= 3;"
 NEXT_REGION = "\n#pragma endscop\n#pragma scop\n"
+BLOCK = """double u[256], top[256];
+void shift(void) {
+  for (int j = 0; j < 256; j++) u[j] += 1;
+  @communicate { top[]@(r + 1) <<= u[]@r where r in {0...polygen_ranks() - 1} }
+}
+"""
 
 
 def spend(operations):
@@ -27,6 +35,10 @@ def spend(operations):
 def spin(*arguments):
     while True:
         time.process_time()
+
+
+def time_out(*arguments, **options):
+    raise TimedOut
 
 
 def test_an_inner_budget_counts_against_the_outer_one():
@@ -86,6 +98,25 @@ def test_the_watchdog_leaves_a_nest_alone_and_never_picks_other_code(translate, 
 
     assert translated.code == text
     assert [warning.code for warning in translated.warnings] == ["watchdog"]
+
+
+@pytest.mark.parametrize(("step", "advice"), [("check_conditions", "simplify"), ("plan_pipeline", "'strip' to 0")])
+def test_the_watchdog_never_picks_other_code_for_a_block(translate, monkeypatch, step, advice):
+    monkeypatch.setattr(blocks, step, time_out)
+    with pytest.raises(PolygenError, match=advice) as caught:
+        translate(BLOCK, mpi=True)
+
+    assert (caught.value.diagnostic.code, caught.value.diagnostic.span.line) == ("watchdog", 4)
+
+
+def test_advice_that_the_watchdog_stops_changes_no_code(translate, monkeypatch):
+    text = program("for (int i = 0; i < n; i++) y[0] += x[i];")
+    usual = translate(text)
+    monkeypatch.setattr(outcomes, "prepare", time_out)
+    slow = translate(text)
+
+    assert slow.code == usual.code
+    assert ["--fast-math" in str(translated.nest["remarks"]) for translated in (usual, slow)] == [True, False]
 
 
 @pytest.mark.parametrize("quotas", [extract.QUOTAS, (60_000, 30_000, 300)], ids=["ample", "shrinking"])
