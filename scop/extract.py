@@ -16,6 +16,7 @@ from typing import Generic, NamedTuple, TypeVar
 from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
 from polygen.common.isolation import TimedOut, run_children, run_isolated
+from polygen.common.records import ValueRecord
 from polygen.scop.c.outline import FunctionDefinition, StatementOutline
 from polygen.scop.c.regions import Region, check_enterable, find_offsets
 from polygen.scop.c.unit import TranslationUnit
@@ -40,8 +41,7 @@ _DIRECTIVES_BETWEEN_NESTS = frozenset({"define", "undef", "include", "line"})
 _SIMPLIFY = "simplify their bounds, conditions and subscripts, or split them"
 
 
-@dataclass(frozen=True)
-class NestCandidate:
+class NestCandidate(ValueRecord):
     """Consecutive statements that might be one nest."""
 
     unit: TranslationUnit

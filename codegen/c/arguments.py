@@ -6,10 +6,10 @@ of the translation, so that the symbols of different files in one program do not
 
 import hashlib
 import re
-from dataclasses import dataclass
 
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
+from polygen.common.records import ValueRecord
 from polygen.scop.lower.calls.spelling import spell_in_ascii
 from polygen.scop.model.expr import Invariant
 from polygen.scop.model.scop import Scop
@@ -36,8 +36,7 @@ def name_symbol(scop: Scop, role: int | str, prefix: str) -> str:
     return re.sub("_+", "_", f"polygen_{function}_{position}_{role}_{prefix.removeprefix('polygen_')}")
 
 
-@dataclass(frozen=True)
-class KernelArgument:
+class KernelArgument(ValueRecord):
     type: str
     name: str
     value: CExpr  # in the caller

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
@@ -44,8 +44,7 @@ class RunFailure(Exception):
         self.status, self.message = status, message
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSetup(RunSettings):
+class RunSetup(RunSettings, kw_only=True):
     """The settings of a measurement. Those with equal setups share a harness."""
 
     sizes: tuple[tuple[str, int], ...]  # for a driver

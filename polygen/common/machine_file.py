@@ -3,11 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from polygen.common.diagnostics import PolygenError, Span, suggest
+from polygen.common.records import ValueRecord
 
 MACHINE_VERSION = 1
 _FOLDER = Path(__file__).parent.parent / "targets" / "machines"
@@ -29,8 +30,7 @@ def declare_key(rule: ValueRule, default: object = MISSING) -> Any:
     return field(default=default, metadata={"rule": rule})
 
 
-@dataclass(frozen=True)
-class MachineFile:
+class MachineFile(ValueRecord):
     """A machine file as it was when it was read. Only its `version` and `target` have been checked."""
 
     name: str  # what `--machine` takes to find it

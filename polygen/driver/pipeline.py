@@ -15,6 +15,7 @@ from polygen.codegen.c.prologue import print_prologue
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.common.options import Options
+from polygen.common.records import ValueRecord
 from polygen.driver.files import files_read_for, read_source, why_not_writable, write_all
 from polygen.driver.loop_list import check_strict, list_loops
 from polygen.driver.mpi.options import MpiChanges, check_ranks, options_for_regions
@@ -57,8 +58,7 @@ class Translation:
         write_all(files)
 
 
-@dataclass(frozen=True)
-class Nest:
+class Nest(ValueRecord):
     """A modelled nest and what became of it."""
 
     candidate: NestCandidate
@@ -67,8 +67,7 @@ class Nest:
     region: int  # as a config counts them
 
 
-@dataclass(frozen=True)
-class Compilation:
+class Compilation(ValueRecord):
     """A translation before it is joined into bytes, for tools that need to know where each nest went."""
 
     unit: TranslationUnit

@@ -8,7 +8,6 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from itertools import count
 from statistics import median
 from typing import cast
@@ -18,6 +17,7 @@ from polygen.api.measure import build_timed
 from polygen.api.space import Space
 from polygen.api.variant import Variant
 from polygen.common.diagnostics import Code, Diagnostic, PolygenError
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.config import AUTO, ConfigValue
 from polygen.tune.study import Study, Trial, TrialConfig, best_ratio
 
@@ -34,8 +34,7 @@ _Timer = Callable[[], float]  # runs a variant once
 _OnTrial = Callable[[list[Trial]], None]
 
 
-@dataclass(frozen=True)
-class TuningResult:
+class TuningResult(ValueRecord):
     """The best variant of a search, with its time and the default's."""
 
     best: Variant

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.scop.model.expr import Invariant, affine_parts
 from polygen.scop.model.scop import Scop
 from polygen.verify.drivers import DrivenFunction
@@ -22,8 +23,7 @@ _MEDIUM = (37, 21, 45, 13, 29, 19)
 _WHOLE_TILES = (64, 32, 48, 16)
 
 
-@dataclass(frozen=True)
-class DriverCall:
+class DriverCall(ValueRecord):
     """The sizes and the kind of data for one call of a driven function."""
 
     sizes: Mapping[str, int]  # the integers that are not strides
@@ -108,8 +108,7 @@ class DryRun(NamedTuple):
     outcome: RunResult
 
 
-@dataclass(frozen=True)
-class CallFitter:
+class CallFitter(ValueRecord):
     """Finds sizes at which the original of a function works, since its arrays may have fixed lengths."""
 
     programs: ProgramPair

@@ -1,7 +1,7 @@
 """The `verify` pipeline: translate a file, build both versions with probes, run them, and summarize the result."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 
 from polygen.common.diagnostics import Diagnostic, PolygenError
@@ -25,8 +25,7 @@ from polygen.verify.results import NEW, NestTally, RunResult, TakenPaths
 from polygen.verify.verdict import Verdict, describe_calls, describe_nest, format_count
 
 
-@dataclass(frozen=True, kw_only=True)
-class VerifySettings(RunSettings):
+class VerifySettings(RunSettings, kw_only=True):
     """How `verify` builds and runs the programs. docs/guide/verify.md describes the corresponding flags."""
 
     timeout: float = 300.0  # seconds, for each run

@@ -1,10 +1,10 @@
 """Decide whether a run of the original and one of the translation agree, and locate the difference if not."""
 
-from dataclasses import dataclass
 from itertools import zip_longest
 from os.path import commonprefix
 
 from polygen.common.diagnostics import Code, PolygenError, Span, printable
+from polygen.common.records import ValueRecord
 from polygen.scop.c.source import decode
 from polygen.verify.harness import Harness
 from polygen.verify.probes import INDEX
@@ -14,8 +14,7 @@ from polygen.verify.results import RunResult, RuntimeState
 _QUOTED_COLUMNS = 100
 
 
-@dataclass(frozen=True)
-class RunComparator:
+class RunComparator(ValueRecord):
     """Compares two runs, and words a difference in terms of the user's nests, variables and sizes."""
 
     harness: Harness

@@ -1,7 +1,6 @@
 """Generate a `main` for a file without one, from the parameters, globals and results of its functions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Literal
 
 from polygen.codegen.c.rendering import render
 from polygen.common.diagnostics import Diagnostic, Span, Unsupported
+from polygen.common.records import Record, ValueRecord
 from polygen.driver.files import read_source
 from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct
 from polygen.scop.c.declarations import Declaration
@@ -27,8 +27,7 @@ Role = Literal["parameter", "global", "preset", "result"]
 Warn = Callable[[Iterable[Diagnostic]], None]
 
 
-@dataclass(frozen=True)
-class DriverVariable:
+class DriverVariable(ValueRecord):
     """A parameter, global or result that a generated driver sets or compares."""
 
     name: str
@@ -51,8 +50,7 @@ class DriverVariable:
         return f"{rows}[{indices[-1]}]" if len(indices) == self.brackets else f"element {indices[-1]} of {rows}"
 
 
-@dataclass(frozen=True, eq=False)
-class DrivenFunction:
+class DrivenFunction(Record):
     """A function with a transformed nest, which a generated driver calls."""
 
     name: str

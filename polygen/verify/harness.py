@@ -4,7 +4,6 @@ import platform
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from polygen.codegen.c.syntax import string
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import PolygenError
 from polygen.common.options import Options
+from polygen.common.records import ValueRecord
 from polygen.driver.files import write_all
 from polygen.driver.pipeline import Nest, Translation
 from polygen.scop.c.compiler import c_compiler
@@ -41,8 +41,7 @@ EXACT = (*_WITHOUT_FMA, "-ffp-contract=off")
 _TOLERANCES = {"float": 1e-3, "double": 1e-9, "long double": 1e-9}
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunSettings:
+class RunSettings(ValueRecord, kw_only=True):
     """How a program is built, run and compared."""
 
     arguments: Sequence[str] = ()  # the program's

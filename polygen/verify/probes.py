@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.problem import Plan
 from polygen.scop.extract import NestCandidate
 from polygen.scop.model.checks import Parameter
@@ -32,8 +33,7 @@ MAX_SIZES = 8
 _BUDGET = 6_000_000
 
 
-@dataclass(frozen=True)
-class ElementSeries:
+class ElementSeries(ValueRecord):
     """Elements of one variable that are compared together."""
 
     label: str
@@ -47,8 +47,7 @@ class ElementSeries:
         return f"{type_arguments_of(self.type)}, {self.pattern.count(INDEX)}"
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(ValueRecord):
     """The C text that both versions run around one nest."""
 
     parameters: list[tuple[CExpr, str]]  # variables and their values, at the nest's entry

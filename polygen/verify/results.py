@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
+from polygen.common.records import ValueRecord
 from polygen.scop.c.source import decode
 from polygen.verify.probes import MAX_SIZES
 
@@ -66,8 +67,7 @@ def make_empty_state(nests: int) -> bytes:
     return array("q", [0] * (_HEAD + _ROW * nests)).tobytes()
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(ValueRecord):
     """One finished run of a program: its exit status, and the files in its folder."""
 
     folder: Path

@@ -7,12 +7,12 @@ A *reference group* is the references, of any statements, that share one buffer.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.footprints import BoxSide, Visit, box_of, volume
 from polygen.schedule.ir.marks import access_name
 from polygen.scop.model.effects import MemoryEffect
@@ -24,8 +24,7 @@ _NEAR = 32  # accesses much further apart than this are separate references
 _Ranges = tuple[tuple[int, int], ...]
 
 
-@dataclass(frozen=True, eq=False)
-class ArrayReference:
+class ArrayReference(Record):
     """The accesses of one statement to one array whose indices differ by small constants.
 
     Its relations are exact, where the statement's own may be widened to a box.
@@ -110,8 +109,7 @@ class ArrayReference:
         return parts
 
 
-@dataclass(frozen=True, eq=False)
-class ReferenceGroup:
+class ReferenceGroup(Record):
     """References to one array that share a buffer for each visit of a node."""
 
     visit: Visit

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.records import Record
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.scop.analysis.dependences import carries, drop_carried, find_sccs, restrict_to, select_backward
@@ -17,8 +18,7 @@ SCHEDULER_BUDGET = 12_000_000
 _MAX_SPREAD = 16  # of the distances in a stencil
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
+class Band(Record):
     """Permutable loops around some statements, and the sequence of bands inside them."""
 
     statements: tuple[Statement, ...]

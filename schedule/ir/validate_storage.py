@@ -8,7 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -18,6 +18,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.diagnostics import IllegalTransform
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir import marks, tree
 from polygen.schedule.ir.marks import Action, Added, Buffer, CyclicDistribution, DeviceMapping, Intrinsic, Storage
 from polygen.schedule.ir.tree import Kind, Node
@@ -66,8 +67,7 @@ def check_storage(root: Node, scop: Scop, dependences: Dependences) -> None:
     visit(root, _StoragePath(scop.context))
 
 
-@dataclass(frozen=True)
-class _StoragePath:
+class _StoragePath(ValueRecord):
     """What the nodes above a mark say."""
 
     context: isl.Set  # what is known of the parameters
@@ -76,8 +76,7 @@ class _StoragePath:
     distribution: CyclicDistribution | None = None  # if its steps are this mark's tiles, not a loop's iterations
 
 
-@dataclass(frozen=True)
-class _BlockCopy:
+class _BlockCopy(ValueRecord):
     """A copy statement or a transfer. Each of its `points` copies a block, from the element `original` on."""
 
     is_load: bool

@@ -1,13 +1,13 @@
 """Exact dataflow by element. Messages are derived from it, so a stencil's halo keeps its exact shape."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.mpi.model import Phase
 from polygen.scop.analysis.dependences import ArrayAccesses, compute_flow, drop_carried
 from polygen.scop.model.effects import split_into_boxes
@@ -22,8 +22,7 @@ class StatementReads(NamedTuple):
     elements: isl.Map  # that some of its instances access
 
 
-@dataclass(frozen=True, eq=False)
-class ValueFlow:
+class ValueFlow(Record):
     """The values of one array that one statement writes and another reads."""
 
     array: Array

@@ -1,12 +1,12 @@
 """Halo widths of a phase. They decide its peers, what can overlap its messages, and the shape of the grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.flows import StatementReads, ValueFlow
 from polygen.schedule.mpi.layouts import as_halo_width
 from polygen.schedule.mpi.messages import MessagePlanner
@@ -21,8 +21,7 @@ class HaloSide(NamedTuple):
     wraps: bool = False  # some go to the far end of the whole range, as on a ring
 
 
-@dataclass(frozen=True)
-class Halo:
+class Halo(ValueRecord):
     """How far from a block's surface the values lie that a phase sends."""
 
     sides: list[tuple[HaloSide, HaloSide]]  # low and high, for each axis

@@ -4,12 +4,13 @@ Every rank reads all of it ahead, so it may hold only memory that is sure to exi
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from statistics import mean
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.workload import OperationCounts
 from polygen.schedule.ir.tree import deepest_of
 from polygen.schedule.mpi import costs
@@ -22,8 +23,7 @@ from polygen.scop.model.expr import Array, Invariant, is_op, walk
 from polygen.scop.model.scop import Scop, Statement
 
 
-@dataclass(frozen=True)
-class NestInputs:
+class NestInputs(ValueRecord):
     """The elements that go into a nest's checksum."""
 
     elements: dict[Array, list[isl.Set]] = field(default_factory=dict)  # in convex pieces, which may overlap

@@ -4,11 +4,12 @@ message = { e : a source in the sender's block stores a value of e that a sink i
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.ir import tree
 from polygen.schedule.mpi.flows import Dataflow, ValueFlow
 from polygen.schedule.mpi.model import Phase, RankLayout
@@ -20,8 +21,7 @@ from polygen.scop.normalize.temporaries import last_writes_of
 SENDER, RECEIVER = "sender", "receiver"
 
 
-@dataclass(frozen=True, eq=False)
-class Message:
+class Message(Record):
     """Elements of one array that a rank sends to another, as a function of the bounds of their blocks."""
 
     array: Array

@@ -17,6 +17,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Reduction
 from polygen.schedule.ir.tree import Loop
@@ -65,8 +66,7 @@ class RankLayout:
         return [ValueRange.of(self.points, axis) for axis in range(self.axes)]
 
 
-@dataclass(frozen=True, eq=False)
-class Phase:
+class Phase(Record):
     """Statements that are partitioned together, inside `level` serial loops. Without `axes`, every rank runs all.
 
     In a parallel phase no value passes from one position to another. In a pipeline every dependence follows the
@@ -148,8 +148,7 @@ class Phase:
         return ValueRange.of(sets.unite(parts))
 
 
-@dataclass(frozen=True, eq=False)
-class SerialLoop:
+class SerialLoop(Record):
     """A loop of the source that every rank runs whole."""
 
     statements: tuple[Statement, ...]

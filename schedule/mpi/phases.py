@@ -9,12 +9,13 @@ repeated    every rank runs all of it
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Reduction
 from polygen.schedule.ir.tree import Loop
@@ -30,8 +31,7 @@ from polygen.scop.model.scop import Scop, Statement, arrays_of
 _MAX_SKEW = 4
 
 
-@dataclass(frozen=True)
-class PhaseFinder:
+class PhaseFinder(ValueRecord):
     """Splits statements into phases and serial loops, and chooses the axes of each phase."""
 
     scop: Scop

@@ -4,12 +4,13 @@ S[t, i, j] : 0 < i < n - 1     =>     S[i, j] : first <= i < first + count, with
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.tree import Loop
 from polygen.schedule.mpi.model import Phase, ValueRange, counter_name
@@ -41,8 +42,7 @@ class ShareWindow(NamedTuple):
         return sets.shift(self.start.add(sets.scale(sets.parameter(self.length), self.unit)), -1)
 
 
-@dataclass(frozen=True, eq=False)
-class RankShare:
+class RankShare(Record):
     """The instances that one rank runs in one step."""
 
     statements: tuple[Statement, ...]

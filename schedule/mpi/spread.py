@@ -1,11 +1,11 @@
 """Plans a nest for several ranks: its phases, layouts and messages."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.axes import dimensions_along, runs_along_rows
 from polygen.schedule.mpi.flows import Dataflow
@@ -23,8 +23,7 @@ from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
 
-@dataclass(frozen=True, eq=False)
-class Exchange:
+class Exchange(Record):
     """The messages that follow each step of a phase."""
 
     messages: list[Message]
@@ -32,8 +31,7 @@ class Exchange:
     overlaps: bool  # a block's edge is computed first, and travels while the interior is
 
 
-@dataclass(frozen=True, eq=False)
-class DistributedArray:
+class DistributedArray(Record):
     """An array of which each rank stores what it owns, and what it has needed of the rest."""
 
     array: Array
@@ -41,8 +39,7 @@ class DistributedArray:
     footprints: list[Message]
 
 
-@dataclass(frozen=True, eq=False)
-class SpreadPlan:
+class SpreadPlan(Record):
     """The plan of a spread nest, ready to print."""
 
     scop: Scop

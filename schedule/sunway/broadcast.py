@@ -8,11 +8,12 @@ footprint does not depend on the column.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.footprints import BoxSide, Visit, box_of, volume
 from polygen.schedule.analysis.references import ReferenceGroup
 from polygen.schedule.ir.marks import COLUMN, ROW, Action, Buffer, BufferCopy, address
@@ -24,8 +25,7 @@ from polygen.scop.model.expr import Condition, Index, element, number
 from polygen.scop.model.types import INT, LONG
 
 
-@dataclass(frozen=True, eq=False)
-class SharedSlice:
+class SharedSlice(Record):
     """A slice that is only read, and is the same for all values of the mesh coordinate `along`."""
 
     group: ReferenceGroup

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.machine import Mesh
 from polygen.schedule.sunway.workload import ArrayWorkload, ProductWorkload, StatementWorkload, Workload
 
@@ -14,8 +15,7 @@ _STEP_CYCLES = 60  # to start and wait for one step's transfers
 _LOOP_CYCLES = 4  # to enter an innermost loop
 
 
-@dataclass(frozen=True)
-class KernelSizes:
+class KernelSizes(ValueRecord):
     """The tunable values of one kernel."""
 
     tile: tuple[int, ...]  # for each axis

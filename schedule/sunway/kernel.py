@@ -12,12 +12,13 @@ mark MeshLaunch
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.references import ArrayReference, ReferenceGroup, references_to
 from polygen.schedule.analysis.strides import direction_of, find_innermost, loop_step, unit_step
@@ -46,8 +47,7 @@ from polygen.scop.analysis.dependences import carries
 from polygen.scop.model.scop import Statement, arrays_of, source_loop
 
 
-@dataclass(frozen=True)
-class _Stage:
+class _Stage(ValueRecord):
     """The reference groups that one visit of a node holds in local memory."""
 
     visit: CoreVisit

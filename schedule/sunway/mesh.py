@@ -9,12 +9,13 @@ and isl only ever scans one tile. The wave is a parameter for the same reason.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir import marks, tree
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.transform import binding
@@ -22,8 +23,7 @@ from polygen.schedule.transform.wavefront import skew_to_wavefront
 from polygen.scop.model.scop import Statement
 
 
-@dataclass(frozen=True)
-class MeshAxis:
+class MeshAxis(ValueRecord):
     loop: Loop
     size: int  # of one core's tile
     is_carried: bool = False  # dependences run forward along it

@@ -1,12 +1,12 @@
 """What one kernel for the mesh has to compute, whatever its tile sizes."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.contraction import OuterProduct, find_outer_product
 from polygen.schedule.analysis.footprints import box_side_of, is_safe_to_copy
 from polygen.schedule.analysis.fusion import FusionGroup, loop_paths
@@ -36,8 +36,7 @@ class Trips(NamedTuple):
     bound: int | None  # at most, whatever the parameters
 
 
-@dataclass(frozen=True, eq=False)
-class KernelSpec:
+class KernelSpec(Record):
     """The bands of one kernel. Their shared loops are the *axes* of the tiles, and the others a statement's *path*."""
 
     problem: Problem

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.footprints import box_side_of
 from polygen.schedule.analysis.references import ArrayReference
@@ -18,8 +19,7 @@ from polygen.scop.model.expr import Access, Array, block
 from polygen.scop.model.scop import Statement
 
 
-@dataclass(frozen=True)
-class ArrayWorkload:
+class ArrayWorkload(ValueRecord):
     """A reference group, in numbers."""
 
     array: Array
@@ -50,8 +50,7 @@ class ProductWorkload(NamedTuple):
         return cls(product.positions, update, row, len(values) - len(gathered), OperationCounts.of(block(*gathered)))
 
 
-@dataclass(frozen=True)
-class StatementWorkload:
+class StatementWorkload(ValueRecord):
     """A statement, in numbers."""
 
     trips: tuple[Trips, ...]  # of the axes, then of the path
@@ -61,8 +60,7 @@ class StatementWorkload:
     product: ProductWorkload | None
 
 
-@dataclass(frozen=True)
-class Workload:
+class Workload(ValueRecord):
     """A kernel at one value of the parameters."""
 
     host_trips: int

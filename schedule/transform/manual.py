@@ -5,7 +5,7 @@ one. And they start exactly as the source nests them, where `source_bands_of` di
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 import islpy as isl
@@ -20,7 +20,6 @@ Namer = Callable[[str], str]  # makes a name that no loop has yet, from a stem
 Body = tuple[Band, ...]  # a `NamedLoop` for each loop, and a band without loops for each statement
 
 
-@dataclass(frozen=True, eq=False)
 class NamedLoop(Band):
     """A band of one loop, with the user's name for it and the user's choice of how it runs."""
 

@@ -19,6 +19,7 @@ from functools import partial
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import SLOT, Action, Buffer, Storage, ahead_name
 from polygen.schedule.ir.tree import Node
@@ -26,8 +27,7 @@ from polygen.scop.model.expr import Expr, Index
 from polygen.scop.model.types import LONG
 
 
-@dataclass(frozen=True)
-class Buffering:
+class Buffering(ValueRecord):
     """How many rotating copies a buffer has, and how far its transfers move."""
 
     copies: int = 1
@@ -47,8 +47,7 @@ def legal_lead(flows: Sequence[tuple[isl.Map, isl.Map]], wanted: int) -> int:
     return wanted
 
 
-@dataclass(frozen=True)
-class PipelineSteps:
+class PipelineSteps(ValueRecord):
     """A software pipeline's steps: the iterations of the loop above a node, or the turns of a cyclic distribution."""
 
     pipeline: Buffering

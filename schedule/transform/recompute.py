@@ -5,12 +5,13 @@ intermediate never reaches memory.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.footprints import BoxSide
 from polygen.schedule.analysis.references import references_to
 from polygen.scop.analysis.dependences import Dependences
@@ -18,8 +19,7 @@ from polygen.scop.model.expr import Array, pull_back
 from polygen.scop.model.scop import Scop, Statement, domain_of
 
 
-@dataclass(frozen=True, eq=False)
-class Producer:
+class Producer(Record):
     """A statement that fills an intermediate array, as one of its consumers sees it."""
 
     statement: Statement

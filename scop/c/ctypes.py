@@ -1,33 +1,30 @@
 """The types that a declaration can have, as far as polygen needs to tell them apart."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeGuard
 
+from polygen.common.records import ValueRecord
 from polygen.scop.model.types import SCALARS, Scalar
 
 BASIC_WORDS = frozenset("void char short int long float double signed unsigned _Bool _Complex".split())
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(ValueRecord):
     """A pointer type. Of the qualifiers, only `restrict` is kept."""
 
     target: "CType"
     restrict: bool = False
 
 
-@dataclass(frozen=True)
-class ArrayOf:
+class ArrayOf(ValueRecord):
     """An array type, whose length is left as tokens."""
 
     element: "CType"
     length: range  # the tokens between the brackets
 
 
-@dataclass(frozen=True)
-class FunctionOf:
+class FunctionOf(ValueRecord):
     """A function type, whose parameters are left as tokens."""
 
     result: "CType"
@@ -45,14 +42,12 @@ class Struct:
         return self._read_members()
 
 
-@dataclass(frozen=True)
-class Opaque:
+class Opaque(ValueRecord):
     """A type that polygen does not model. `what` completes the sentence "it is ..."."""
 
     what: str
 
 
-@dataclass(frozen=True)
 class UnionType(Opaque):
     """A union type. Its members overlap, so loops cannot use it, but a function that they call can."""
 

@@ -8,9 +8,9 @@ interval  =  expression [ "..." expression ]
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from polygen.common.diagnostics import PolygenError, Span, Unsupported
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name
 from polygen.scop.c.outline import FunctionDefinition, StatementOutline
@@ -21,20 +21,17 @@ from polygen.scop.c.unit import TranslationUnit
 _FORM = "write 'to@rank <<= from@rank where ...', or '<< sum <<' in place of '<<='"
 
 
-@dataclass(frozen=True)
-class WrittenSide:
+class WrittenSide(ValueRecord):
     value: range
     rank: tuple[range, ...]
 
 
-@dataclass(frozen=True)
-class WrittenGenerator:
+class WrittenGenerator(ValueRecord):
     name: int
     intervals: tuple[tuple[range, range], ...]  # the first and the last value of each
 
 
-@dataclass(frozen=True)
-class WrittenTransfer:
+class WrittenTransfer(ValueRecord):
     tokens: range
     target: WrittenSide
     source: WrittenSide
@@ -42,8 +39,7 @@ class WrittenTransfer:
     clauses: tuple[WrittenGenerator | range, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class WrittenBlock:
+class WrittenBlock(Record):
     """The syntax tree of a block."""
 
     function: FunctionDefinition

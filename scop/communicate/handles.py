@@ -6,10 +6,10 @@ allocating, freeing, testing, passing or assigning it to another of the names, `
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, product
 
 from polygen.common.diagnostics import PolygenError, Span
+from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import ArrayOf, Pointer, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import Token, is_name, match_brackets
@@ -29,23 +29,20 @@ _MAX_DIMENSIONS = 6
 _STEPS = ("++", "--")
 
 
-@dataclass(frozen=True)
-class AllocatorCall:
+class AllocatorCall(ValueRecord):
     """A call that allocates or frees a distributed array, as the token of the function's name."""
 
     function: Token
 
 
-@dataclass(frozen=True)
-class ElementUpdate:
+class ElementUpdate(ValueRecord):
     """An assignment to an element, or an increment or decrement of it."""
 
     operator: str
     offsets: range  # of the whole expression
 
 
-@dataclass(frozen=True)
-class ElementUse:
+class ElementUse(ValueRecord):
     """A read or an update of one element of a distributed array."""
 
     name: str

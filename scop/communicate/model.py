@@ -5,13 +5,13 @@ constraints. The other generators and filters are `deferred`: they run, in their
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Span
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.model.effects import relation_on
 from polygen.scop.model.scop import Scop
@@ -28,8 +28,7 @@ class Uniformity(IntEnum):
     BY_RANK = 2
 
 
-@dataclass(frozen=True)
-class BlockInput:
+class BlockInput(ValueRecord):
     """A variable, element or call that a block reads from its surroundings."""
 
     text: str
@@ -42,8 +41,7 @@ class BlockInput:
         return self.uniformity == Uniformity.BY_RANK
 
 
-@dataclass(frozen=True)
-class IntegerExpr:
+class IntegerExpr(ValueRecord):
     """An expression, and its value as a function of the transfer's coordinates if that is affine."""
 
     text: str
@@ -52,22 +50,19 @@ class IntegerExpr:
     inputs: tuple[BlockInput, ...] = ()
 
 
-@dataclass(frozen=True)
-class Generator:
+class Generator(ValueRecord):
     """A variable of a `where` clause, and the intervals that it runs over."""
 
     name: str
     intervals: tuple[tuple[IntegerExpr, IntegerExpr], ...]
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(ValueRecord):
     first: IntegerExpr
     length: IntegerExpr
 
 
-@dataclass(frozen=True)
-class TransferSide:
+class TransferSide(ValueRecord):
     """The source or the target of a transfer. `steps` lead from `base` to the elements; a string is a member."""
 
     base: str
@@ -101,8 +96,7 @@ class TransferSide:
         return values if len(values) == len(self.rank) else None
 
 
-@dataclass(frozen=True, eq=False)
-class BlockTransfer:
+class BlockTransfer(Record):
     """One statement of a block: `target <<= source where clauses`."""
 
     target: TransferSide
@@ -144,8 +138,7 @@ class BlockTransfer:
         return relation_on(self.domain, (part.value for part in side.rank))
 
 
-@dataclass(frozen=True, eq=False)
-class CommunicateBlock:
+class CommunicateBlock(Record):
     """The model of a `@communicate` block."""
 
     transfers: tuple[BlockTransfer, ...]

@@ -10,8 +10,8 @@ Each block is replaced by plain C that touches what it touches, and that is lowe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import StatementOutline
@@ -33,8 +33,7 @@ class NotPipelined(Exception):
     """Raised for blocks that cannot be pipelined. The arguments are the condition that fails, and why."""
 
 
-@dataclass(frozen=True, eq=False)
-class TransferStatements:
+class TransferStatements(Record):
     """A transfer's stand-ins. Their last coordinates are the generators in `names`, then one for each slice."""
 
     transfer: BlockTransfer
@@ -44,8 +43,7 @@ class TransferStatements:
     origins: tuple[IntegerExpr | None, ...]  # where the coordinate of each slice starts, if not at 0
 
 
-@dataclass(frozen=True, eq=False)
-class BlockStep:
+class BlockStep(Record):
     """A block as one step of the loops around it."""
 
     block: CommunicateBlock
@@ -55,8 +53,7 @@ class BlockStep:
     traffic: tuple[TransferStatements, ...]
 
 
-@dataclass(frozen=True)
-class BlockNest:
+class BlockNest(ValueRecord):
     """Loops in which stand-in statements replace the blocks."""
 
     scop: Scop

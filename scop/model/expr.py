@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import islpy as isl
 
+from polygen.common.records import Record
 from polygen.common.sets import constant
 from polygen.scop.model.device_functions import DeviceFunction
 from polygen.scop.model.traversal import preorder
@@ -94,8 +95,7 @@ class Stride(NamedTuple):
     parameters: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Array:
+class Array(Record):
     """Storage that is modelled as one array: distinct index tuples are distinct memory.
 
     `steps` lead from `base` to an element. A string is a struct member, or `DEREFERENCE`. A tuple is one pair of

@@ -1,32 +1,28 @@
 """Facts about macros and declarations that a translation relied on. Each build of the output tests them."""
 
-from dataclasses import dataclass
+from polygen.common.records import ValueRecord
 
 
-@dataclass(frozen=True)
-class NoMacro:
+class NoMacro(ValueRecord):
     """The name is not a macro at the nest."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class SameOnEntry:
+class SameOnEntry(ValueRecord):
     """Before the first line of the file, the name is the same macro as in the translation, or likewise none."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class SameExpansion:
+class SameExpansion(ValueRecord):
     """At the nest, the use of a macro expands as `meaning` does."""
 
     use: str
     meaning: str
 
 
-@dataclass(frozen=True)
-class BranchNotTaken:
+class BranchNotTaken(ValueRecord):
     """At the nest, where all the conditions `within` hold, an #if and its #elifs lead to none of some branches."""
 
     within: tuple[str, ...]
@@ -35,23 +31,20 @@ class BranchNotTaken:
     tests_compiler: bool = False  # the conditions name only macros of the compiler's and the system's, such as __FMA__
 
 
-@dataclass(frozen=True)
-class NotNamed:
+class NotNamed(ValueRecord):
     """At the nest, none of the `uses` is a macro whose expansion has one of the `names`."""
 
     uses: tuple[str, ...]
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class IsConstant:
+class IsConstant(ValueRecord):
     """At the nest, the macro expands to a constant."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class StaticAssertion:
+class StaticAssertion(ValueRecord):
     """A constant expression, in which only size macros are still to be expanded, is true at the nest."""
 
     condition: str

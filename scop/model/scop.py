@@ -1,7 +1,7 @@
 """The static control part (SCoP): a loop nest as statements over integer sets."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -9,13 +9,13 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Span
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.checks import AddressRange, EntryChecks, Parameter
 from polygen.scop.model.effects import MemoryEffect, effects_of, merge_relations
 from polygen.scop.model.expr import Array, Call, Expr, Invariant, walk
 
 
-@dataclass(frozen=True)
-class OmpClauses:
+class OmpClauses(ValueRecord):
     """The clauses of the user's OpenMP directives around a statement."""
 
     is_threaded: bool = False  # it is in an `omp parallel for`
@@ -27,8 +27,7 @@ class OmpClauses:
         return (array.base.text if isinstance(array.base, Invariant) else array.label, operator) in self.reductions
 
 
-@dataclass(frozen=True, eq=False)
-class Statement:
+class Statement(Record):
     """A statement of the model, which runs `body` once for each point of `domain`.
 
     Every loop counts upward: a decreasing one is negated and a strided one counts its steps. So the
@@ -89,8 +88,7 @@ class Statement:
         return {array: merge_relations(effects, self.name, exact=exact) for array, effects in by_array.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class ObservedState:
+class ObservedState(Record):
     """The state besides data through which the rest of the file could tell new loops from the original ones."""
 
     reads_flags: bool = False  # of floating-point exceptions
@@ -100,8 +98,7 @@ class ObservedState:
     stack_bytes: str = ""  # a C expression for the most that the nest's calls take, unless that is little
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NestContext:
+class NestContext(Record):
     """The C context of a nest: what names mean there, what the file observes, and what it says about ranks."""
 
     is_taken: Callable[[str], bool]  # must not be declared
@@ -118,8 +115,7 @@ class NestContext:
     reached: Callable[[], int] = lambda: 1  # the `Uniformity` of whether all ranks come here together
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Scop:
+class Scop(Record):
     """A nest, and what has to be true for the model of it to be right."""
 
     statements: tuple[Statement, ...]

@@ -1,11 +1,11 @@
 """C's arithmetic types and their conversions, on the LP64 machines that polygen targets."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from polygen.common.records import ValueRecord
 
-@dataclass(frozen=True)
-class Scalar:
+
+class Scalar(ValueRecord):
     """An arithmetic type. Of two operands, the one of lower `rank` is converted."""
 
     name: str

@@ -1,7 +1,7 @@
 """Print a block: enter it, list what is sent and received, move it, and combine what a reduction gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import chain, starmap
 
@@ -17,6 +17,7 @@ from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.mpi.communicate.transfers import Body, SliceWindow, TransferPrinter, linear_rank
 from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of, number_of
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.communicate.plan import BlockPlan, UniformityCheck
 from polygen.schedule.mpi.communicate.routes import Route, restrict_to_this_rank
 from polygen.scop.c.lexer import lex_plain
@@ -25,8 +26,7 @@ from polygen.scop.communicate.model import BlockTransfer, CommunicateBlock, Tran
 _COMBINED = {"sum": "{a} + {b}", "prod": "{a} * {b}", "min": "{b} < {a} ? {b} : {a}", "max": "{b} > {a} ? {b} : {a}"}
 
 
-@dataclass(frozen=True)
-class StripContext:
+class StripContext(ValueRecord):
     """What a block in a pipeline needs to know of the current strip."""
 
     shapes_differ: CExpr

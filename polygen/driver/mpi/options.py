@@ -1,10 +1,11 @@
 """Checks of the MPI options and of `@communicate` blocks that every translation makes. Loads no other MPI module."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from polygen.common.diagnostics import Diagnostic, PolygenError
 from polygen.common.options import Options
+from polygen.common.records import ValueRecord
 from polygen.scop.c.lowered import LoweredSource
 from polygen.scop.c.source import Edit
 from polygen.scop.c.unit import TranslationUnit
@@ -13,8 +14,7 @@ from polygen.scop.communicate.ranks import find_spread_regions
 _GRID_AXES = 3  # the most that the runtime takes
 
 
-@dataclass(frozen=True)
-class MpiChanges:
+class MpiChanges(ValueRecord):
     """What `--mpi` changes in a file outside its nests, and what is reported of that."""
 
     block_edits: list[Edit] = field(default_factory=list)

@@ -1,9 +1,10 @@
 """An ionic model with every name resolved: formulas over the variables of a cell, the parameters and the time."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
+from polygen.common.records import ValueRecord
 from polygen.frontends.easyml.terms import IS_CLAMPED, Term, choose, clamp
 
 
@@ -18,8 +19,7 @@ class Lookup(NamedTuple):
     where: range
 
 
-@dataclass(frozen=True)
-class StateVariable:
+class StateVariable(ValueRecord):
     """A variable that is integrated over time."""
 
     name: str
@@ -34,8 +34,7 @@ class StateVariable:
         return replace(self, derivative=change(self.derivative), rates=rates, relaxation=relaxation)
 
 
-@dataclass(frozen=True)
-class IonicModel:
+class IonicModel(ValueRecord):
     parameters: Mapping[str, Term]  # defaults, each after those that it is made of
     flags: Mapping[str, int]  # the named values of `.flag` parameters
     initial: Mapping[str, Term]  # for each variable that a cell holds

@@ -1,16 +1,16 @@
 """A parsed stencil. Each `where` is a range of offsets in its file."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Generic, NamedTuple, TypeVar
+
+from polygen.common.records import ValueRecord
 
 T = TypeVar("T")
 ELEMENT_BYTES = {"float": 4, "double": 8}
 
 
-@dataclass(frozen=True)
-class Clause(Generic[T]):
+class Clause(ValueRecord, Generic[T]):
     """The value of a clause such as `domain(...)`, and its place in the file."""
 
     value: T
@@ -24,8 +24,7 @@ class Widths(NamedTuple):
     above: int
 
 
-@dataclass(frozen=True)
-class StencilArgument:
+class StencilArgument(ValueRecord):
     name: str
     element: str
     extents: tuple[int, ...]  # none for a scalar
@@ -37,8 +36,7 @@ class StencilSubscript(NamedTuple):
     is_relative: bool  # to the point that is computed, along the dimension at the subscript's position
 
 
-@dataclass(frozen=True)
-class StencilRead:
+class StencilRead(ValueRecord):
     """A read of an argument or of another kernel's values."""
 
     name: str  # of an argument or a kernel
@@ -46,8 +44,7 @@ class StencilRead:
     where: range
 
 
-@dataclass(frozen=True)
-class StencilKernel:
+class StencilKernel(ValueRecord):
     """An expression that is computed at each point of a domain."""
 
     name: str
@@ -61,8 +58,7 @@ class StencilKernel:
         return [part for part in self.expression.value if isinstance(part, StencilRead)]
 
 
-@dataclass(frozen=True)
-class Stencil:
+class Stencil(ValueRecord):
     name: str
     arguments: dict[str, StencilArgument]
     kernels: dict[str, StencilKernel]

@@ -1,11 +1,12 @@
 """Plans a pipeline of blocks: what runs in a strip, and what the ranks compare before the first one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.communicate.conditions import FlowDirections
 from polygen.schedule.mpi.communicate.plan import BlockPlan, UniformityCheck
 from polygen.schedule.mpi.communicate.replay import values_to_compare
@@ -20,8 +21,7 @@ FAR = 1 << 56  # greater than any strip coordinate
 _MAX_TEMPORARY = 4096  # elements
 
 
-@dataclass(frozen=True)
-class BlockPipeline:
+class BlockPipeline(ValueRecord):
     """Strip-mined blocks and loops, ready to print."""
 
     scop: Scop

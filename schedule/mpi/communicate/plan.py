@@ -1,14 +1,12 @@
 """Plans one block: the uniformity checks at its start, and the route of each transfer."""
 
-from dataclasses import dataclass
-
+from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.communicate.routes import Route, route_of
 from polygen.scop.communicate.conflicts import check_shapes, may_collide
 from polygen.scop.communicate.model import BlockInput, CommunicateBlock, Uniformity, filter_nonuniform
 
 
-@dataclass(frozen=True)
-class UniformityCheck:
+class UniformityCheck(ValueRecord):
     """How the ranks find out whether some inputs are the same on all of them. False if that is proved."""
 
     compared: tuple[str, ...] = ()  # C expressions that the ranks compare at run time
@@ -25,8 +23,7 @@ class UniformityCheck:
         return self.is_taken_to_differ or bool(self.compared)
 
 
-@dataclass(frozen=True)
-class BlockPlan:
+class BlockPlan(ValueRecord):
     """A block with its routes and run-time checks, ready to print."""
 
     block: CommunicateBlock

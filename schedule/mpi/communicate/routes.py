@@ -4,12 +4,12 @@ A collective needs all ranks, which often depends on sizes: `r in {0...n-1}` is 
 number of ranks. So a match is a set of parameter values, and outside it the values go as plain messages.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.scop.communicate.model import BlockTransfer, CommunicateBlock, TransferSide, filter_nonuniform
 
 # Among fewer ranks nearly anything looks like a collective.
@@ -17,8 +17,7 @@ _SEVERAL_RANKS = 3
 _UNREDUCED = frozenset({"char", "bool"})  # kinds of numbers that MPI cannot sum
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(ValueRecord):
     """A collective that can carry a transfer, `when` the parameters allow."""
 
     kind: str  # as the report spells it

@@ -12,7 +12,6 @@ a transfer have the same place. The search starts at the blocks and follows the 
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.communicate.conditions import free_generators
 from polygen.schedule.mpi.communicate.replay import check_fixed, find_replayed
 from polygen.scop.analysis.dependences import ArrayAccesses, Dependences, compute_dependences
@@ -51,8 +51,7 @@ class TransferCut(NamedTuple):
     sign: int
 
 
-@dataclass(frozen=True)
-class StripMining:
+class StripMining(ValueRecord):
     """The cut of each transfer and the place of each statement."""
 
     cuts: dict[TransferStatements, TransferCut]

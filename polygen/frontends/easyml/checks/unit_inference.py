@@ -6,10 +6,11 @@ apart from the unit, since they may be conversions by hand.
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 
+from polygen.common.records import ValueRecord
 from polygen.frontends.easyml.checks.roles import NameRoles
 from polygen.frontends.easyml.parser.equations import Equations
 from polygen.frontends.easyml.parser.expressions import names_in
@@ -24,8 +25,7 @@ _MOST_NUMBERS = 16
 _BARE = ("number", "constant")
 
 
-@dataclass(frozen=True)
-class InferredUnit:
+class InferredUnit(ValueRecord):
     """The unit of a formula, and the evidence for and against it."""
 
     unit: PhysicalUnit | None = _UNITLESS  # None if it is ambiguous

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lark import Token, Tree
 
 from polygen.common.diagnostics import Code, Diagnostic, PolygenError
+from polygen.common.records import Record
 from polygen.frontends.easyml.parser.expressions import ExpressionParser, suggest_or
 from polygen.frontends.easyml.parser.units import UNITS_HELP, PhysicalUnit, UnknownUnit, parse_unit
 from polygen.frontends.easyml.terms import Term, apply, choose, make_term
@@ -26,8 +27,7 @@ _MARKUP = {
 _WITH_WORDS = ("external", "method", "flag")
 
 
-@dataclass(frozen=True, eq=False)
-class Markup:
+class Markup(Record):
     where: range
     words: tuple[str, ...] = ()
     values: tuple[Term, ...] = ()

@@ -3,8 +3,10 @@
 import ast
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
+
+from polygen.common.records import ValueRecord
 
 _PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "m": -3, "c": -2, "d": -1, "k": 3, "M": 6, "G": 9}
 _BASES = ("m", "g", "s", "A", "K", "mol")
@@ -34,8 +36,7 @@ class UnknownUnit(Exception):
     """The text spells no unit. The message says why."""
 
 
-@dataclass(frozen=True)
-class PhysicalUnit:
+class PhysicalUnit(ValueRecord):
     """A product of powers of the base units, times a power of ten."""
 
     powers: tuple[float, ...] = (0,) * len(_BASES)

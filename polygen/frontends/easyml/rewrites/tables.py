@@ -8,8 +8,8 @@ and the step chooses among those. Of any other term that can jump, only the part
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
+from polygen.common.records import ValueRecord
 from polygen.frontends.easyml.model import Lookup
 from polygen.frontends.easyml.rewrites.singularities import find_singular_parts
 from polygen.frontends.easyml.terms import DT, FUNCTIONS, ONE, TRUTHS, ZERO, Term, choose, make_term, number
@@ -24,8 +24,7 @@ _JUMPING = frozenset({"floor", "ceil", "trunc", "fmod", "atan2"})
 _MOST_CONDITIONS = 3  # of a term that is split
 
 
-@dataclass(frozen=True)
-class LookupTable:
+class LookupTable(ValueRecord):
     """The terms that are tabulated for one `.lookup`."""
 
     lookup: Lookup
