@@ -7,6 +7,8 @@ from polygen.codegen.c.rendering import indent_lines
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.unit import TranslationUnit
 
+_RESERVED = re.compile("_[A-Z_]")
+
 
 def shield(lines: Sequence[str], is_macro: Callable[[str], bool], is_wanted: Callable[[str], bool]) -> list[str]:
     """Suspend the macros around the lines, except those that the code uses by name because it `is_wanted`.
@@ -31,7 +33,7 @@ def macro_names_of(unit: TranslationUnit) -> set[str]:
     directives = unit.source.tokens.directives.values()
     saved = (name for token in directives if token.directive == "define" for name in (token.words or ())[1:2])
     names = {*saved, *(name for name, macro in unit.macros.changes if macro)}
-    return {name for name in names if not re.match("_[A-Z_]", name)}
+    return {name for name in names if not _RESERVED.match(name)}
 
 
 def suspend(macros: Iterable[str], lines: Sequence[str], meanings: Mapping[str, str | None] = {}) -> list[str]:

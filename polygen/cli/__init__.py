@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 import threading
@@ -32,13 +33,17 @@ def _interrupt_on_termination() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # a process of our own, whose objects mostly live until it ends: collecting them is wasted
-        gc.set_threshold(100_000)
+        gc.set_threshold(300_000)
         atexit.register(gc.freeze)
     words = list(sys.argv[1:] if arguments is None else arguments)
     command = words.pop(0) if words and words[0] in _COMMANDS else "translate"
     try:
         with _interrupt_on_termination() if command in ("verify", "tune") else nullcontext():
-            return int(import_module(f"{__name__}.{command}").run(words))
+            status = int(import_module(f"{__name__}.{command}").run(words))
+        if arguments is None and command == "translate":  # nor need it free them: its files are written and closed
+            print(end="", flush=True)
+            os._exit(status)
+        return status
     except PolygenError as error:
         print(error, file=sys.stderr)
         return 1

@@ -80,10 +80,11 @@ def _count_operations() -> int:
     """How many operations the context has done. isl has no call for that, but tells whether a limit is reached."""
 
     def is_below(limit: int) -> bool:
-        with _limit(limit):
-            return not _is_exhausted()
+        CONTEXT.set_max_operations(limit)
+        return not _is_exhausted()
 
-    return bisect_left(range(_MOST_OPERATIONS), True, lo=1, key=is_below)
+    with _limit(0):
+        return bisect_left(range(_MOST_OPERATIONS), True, lo=1, key=is_below)
 
 
 @contextmanager

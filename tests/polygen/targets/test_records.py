@@ -48,7 +48,7 @@ def list_imports(*words):
     """The modules that a command loads."""
     script = (
         f"import atexit, sys; sys.path.insert(0, {str(ROOT)!r}); atexit.register(lambda: print(*sys.modules));"
-        "import polygen.__main__"
+        "from polygen.cli import main; sys.exit(main(sys.argv[1:]))"
     )
     return run([sys.executable, "-c", script, *words]).splitlines()[-1].split()
 
