@@ -84,6 +84,7 @@ class ProgramPoint:
     def __init__(
         self, printer: AffinePrinter, build: isl.AstBuild | isl.Set, instance: isl.PwMultiAff | None = None
     ) -> None:
+        """Outside all loops, `build` is the set of what is known of the parameters."""
         self._printer, self._build, self._instance = printer, build, instance
         self._known: dict[str, CExpr] = {}
 
@@ -92,11 +93,6 @@ class ProgramPoint:
         """Return the point of a statement's call, from the build that isl had there."""
         loops = isl.Map.from_union_map(build.get_schedule()).reverse().reset_tuple_id(sets.OUT)
         return cls(printer, build, isl.PwMultiAff.from_map(loops))
-
-    @classmethod
-    def at_entry(cls, printer: AffinePrinter, known: isl.Set) -> "ProgramPoint":
-        """Return the point outside all loops, where `known` holds of the parameters."""
-        return cls(printer, known)
 
     def value(self, value: isl.PwAff) -> CExpr:
         if (number := sets.as_int(value)) is not None:

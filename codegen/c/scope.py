@@ -28,7 +28,7 @@ class CodeScope:
 
     def entry_point(self, known: isl.Set | None = None) -> ProgramPoint:
         """Return the point outside all loops, where `known` holds of the parameters. By default the context does."""
-        return ProgramPoint.at_entry(self.affine, self.scop.context if known is None else known)
+        return ProgramPoint(self.affine, self.scop.context if known is None else known)
 
     @contextmanager
     def bind(self, values: Mapping[str, CExpr]) -> Iterator[None]:

@@ -8,7 +8,6 @@ from polygen.api.analysis import FileAnalysis, PlannedNest
 from polygen.api.choices import Tunable, list_tunables
 from polygen.api.variant import Variant, make_variant
 from polygen.common.context import exclusive
-from polygen.driver.pipeline import loops_by_region
 from polygen.schedule.planning.config import AUTO, TILE_PREFIX, BadConfigValue, ConfigValue, FileConfig
 
 
@@ -50,7 +49,7 @@ class Space:
     def _check(self, config: Mapping[str, object]) -> dict[str, ConfigValue]:
         analysis = self._analysis
         configs = FileConfig({**analysis.options.config, **config})
-        configs.check(loops_by_region(analysis.default))
+        configs.check([found.loops for found in analysis.default.regions])
         with exclusive():
             for planned in analysis.planned:
                 region_config = configs.of_region(planned.nest.region)

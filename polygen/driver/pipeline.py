@@ -33,7 +33,7 @@ from polygen.scop.c.regions import find_function_regions, find_marked_regions
 from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.extract import NestCandidate, extract, has_candidates
-from polygen.targets import Target, files_at, target_for
+from polygen.targets import Target, files_at, target_of
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ def compile_source(
     """
     source, options = lower_source(source, options)
     check_ranks(options)
-    target, configs = target_for(source, options), FileConfig(options.config)
+    target, configs = target_of(options), FileConfig(options.config)
+    target.prepare(source)
     with exclusive():
         assumptions = SizeAssumptions(options.assume)
         include_dirs = [*map(Path, options.include_dirs), *(find_mpi_include_dirs() if options.mpi else ())]
@@ -125,7 +126,7 @@ def compile_source(
             target.check(configs.of_region(number))
         searched = list(map(RegionNests, regions, extract(unit, regions, optimize)))
         compilation = _assemble(unit, target, searched, options)
-    configs.check(loops_by_region(compilation))
+    configs.check([found.loops for found in searched])
     if options.strict:
         check_strict(unit, searched, compilation.report, options)
     return compilation
@@ -139,10 +140,6 @@ def recompile(earlier: Compilation, options: Options, generate: Callable[[int, N
         for region, nests in earlier.regions
     ]
     return _assemble(earlier.unit, earlier.target, searched, options)
-
-
-def loops_by_region(compilation: Compilation) -> list[list[str]]:
-    return [found.loops for found in compilation.regions]
 
 
 def _assemble(unit: TranslationUnit, target: Target, searched: list[RegionNests], options: Options) -> Compilation:

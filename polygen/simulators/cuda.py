@@ -8,9 +8,10 @@ Host sources are compiled as they are. A `.cu` file takes a longer way, which le
 4. link those, and the `__device__` variables, into a stretch each, with guards.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from polygen.scop.model.traversal import close_over
 from polygen.simulators import elf
 from polygen.simulators.build import Builder
 from polygen.simulators.cuda_syntax import rewrite_as_cpp
@@ -86,7 +87,7 @@ def _lay_out(objects: Sequence[elf.ElfObject]) -> str:
                 lines.append(place_with_guard(sections[section], alignment=symbol.alignment, guard_bytes=_GUARD_BYTES))
         for section in dict.fromkeys(s.section for s in file.symbols if s.name.startswith(_THREAD_ENTRY)):
             sections[section], end = f".text.cusim.{len(code)}", f"cusim_end_{len(code)}"
-            shared_bytes = sum(shared[name].size for name in _find_reachable(section, references) & set(shared))
+            shared_bytes = sum(shared[name].size for name in close_over([section], references.__getitem__) & {*shared})
             code.append(f"KEEP(*({sections[section]})) {end} = .;")
             kernels.append(f"QUAD({end} - __executable_start) QUAD({shared_bytes})")
         file.rename(map_hook_names(file.symbols) | _MISALIGNED, sections)
@@ -99,12 +100,3 @@ def _lay_out(objects: Sequence[elf.ElfObject]) -> str:
         f"SECTIONS {{ {name}.cusim : {{\n" + "\n".join(lines) + f"\n}} }} INSERT AFTER {name};\n"
         for name, lines in ((".text", code), (".tdata", thread_data), (".data", data))
     )
-
-
-def _find_reachable(start: str, references: Mapping[str, set[str]]) -> set[str]:
-    found, pending = {start}, [start]
-    while pending:
-        new = references[pending.pop()] - found
-        found |= new
-        pending += new
-    return found

@@ -9,7 +9,8 @@ moves to another line, so the compiler's messages and the emulator's reports poi
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from polygen.scop.c.source import Edit, Source
 
 _TOKEN = re.compile(
     r"""(?P<directive>^[ \t]*\#.*)
@@ -22,12 +23,6 @@ _CUDA_LINE = re.compile(r"^.*?(?:__global__|__launch_bounds__|<<<|#\s*pragma\s+u
 _UNROLL = re.compile(r"\s*#\s*pragma\s+unroll\b")
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 _BEFORE_AN_EXPRESSION = frozenset(("return", "else", "do"))
-
-
-class _Rewrite(NamedTuple):
-    start: int
-    end: int
-    text: str
 
 
 class _CudaTokens:
@@ -54,8 +49,8 @@ class _CudaTokens:
         walk = self.walk_level(index, 1 if self[index] in _OPENING else -1)
         return next((found for found in walk if found != index), index)
 
-    def replace(self, index: int, text: str) -> _Rewrite:
-        return _Rewrite(*self.matches[index].span(), text)
+    def replace(self, index: int, text: str) -> Edit:
+        return Edit(*self.matches[index].span(), text)
 
 
 def rewrite_as_cpp(source: str) -> str:
@@ -65,7 +60,7 @@ def rewrite_as_cpp(source: str) -> str:
         return source
     # Most of the text is the C library's headers. What precedes the last declaration before CUDA's words is skipped.
     matches = list(_TOKEN.finditer(source, source.rfind(";\n", 0, first.start()) + 1))
-    edits = [_Rewrite(*match.span(), "") for match in matches if _UNROLL.match(match[0])]
+    edits = [Edit(*match.span(), "") for match in matches if _UNROLL.match(match[0])]
     tokens = _CudaTokens([match for match in matches if not match["directive"]])
     for index, match in enumerate(tokens.matches):
         if match[0] == "__global__":
@@ -74,15 +69,10 @@ def rewrite_as_cpp(source: str) -> str:
             edits += [tokens.replace(inner, "") for inner in range(index, tokens.partner_of(index + 1) + 1)]
         elif match[0] == "<<<" and tokens[index - 1] != "operator":
             edits += _rewrite_launch(tokens, index)
-
-    pieces, done = [], 0
-    for edit in sorted(edits):
-        pieces += [source[done : edit.start], edit.text]
-        done = edit.end
-    return "".join([*pieces, source[done:]])
+    return Source("", source).apply_edits(edits)
 
 
-def _rewrite_kernel(tokens: _CudaTokens, keyword: int) -> Iterator[_Rewrite]:
+def _rewrite_kernel(tokens: _CudaTokens, keyword: int) -> Iterator[Edit]:
     yield tokens.replace(keyword, "")
     body = next((index for index in tokens.walk_level(keyword, 1) if tokens[index] in ("{", ";")), keyword)
     if tokens[body] != "{" or (end := tokens.partner_of(body)) == body:
@@ -99,7 +89,7 @@ def _rewrite_kernel(tokens: _CudaTokens, keyword: int) -> Iterator[_Rewrite]:
     yield tokens.replace(end, "}); }")
 
 
-def _rewrite_launch(tokens: _CudaTokens, opening: int) -> Iterator[_Rewrite]:
+def _rewrite_launch(tokens: _CudaTokens, opening: int) -> Iterator[Edit]:
     """Move the kernel's name behind the configuration, which must be evaluated first."""
     ends = (i for i in tokens.walk_level(opening, 1) if [tokens[i + n] for n in range(4)] == [">", ">", ">", "("])
     closing = next(ends, None)

@@ -10,7 +10,7 @@ from polygen.codegen.c.rendering import render
 from polygen.common.diagnostics import Diagnostic, Span, Unsupported
 from polygen.common.records import Record, ValueRecord
 from polygen.driver.files import read_source
-from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct
+from polygen.scop.c.ctypes import ArrayOf, FunctionOf, Opaque, Pointer, Struct, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lowered import extras_of
 from polygen.scop.c.outline import FunctionDefinition
@@ -103,7 +103,7 @@ def _list_variables(
     yield from (_describe_variable(parameter, "parameter") for parameter in function.parameters)
     for declarations in _find_globals(unit, function):
         latest, is_preset = declarations[-1], any(declaration.initializer for declaration in declarations)
-        is_plain = isinstance(_strip_arrays(latest.type)[0], Scalar)
+        is_plain = isinstance(split_array(latest.type)[1], Scalar)
         if latest not in dead and not _is_constant(unit, latest) and (is_plain or not is_preset):
             is_undefined = not is_preset and all("extern" in declaration.words for declaration in declarations)
             yield _describe_variable(latest, "preset" if is_preset else "global", is_undefined)
@@ -144,19 +144,12 @@ def _is_constant(unit: TranslationUnit, declaration: Declaration) -> bool:
     return "const" in declaration.words
 
 
-def _strip_arrays(declared: CType) -> tuple[CType, int]:
-    count = 0
-    while isinstance(declared, ArrayOf):
-        declared, count = declared.element, count + 1
-    return declared, count
-
-
 def _describe_variable(declaration: Declaration, role: Role, is_undefined: bool = False) -> DriverVariable:
-    inner, brackets = _strip_arrays(declaration.type)
-    is_array, depth = brackets > 0, 0
+    lengths, inner = split_array(declaration.type)
+    is_array, brackets, depth = bool(lengths), len(lengths), 0
     while isinstance(inner, Pointer):
-        inner, count = _strip_arrays(inner.target)
-        depth, brackets = depth + 1, brackets + 1 + count
+        lengths, inner = split_array(inner.target)
+        depth, brackets = depth + 1, brackets + 1 + len(lengths)
     if is_array and depth:
         why = "is a global array of pointers"
     elif isinstance(declaration.type, ArrayOf) and not declaration.type.length and role == "global":

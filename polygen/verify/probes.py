@@ -9,7 +9,6 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.codegen.c import syntax
-from polygen.codegen.c.affine import ProgramPoint
 from polygen.codegen.c.entry_tests import EntryTests
 from polygen.codegen.c.expressions import ExpressionPrinter
 from polygen.codegen.c.names import NameAllocator
@@ -106,9 +105,8 @@ def build_probe(scop: Scop) -> Probe:
 
 def _print_parameter(scope: CodeScope, parameter: Parameter) -> str:
     when = sets.ALWAYS if parameter.when is None else parameter.when
-    value = ExpressionPrinter(scope, ProgramPoint.at_entry(scope.affine, when)).plain(parameter.value)
-    condition = ProgramPoint.at_entry(scope.affine, sets.ALWAYS).condition(when)
-    return syntax.conditional(condition, value, syntax.FALSE).code
+    value = ExpressionPrinter(scope, scope.entry_point(when)).plain(parameter.value)
+    return syntax.conditional(scope.entry_point(sets.ALWAYS).condition(when), value, syntax.FALSE).code
 
 
 def _probe_counters(scop: Scop) -> Iterator[ElementSeries]:

@@ -56,21 +56,18 @@ class ElementUse(ValueRecord):
 
 def find_handle_uses(
     unit: TranslationUnit, names: Collection[str], nests: Sequence[range]
-) -> list[AllocatorCall | ElementUse]:
-    """The uses to rewrite outside the `nests`, given by their offsets. Raises `PolygenError` for any other kind."""
+) -> tuple[list[AllocatorCall | ElementUse], list[Guard]]:
+    """The uses to rewrite outside the `nests`, given by their offsets. Raises `PolygenError` for any other kind.
+
+    Under the guards, which are for the end of the file, another build has no further uses.
+    """
     finder = _UseFinder(unit, names, nests)
     for name in sorted(set(names) - {variable.name for variable in finder.variables}):
         advice = "name the pointers that malloc gives, and the parameters that they are passed to"
         raise PolygenError(f"{unit.source.path} has no array {name!r} to distribute", code="distribute", help=advice)
     finder.check_expansions()
-    return list(finder.find_uses())
-
-
-def find_handle_guards(unit: TranslationUnit, names: Collection[str], nests: Sequence[range]) -> list[Guard]:
-    """Guards for the end of the file, under which another build has no uses but those that were found."""
-    finder = _UseFinder(unit, names, nests)
     try:
-        return guards_at_end(unit, {*names, *finder.takers}, finder.find_uncompiled())
+        return list(finder.find_uses()), guards_at_end(unit, {*names, *finder.takers}, finder.find_uncompiled())
     except Unguardable as why:
         raise PolygenError(f"the code that uses a distributed array {why}", code="distribute") from None
 

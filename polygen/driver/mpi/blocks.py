@@ -43,11 +43,7 @@ class _StandaloneBlock(NamedTuple):
 
 def translate_blocks(unit: TranslationUnit, options: Options, strip: int | None, nests: Sequence[range]) -> MpiChanges:
     """Translate all blocks. `nests` are the offsets of the loops that regions have taken."""
-    try:
-        blocks = _BlockTranslator(unit, options, strip, nests).translate()
-    except Unsupported as refusal:  # a block cannot stay as it is
-        found = refusal.diagnostic
-        raise PolygenError(found.message, found.span, found.code, found.help) from None
+    blocks = _BlockTranslator(unit, options, strip, nests).translate()  # what it refuses is an error, not a warning
     if isinstance(unit.source, LoweredSource):  # the user wrote no block, so news of them would only puzzle
         return MpiChanges(blocks.block_edits)
     if nests and not options_for_regions(unit, options).mpi:

@@ -10,7 +10,7 @@ from polygen.driver.mpi.blocks import translate_blocks
 from polygen.driver.mpi.options import MpiChanges
 from polygen.schedule.planning.config import FileConfig
 from polygen.scop.c.unit import TranslationUnit
-from polygen.scop.communicate.handles import find_handle_guards, find_handle_uses
+from polygen.scop.communicate.handles import find_handle_uses
 from polygen.scop.communicate.queries import queries_in, runtime_name_of
 
 
@@ -21,8 +21,8 @@ def translate_outside_nests(
     names = "".join(f"#define {name} {runtime_name_of(name)}\n" for name in queries_in(unit))
     strip = FileConfig(options.config).of_region(-1).strip  # a block is in no region
     blocks, arrays = translate_blocks(unit, options, strip, nests), options.distribute
-    edits = [*(rewrite_uses(find_handle_uses(unit, arrays, nests)) if arrays else ()), *blocks.block_edits]
-    guards = print_handle_guards(unit, find_handle_guards(unit, arrays, nests) if arrays else [], is_c99=is_c99)
+    uses, needed = find_handle_uses(unit, arrays, nests) if arrays else ([], [])
+    edits, guards = [*rewrite_uses(uses), *blocks.block_edits], print_handle_guards(unit, needed, is_c99=is_c99)
     code = [*filter(None, [names, *(edit.text for edit in edits), guards])]
     opening, ending = link_mpi_runtime([*nest_code, *code], unit, options.grid)
     return replace(blocks, edits=edits, code=code, opening=names + opening, ending=guards + ending)

@@ -27,6 +27,7 @@ from polygen.scop.analysis.liveness import is_live_in
 from polygen.scop.communicate.stand_in import BlockNest, BlockStep, NotPipelined, TransferStatements
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement
+from polygen.scop.model.traversal import close_over
 from polygen.scop.normalize.temporaries import last_writes_of
 
 _MAX_TRIES = 2000
@@ -168,13 +169,9 @@ class _PlaceSearch:
     def _find_coupled(self, dependences: Dependences) -> set[Statement]:
         """Return the deepest statements that compute what is sent, or use what is received. They must be cut."""
         pairs = [part[:2] for relation in dependences.flow.values() for part in self._split(relation)]
-        found: set[Statement] = set()
-        for edges in (pairs, [(sink, source) for source, sink in pairs]):
-            reached = set(self._ends)
-            while fresh := {sink for source, sink in edges if source in reached} - reached:
-                reached |= fresh
-            found |= reached.difference(self._ends)
-        found = {statement for statement in found if statement.depth > self._shared_depth(statement)}
+        after = close_over(self._ends, lambda reached: (sink for source, sink in pairs if source is reached))
+        before = close_over(self._ends, lambda reached: (source for source, sink in pairs if sink is reached))
+        found = {s for s in after | before if s not in self._ends and s.depth > self._shared_depth(s)}
         if not found:
             raise NotPipelined("fusion", _NO_LOOP)
         return {statement for statement in found if statement.depth == max(other.depth for other in found)}
