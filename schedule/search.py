@@ -18,11 +18,12 @@ loops as written.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.fusion import FusionGroup, group_bands
 from polygen.schedule.analysis.workload import Demand
 from polygen.schedule.ir import tree
@@ -38,8 +39,7 @@ _WORTH_EVALUATING = 0.8  # a proposal is skipped unless its lower bound is below
 _ROUNDING = 1 + 1e-6
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(ValueRecord):
     """A schedule for some bands, with its modelled time. `build` inserts it at a leaf, or raises `NotOffloadable`."""
 
     seconds: float

@@ -1,12 +1,12 @@
 """Have isl generate the loops of a schedule tree."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import CONTEXT
+from polygen.common.records import ValueRecord
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Action, Intrinsic, Parallel, RegisterTile, Simd, Storage, TileGroup
@@ -16,15 +16,13 @@ from polygen.scop.model.scop import Statement
 _MAX_DEPTH = 128
 
 
-@dataclass(frozen=True)
-class LoopInfo:
+class LoopInfo(ValueRecord):
     """The printer's mark on each band. isl drops loops that run once and splits others, so it goes by depth."""
 
     names: dict[str, str]  # for people, by isl's name for the loop
     runs_as: Parallel | Simd | None
 
 
-@dataclass(frozen=True, eq=False)
 class MicroKernelCall(Action):
     """The action that replaces the subtree of a `RegisterTile`."""
 

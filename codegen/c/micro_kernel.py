@@ -1,20 +1,18 @@
 """Print a register tile from its own expression, in any target's vector dialect."""
 
-from dataclasses import dataclass
-
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter
 from polygen.codegen.c.line_numbers import tag_line
 from polygen.codegen.c.names import NameAllocator
 from polygen.codegen.c.rendering import call_macro, render
 from polygen.codegen.c.syntax import CExpr
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import ACCUMULATOR
 from polygen.schedule.ir.marks import OperandStream, RegisterTile, UserMicroKernel
 from polygen.scop.model.expr import Expr, Literal, Local, Op, rewrite
 
 
-@dataclass(frozen=True)
-class VectorDialect:
+class VectorDialect(ValueRecord):
     """A vector type, and a template with its `declare`, `load`, `store`, `gather`, `splat` and maybe `select`."""
 
     template: str

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from polygen.codegen.c.arguments import KernelArgument, name_symbol
 from polygen.codegen.c.device_names import DeviceNameAllocator
@@ -13,6 +12,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.cuda.printer import CudaKernel, CudaPrinter
 from polygen.codegen.cuda.scopes import LauncherScope
 from polygen.codegen.cuda.transfers import TransferCalls
+from polygen.common.records import ValueRecord
 from polygen.schedule.gpu.device_arrays import OnDevice
 from polygen.schedule.ir import tree
 from polygen.schedule.planning.problem import Plan, Problem
@@ -21,8 +21,7 @@ from polygen.scop.c.lowered import PersistentArray
 from polygen.scop.model.device_functions import DeviceFunction
 
 
-@dataclass(frozen=True)
-class CudaLauncher:
+class CudaLauncher(ValueRecord):
     """A nest's part of the CUDA file: its kernels, and the host function that launches them."""
 
     name: str

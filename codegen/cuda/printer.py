@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import islpy as isl
@@ -14,6 +13,7 @@ from polygen.codegen.c.printer import IF, AstKind, AstPrinter, children_of, name
 from polygen.codegen.c.rendering import call_macro, format_block
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.cuda.scopes import CudaKernelScope, LauncherScope
+from polygen.common.records import ValueRecord
 from polygen.common.sets import kind_of
 from polygen.schedule.gpu.marks import GridLaunch, SlotLoops, ThreadAction, ThreadAxis, ThreadLoop
 from polygen.schedule.ir.marks import Action, Buffer, tile_name
@@ -21,8 +21,7 @@ from polygen.schedule.ir.marks import Action, Buffer, tile_name
 _THREAD = CExpr("polygen_thread")
 
 
-@dataclass(frozen=True)
-class CudaKernel:
+class CudaKernel(ValueRecord):
     name: str
     threads: int
     arguments: Sequence[KernelArgument]

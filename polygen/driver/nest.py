@@ -6,7 +6,7 @@ With the logger "polygen" at the DEBUG level, the result of every step is logged
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 from polygen.common import sets
@@ -14,6 +14,7 @@ from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
 from polygen.common.isolation import run_isolated
 from polygen.common.options import Options
+from polygen.common.records import ValueRecord
 from polygen.driver.report import LoopOutcome, describe_nest
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.bands import Band, could_be_deeper, reschedule, source_bands_of
@@ -40,8 +41,7 @@ _HURRIED = "skewing and index-set splitting were left out, because an attempt wi
 _TOO_SMALL = "the bounds allow too little work to repay new code, so the loops stay as they are"
 
 
-@dataclass(frozen=True)
-class AnalysedNest:
+class AnalysedNest(ValueRecord):
     """A nest's model, dependences and bands: all that does not depend on a config."""
 
     scop: Scop
@@ -70,8 +70,7 @@ class AnalysedNest:
         return Plan(None, 0, [_TOO_SMALL]) if never_enters(plan, problem.scop) else plan
 
 
-@dataclass(frozen=True)
-class CompiledNest:
+class CompiledNest(ValueRecord):
     """Generated code and report data for one nest. Picklable: no isl objects."""
 
     lines: list[str] | None  # None if the nest stays as written

@@ -10,12 +10,13 @@ of CPUs and Sunway need an `OuterProduct`. A GPU's threads run any scalar code, 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import permutations
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.strides import index_steps, is_contiguous, unit_step
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import LoopCounter, loop_for
@@ -31,8 +32,7 @@ MIN_STEPS = 8  # with fewer, loading and storing the tile costs as much as compu
 _MAX_NODES = 200  # of an expression into which the values of variables are copied
 
 
-@dataclass(frozen=True, eq=False)
-class Contraction:
+class Contraction(Record):
     """A statement that stores to one element, which stays the same along the step loop."""
 
     statement: Statement
@@ -59,7 +59,6 @@ def find_contraction(statement: Statement, steps: Sequence[int]) -> Contraction 
     return None if may_move else Contraction(statement, target, steps[-1])
 
 
-@dataclass(frozen=True, eq=False)
 class OuterProduct(Contraction):
     """A contraction whose update is plain arithmetic on row and lane operands, so that it can run in vectors."""
 

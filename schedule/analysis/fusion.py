@@ -6,12 +6,12 @@ keeps its own loop order and micro-kernel.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.strides import find_innermost
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import Loop
@@ -21,8 +21,7 @@ from polygen.scop.model.scop import Statement, arrays_of, domain_of
 _MAX_PARTS = 12
 
 
-@dataclass(frozen=True, eq=False)
-class FusionGroup:
+class FusionGroup(Record):
     """Fused bands, in execution order. The first `shared` loops of each correspond, and carry no dependence."""
 
     parts: tuple[Band, ...]

@@ -6,12 +6,12 @@ statement loops over the contraction's counters, where the copies of `transform/
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import ACCUMULATOR, OuterProduct
 from polygen.schedule.analysis.footprints import may_skip_stores
 from polygen.schedule.analysis.strides import locality_of, unit_step
@@ -24,8 +24,7 @@ from polygen.scop.model.expr import Access, Array, Expr, Local, assign, element,
 from polygen.scop.model.scop import Statement, source_loop
 
 
-@dataclass(frozen=True)
-class Blocking:
+class Blocking(ValueRecord):
     """The sizes of a contraction's register tile and panels."""
 
     rows: int  # of a register tile
@@ -35,8 +34,7 @@ class Blocking:
     columns: int  # of the lane loop's tile, a multiple of the register tile's width
 
 
-@dataclass(frozen=True)
-class _PanelAxis:
+class _PanelAxis(ValueRecord):
     """One dimension of a panel: `size` values of a statement's counter, or `size` groups of `group` values."""
 
     level: int

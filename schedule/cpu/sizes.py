@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import OuterProduct
 from polygen.schedule.analysis.workload import statement_weight
 from polygen.schedule.cpu.packing import Blocking
@@ -24,8 +25,7 @@ _LINE = 64
 _FEWEST_ROWS = 64  # in a tile of a product: with fewer, packing the lanes takes a fifth of the time
 
 
-@dataclass(frozen=True)
-class CpuSizes:
+class CpuSizes(ValueRecord):
     cpu: Cpu
     config: Config
 

@@ -6,7 +6,7 @@ into a private copy.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
@@ -23,8 +23,7 @@ from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Statement
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class MatrixSweep(FusionGroup):
+class MatrixSweep(FusionGroup, kw_only=True):
     """Fused sweeps in execution order. They share their first loop, which runs over the matrix's rows."""
 
     matrix: Array

@@ -6,11 +6,12 @@ them, from values outside the tile. Those make a plain product.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis import contraction
 from polygen.schedule.analysis.contraction import MIN_STEPS, Contraction, OuterProduct, level_of, mentions
 from polygen.schedule.ir.bands import Band
@@ -20,8 +21,7 @@ from polygen.scop.analysis.reductions import other_reads_of
 from polygen.scop.model.scop import Statement
 
 
-@dataclass(frozen=True, eq=False)
-class TriangularNest:
+class TriangularNest(Record):
     """A band with contractions whose range of steps depends on the element."""
 
     band: Band  # its first loops are the `free` ones, then come the `axes`

@@ -1,7 +1,7 @@
 """The contractions that a GPU can run from shared memory, and the values that a block fetches for them."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
@@ -15,7 +15,6 @@ from polygen.scop.model.expr import Access, Array, Call, Expr, Op, children, is_
 from polygen.scop.model.scop import Scop, Statement
 
 
-@dataclass(frozen=True, eq=False)
 class GpuContraction(Contraction):
     """A contraction whose counters are the loops around it: the host's, the parallel ones, and then the summed ones."""
 

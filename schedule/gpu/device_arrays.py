@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.records import Record
 from polygen.schedule.analysis.footprints import is_safe_to_copy
 from polygen.schedule.analysis.references import ArrayReference, references_of
 from polygen.schedule.planning.problem import NotOffloadable
@@ -20,8 +20,7 @@ from polygen.scop.model.scop import Scop
 _MOST_JOINED = 3  # with more pieces, isl takes long to find where their rows begin and end
 
 
-@dataclass(frozen=True, eq=False)
-class DeviceArray:
+class DeviceArray(Record):
     """An array's copy on the device, and the elements that move."""
 
     array: Array
@@ -47,8 +46,7 @@ class DeviceArray:
         return [elements for elements in moved if elements is not None and self.array.rank]
 
 
-@dataclass(frozen=True, eq=False)
-class OnDevice:
+class OnDevice(Record):
     """The mark of a nest that runs on copies of its arrays."""
 
     device_arrays: tuple[DeviceArray, ...]

@@ -7,12 +7,12 @@ mark GridLaunch            on the host, a launch with a block for each tile
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.gpu.marks import BARRIER, GridLaunch, SlotLoops, ThreadAxis, ThreadLoop
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Action, Reduction, tile_name
@@ -26,8 +26,7 @@ from polygen.scop.model.types import INT
 MOST_AXES = 3
 
 
-@dataclass(frozen=True, eq=False)
-class GridAxis:
+class GridAxis(Record):
     """A loop whose tiles go to blocks. Without a `share`, the loop over a tile's iterations is left to the subtree."""
 
     loop: Loop
@@ -35,8 +34,7 @@ class GridAxis:
     share: ThreadAxis | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class GridMapping:
+class GridMapping(Record):
     """The mapping of some statements' instances to blocks and threads."""
 
     statements: Sequence[Statement]

@@ -5,17 +5,17 @@ that those select. So isl sees no remainders, and all that stands above a thread
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import islpy as isl
 
+from polygen.common.records import Record, ValueRecord
 from polygen.schedule.ir.marks import Action, DeviceMapping, KernelLaunch, Reduction
 from polygen.schedule.ir.tree import Loop
 from polygen.scop.model.expr import Array
 
 
-@dataclass(frozen=True)
-class ThreadAxis:
+class ThreadAxis(ValueRecord):
     """One side of a tile, and how a block's threads share its offsets 0, 1, 2...
 
     Each thread takes `run` neighbours in turn, until it has `slots` of them. Threads whose numbers are `stride`
@@ -38,8 +38,7 @@ class ThreadAxis:
         return f"{self.name}_slot"
 
 
-@dataclass(frozen=True, eq=False)
-class GridLaunch(KernelLaunch):
+class GridLaunch(KernelLaunch, Record):
     """The subtree is a kernel. Each block takes one tile of a box, with the parameters `tile_name(k)` set."""
 
     threads: int
@@ -52,8 +51,7 @@ class GridLaunch(KernelLaunch):
     exchanged: frozenset[Array] = frozenset()  # a thread may read what another wrote to these
 
 
-@dataclass(frozen=True)
-class SlotLoops:
+class SlotLoops(ValueRecord):
     """Each thread runs the subtree once for each of its slots."""
 
     shares: tuple[ThreadAxis, ...]
@@ -61,8 +59,7 @@ class SlotLoops:
     test: str = ""
 
 
-@dataclass(frozen=True)
-class ThreadLoop(DeviceMapping):
+class ThreadLoop(DeviceMapping, ValueRecord):
     """A block's threads take the values of `parameter` cyclically. Without one, the first thread runs the subtree."""
 
     parameter: str | None = None
@@ -72,7 +69,6 @@ class ThreadLoop(DeviceMapping):
     parallel_loops: tuple[Loop, ...] = field(default=(), compare=False)  # the one whose values `parameter` takes
 
 
-@dataclass(frozen=True, eq=False)
 class ThreadAction(Action):
     """An action that each thread does for all its slots if `is_whole` holds, or else for those where `when` does.
 

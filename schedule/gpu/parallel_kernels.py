@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import permutations
 
+from polygen.common.records import Record
 from polygen.schedule.analysis.contraction import MIN_STEPS, mentions
 from polygen.schedule.analysis.fusion import FusionGroup, loop_paths
 from polygen.schedule.analysis.references import references_of
@@ -41,8 +42,7 @@ _Side = tuple[int, int]  # threads, and slots for each
 _SharedTiles = dict[Band, SharedTileBuilder]
 
 
-@dataclass(frozen=True, eq=False)
-class _BlockShape:
+class _BlockShape(Record):
     """The shape of a block, by the position of each parallel loop that is in the grid."""
 
     sides: dict[int, _Side]

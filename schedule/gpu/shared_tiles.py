@@ -20,6 +20,7 @@ from dataclasses import dataclass, replace
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.gpu.contraction import GpuContraction, elements_in, is_safe_to_speculate, loads_in, substitute
 from polygen.schedule.gpu.grid import GridMapping, declare_shares, insert_barrier_after, offsets_of, slots_of
@@ -37,8 +38,7 @@ _LEAST_BYTES = 16  # that neighbouring threads fetch together
 _BLOCK = Index(LONG, sets.constant(0))  # the one channel: other threads see a shared store only after a barrier
 
 
-@dataclass(frozen=True, eq=False)
-class SharedTile:
+class SharedTile(Record):
     """A tile in shared memory: a value for each step of the tile, and each offset along one side of it."""
 
     value: Expr

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple, TypeAlias, TypeVar, cast
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, Op, number, rewrite, structural_key
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import LONG, Scalar
@@ -15,8 +16,7 @@ from polygen.scop.model.types import LONG, Scalar
 _Operand = TypeVar("_Operand", bound=Expr | None)
 
 
-@dataclass(frozen=True, eq=False)
-class Buffer:
+class Buffer(Record):
     """A dense local array. One that `replaces` another array holds the box of it that starts at `origin`."""
 
     array: Array
@@ -101,8 +101,7 @@ class BufferCopy(NamedTuple):
     counts: tuple[Index, ...] = ()  # the block's extents along the array's last dimensions
 
 
-@dataclass(frozen=True, eq=False)
-class Action:
+class Action(Record):
     """An added statement that does not compute, such as a transfer. The target's template for `kind` prints it."""
 
     domain: isl.Set
@@ -136,8 +135,7 @@ class Action:
 Added: TypeAlias = Statement | Action  # what an extension node can run
 
 
-@dataclass(frozen=True, eq=False)
-class Storage:
+class Storage(Record):
     """Buffers that live for one execution of the subtree, and the statements that extension nodes below add.
 
     The coordinates of an added statement start with the values of the loops above it. It sees the
@@ -148,8 +146,7 @@ class Storage:
     added: tuple[Added, ...] = ()
 
 
-@dataclass(frozen=True)
-class Parallel:
+class Parallel(ValueRecord):
     """The loops of the band below run on threads."""
 
     is_balanced: bool  # iterations take equally long
@@ -157,23 +154,19 @@ class Parallel:
     least_trips: int = 0  # with fewer iterations than this, one thread is faster
 
 
-@dataclass(frozen=True)
-class TaskWavefront:
+class TaskWavefront(ValueRecord):
     """The subtree is a wavefront of tasks. Each tile waits for the earlier ones in its row, column and diagonal."""
 
 
-@dataclass(frozen=True)
-class ThreadTeamRegion:
+class ThreadTeamRegion(ValueRecord):
     """Every thread of an OpenMP team runs the subtree. They share the iterations of its `Parallel` loops."""
 
 
-@dataclass(frozen=True)
-class CriticalSection:
+class CriticalSection(ValueRecord):
     """The threads of a `ThreadTeamRegion` run the subtree one at a time."""
 
 
-@dataclass(frozen=True)
-class Simd:
+class Simd(ValueRecord):
     """The loop below is innermost, and runs in vector lanes."""
 
     length: int
@@ -183,8 +176,7 @@ class Simd:
     is_short: bool = False  # it may run over a few vectors only, again and again
 
 
-@dataclass(frozen=True)
-class OperandStream:
+class OperandStream(ValueRecord):
     """An operand of a register tile in a buffer: its first element, and its strides per row, lane and step."""
 
     name: str  # of the `Local` that stands for the current element
@@ -204,8 +196,7 @@ class UserMicroKernel(NamedTuple):
     lanes: str
 
 
-@dataclass(frozen=True, eq=False)
-class RegisterTile:
+class RegisterTile(Record):
     """The subtree is computed by a micro-kernel that keeps `rows` x `vectors` accumulators in registers.
 
     It always computes a whole tile: what lies outside the statement's domain lands in padding.
@@ -245,8 +236,7 @@ class KernelLaunch(DeviceMapping):
     has_register_tile: bool = False  # without a `RegisterTile` mark, as where a thread's accumulators are unrolled
 
 
-@dataclass(frozen=True, eq=False)
-class MeshLaunch(KernelLaunch):
+class MeshLaunch(KernelLaunch, Record):
     """The subtree is a kernel that runs on every core of the mesh, with the parameters `ROW` and `COLUMN` set."""
 
     statements: tuple[Statement, ...]  # with those that it recomputes
@@ -256,16 +246,14 @@ class MeshLaunch(KernelLaunch):
     reductions: tuple[Reduction, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class LaunchWavefront:
+class LaunchWavefront(Record):
     """The subtree is launched once for each value of the parameter `WAVE`, on the instances where `loop` has it."""
 
     loop: isl.UnionPwAff
     bounds: str  # the `BOUNDS` action before it
 
 
-@dataclass(frozen=True, eq=False)
-class CyclicDistribution(DeviceMapping):
+class CyclicDistribution(DeviceMapping, Record):
     """A cyclic distribution: the subtree runs for each tile of a box, with the parameters `tile_name(k)` set.
 
     The cores take tiles in turn, unless they work on each `together`. For pipelining, `ahead_name`
@@ -281,23 +269,20 @@ class CyclicDistribution(DeviceMapping):
     parallel_loops: tuple[isl.UnionPwAff, ...] = ()  # over tiles
 
 
-@dataclass(frozen=True, eq=False)
-class Intrinsic:
+class Intrinsic(Record):
     """An action is printed in place of the subtree, which only describes what the action computes."""
 
     action: Action
 
 
-@dataclass(frozen=True)
-class HostFallback:
+class HostFallback(ValueRecord):
     """The subtree runs on the host, for this reason."""
 
     remark: str
     reason: str
 
 
-@dataclass(frozen=True)
-class TileGroup:
+class TileGroup(ValueRecord):
     """One execution of the subtree is a tile. isl scans skewed tiles far faster if it can group each into a point."""
 
 

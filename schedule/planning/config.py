@@ -6,11 +6,12 @@ prefixes, `tile_i` is the tile size of the loops named `i`, and `tile_2` that of
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from polygen.common.diagnostics import PolygenError, suggest
+from polygen.common.records import ValueRecord
 
 if TYPE_CHECKING:  # the command line reads this module for its help, and should not wait for isl
     from polygen.schedule.ir.tree import LoopCounter
@@ -34,8 +35,7 @@ def _choice(allowed: range | tuple[int, ...]) -> Any:
     return field(default=None, metadata={"allowed": allowed})
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(ValueRecord):
     """The tunable values for one region. None leaves a value to the cost model."""
 
     tile: int | None = _choice(range(1, 4097))  # iterations of each outer loop in a tile

@@ -1,17 +1,17 @@
 """What a strategy knows about the loops around the node that it is building."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import Loop
 from polygen.scop.analysis.dependences import drop_carried
 
 
-@dataclass(frozen=True)
-class ScheduleContext:
+class ScheduleContext(ValueRecord):
     """The loops around a node, and the dependences that they do not carry.
 
     Tile loops are left out, since their point loops determine them.

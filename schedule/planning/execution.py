@@ -8,12 +8,13 @@ waves and the others run in parallel within each.
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import DeviceMapping, HostFallback, Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.ir.tree import Kind, Loop, Node
@@ -24,8 +25,7 @@ from polygen.scop.model.scop import Scop, Statement, domain_of
 _BUDGET = 1_000_000  # for each question about the values of a loop
 
 
-@dataclass(frozen=True)
-class Execution:
+class Execution(ValueRecord):
     """How one statement runs. Picklable: no isl objects.
 
     Its loops are numbered from the inside, the innermost being -1. Those numbers hold for a rank's share too, which
@@ -94,8 +94,7 @@ def _can_vary(statement: Statement, value: isl.PwAff, above: Sequence[Loop]) -> 
     return True
 
 
-@dataclass(frozen=True)
-class _LoopPath:
+class _LoopPath(ValueRecord):
     """What the nodes above a node say."""
 
     statements: Mapping[str, Statement]  # with those that marks have added

@@ -4,10 +4,11 @@ The figures are in the files of `polygen/targets/machines/`. A field that is dec
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from polygen.common.machine_file import MachineFile, ValueRule, declare_key, read_machine_file
+from polygen.common.records import ValueRecord
 
 VECTOR_BITS = (128, 256, 512)
 NATIVE = "-march=native"
@@ -50,8 +51,7 @@ _RATES = ValueRule(
 )
 
 
-@dataclass(frozen=True)
-class Cpu:
+class Cpu(ValueRecord):
     """A multicore processor with caches and vector registers."""
 
     vector_bits: int = declare_key(_WIDTH)
@@ -62,8 +62,7 @@ class Cpu:
     flags: tuple[str, ...] = declare_key(_FLAGS, (NATIVE,))  # that make the C compiler build for it
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(ValueRecord):
     """A GPU and its host. The figures only rank the candidates for a nest."""
 
     processors: int = _integer(1, 4096)
@@ -83,8 +82,7 @@ class Gpu:
     flags: tuple[str, ...] = declare_key(_FLAGS)  # that make the C compiler build for the host
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(ValueRecord):
     """The cost of one core's transfer, if nothing else is moving."""
 
     latency: float = _number(1, 1e6)  # cycles
@@ -94,8 +92,7 @@ class Link:
         return self.latency + size / self.bytes_per_cycle
 
 
-@dataclass(frozen=True)
-class DmaRates:
+class DmaRates(ValueRecord):
     """GB/s for all cores together, in requests of 32, 64, ... 4096 bytes, and in large ones."""
 
     get: tuple[float, ...] = declare_key(_RATES)
@@ -109,8 +106,7 @@ class DmaRates:
         return tuple(min(rate, contiguous[-1]) for rate in self.strided[:-1]) if self.strided else contiguous[:-1]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Mesh:
+class Mesh(ValueRecord, kw_only=True):
     """A square of cores, each with a local memory (LDM) that DMA feeds. The simulator takes its figures too."""
 
     name: str = declare_key(_NAME)

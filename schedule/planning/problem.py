@@ -1,9 +1,10 @@
 """The input and the result of a target's strategy."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import islpy as isl
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.decisions import DecisionLog
 from polygen.scop.analysis.dependences import Dependences
@@ -14,8 +15,7 @@ class NotOffloadable(Exception):
     """Some loops cannot run on the device. The argument says why."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(ValueRecord):
     """A nest to schedule, with the user's options."""
 
     scop: Scop
@@ -33,8 +33,7 @@ class Problem:
         return self.scop.surroundings.observers.reads_flags and self.scop.has_floating_point and not self.fast_math
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(ValueRecord):
     """A strategy's schedule, with the amounts of work from which it is faster than the original loops."""
 
     schedule: isl.Schedule | None  # None if the nest is best left as written

@@ -4,7 +4,7 @@ They are exact: each access depends on the nearest ones that it conflicts with, 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.graphs import sort_components
+from polygen.common.records import Record
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
 
@@ -20,8 +21,7 @@ from polygen.scop.model.scop import Scop, Statement, domain_of
 FLOW_BUDGET = 2_000_000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Dependences:
+class Dependences(Record):
     """Relations from the instance that must run first to the one that must run later."""
 
     flow: dict[Array, isl.UnionMap]  # a write, and a read of its value

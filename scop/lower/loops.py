@@ -1,11 +1,12 @@
 """Find the iterations of a `for` loop from its header, or raise `NotAffine`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 from pycparser import c_ast
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.integers.affine import AffineConverter
 from polygen.scop.lower.integers.polynomial import Polynomial, counter_name, counter_tuple, drop_counters
@@ -19,8 +20,7 @@ _STEPS = range(-(1 << 31), 1 << 31)
 ADVICE = "use a header such as 'for (i = a; i < b; i += 2)', with bounds that are linear in outer counters"
 
 
-@dataclass(frozen=True)
-class LoopIterations:
+class LoopIterations(ValueRecord):
     """The domain of a loop's body, and the values of its counters."""
 
     name: str

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.lower.calls.purity import PurityChecker
@@ -34,8 +34,7 @@ class StartOver(Exception):
     """A guess was wrong and the `LoweringState` now records that, so lowering must begin again."""
 
 
-@dataclass(frozen=True)
-class RangeAssumption:
+class RangeAssumption(ValueRecord):
     """The assumption that `value` fits `type` wherever `where` holds, so that C's arithmetic does not wrap."""
 
     node: Node

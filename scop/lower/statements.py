@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import islpy as isl
 from pycparser import c_ast
 from pycparser.c_parser import Coord
 
 from polygen.common.diagnostics import Unsupported
+from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.expressions import ExpressionLowerer
@@ -33,8 +34,7 @@ _CONTROL = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class RawStatement:
+class RawStatement(ValueRecord):
     """A statement whose references are not yet accesses; or, with `variable`, a new value of a tracked variable."""
 
     node: Node

@@ -1,12 +1,13 @@
 """Queries on pycparser's nodes: what a name means, an expression's type, and the memory that an lvalue names."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from pycparser import c_ast, c_generator
 
 from polygen.common.diagnostics import Code, Span, Unsupported
+from polygen.common.records import ValueRecord
 from polygen.scop.c import library, literals
 from polygen.scop.c.ctypes import BASIC_WORDS, ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct, basic_type
 from polygen.scop.c.declarations import Declaration
@@ -21,8 +22,7 @@ Node: TypeAlias = c_ast.Node
 COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 
 
-@dataclass(frozen=True)
-class Indexing:
+class Indexing(ValueRecord):
     """A pair of brackets, or a `*` or `->`, and the signed terms that add up to its index."""
 
     terms: tuple[tuple[int, Node], ...]
@@ -32,8 +32,7 @@ class Indexing:
     lacks_length: bool = False
 
 
-@dataclass(frozen=True)
-class Lvalue:
+class Lvalue(ValueRecord):
     """A variable, followed by subscripts and member names."""
 
     root: Declaration

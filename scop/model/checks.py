@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import islpy as isl
 
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.device_functions import DeviceFunction
 from polygen.scop.model.expr import Access, Expr, Stride
 from polygen.scop.model.guards import Guard
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(ValueRecord):
     """An integer that does not change during the nest."""
 
     name: str  # in isl
@@ -25,8 +25,7 @@ class Parameter:
     variable: str = ""  # a `long` around the nest that holds it already
 
 
-@dataclass(frozen=True, eq=False)
-class AddressRange:
+class AddressRange(Record):
     """The bytes from the element `first` to the end of the element `last`, or the whole variable `first` is in."""
 
     when: isl.Set
@@ -34,8 +33,7 @@ class AddressRange:
     last: Access | None
 
 
-@dataclass(frozen=True, eq=False)
-class RangeScan:
+class RangeScan(Record):
     """Address ranges that only a loop can test: one for each row pointer, or for each indirect read."""
 
     extent: AddressRange  # a function of the points of its `when`

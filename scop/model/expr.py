@@ -5,7 +5,7 @@ the parameters alone. Nodes compare by identity; `structural_key` compares them 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import islpy as isl
@@ -21,28 +21,24 @@ INCREMENTS = frozenset({"++", "--", "p++", "p--"})  # "p" is for postfix
 STORES = ASSIGNMENTS | INCREMENTS
 
 
-@dataclass(frozen=True, eq=False)
-class Expr:
+class Expr(Record):
     """A node of the tree, with its C type."""
 
     type: Scalar
 
 
-@dataclass(frozen=True, eq=False)
 class Literal(Expr):
     """A constant, as C spells it."""
 
     text: str
 
 
-@dataclass(frozen=True, eq=False)
 class Invariant(Expr):
     """C text, such as a variable or a size macro, that can be read at the nest's entry and never changes."""
 
     text: str
 
 
-@dataclass(frozen=True, eq=False)
 class Local(Expr):
     """A variable that lives for one execution of its statement."""
 
@@ -50,21 +46,18 @@ class Local(Expr):
     label: str
 
 
-@dataclass(frozen=True, eq=False)
 class Index(Expr):
     """An integer that is an affine function of the loop counters and the parameters."""
 
     value: isl.PwAff
 
 
-@dataclass(frozen=True, eq=False)
 class Condition(Expr):
     """An affine truth value: 1 at the points of `holds`, and 0 elsewhere."""
 
     holds: isl.Set
 
 
-@dataclass(frozen=True, eq=False)
 class Op(Expr):
     """A C operator as C spells it, or "cast", "?:", "if" (two or three operands), "block" or "differs" (in any bit)."""
 
@@ -73,7 +66,6 @@ class Op(Expr):
     line: int = 0  # in the user's file, if this is a statement of it
 
 
-@dataclass(frozen=True, eq=False)
 class Call(Expr):
     """A call of a pure function. `in_library` tells libm's from the user's own."""
 
@@ -126,7 +118,6 @@ class Array(Record):
         return cls(name, label, element, None, ((Stride(),),) * rank, is_live_out=False, private_depth=private_depth)
 
 
-@dataclass(frozen=True, eq=False)
 class Access(Expr):
     """An element of an array. An index that is not an `Index` depends on data, and may have any value."""
 

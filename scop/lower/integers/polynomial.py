@@ -4,12 +4,11 @@ While a nest is lowered its loop counters are isl parameters too (`i0` is the ou
 from different depths combine freely. `unbind_aff` turns them into coordinates at the end.
 """
 
-from dataclasses import dataclass
-
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import CONTEXT
+from polygen.common.records import ValueRecord
 from polygen.scop.model.expr import Condition, Expr, Index, Op
 from polygen.scop.model.types import LONG, Scalar
 
@@ -54,8 +53,7 @@ def unbind_node(node: Expr, depths: list[int]) -> Expr:
     return Condition(node.type, unbind_set(node.holds, depths)) if isinstance(node, Condition) else node
 
 
-@dataclass(frozen=True)
-class Polynomial:
+class Polynomial(ValueRecord):
     """A sum of terms `monomial * coefficient`. The empty monomial holds the affine part, and is always there."""
 
     terms: dict[Monomial, isl.PwAff]

@@ -1,7 +1,5 @@
 """A use of memory as lowering first meets it, before references are grouped into arrays."""
 
-from dataclasses import dataclass
-
 import islpy as isl
 
 from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
@@ -13,7 +11,6 @@ POINTER = Scalar("void *", "unsigned", 8, 4)
 RawIndex = Polynomial | Expr  # an `Expr` if it depends on data
 
 
-@dataclass(frozen=True, eq=False)
 class RawAccess(Expr):
     """A load or store through an lvalue. It stands in an `Expr` tree until `ArrayTable` makes it an `Access`."""
 

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from polygen.common.diagnostics import Unsupported
+from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
@@ -36,8 +36,7 @@ class _OpenMpClause(NamedTuple):
         return [name.strip() for name in re.sub(r"\[[^]]*\]", "", text).split(",")]
 
 
-@dataclass(frozen=True)
-class _LoopDirective:
+class _LoopDirective(ValueRecord):
     loop: StatementOutline
     is_parallel: bool
     is_simd: bool
