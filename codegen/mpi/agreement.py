@@ -14,13 +14,13 @@ from polygen.codegen.c.scans import print_scan
 from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.c.volumes import print_volume, print_work
 from polygen.codegen.mpi import messages, storage
-from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of
+from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of, print_digest
 from polygen.codegen.mpi.scope import RankScope
 from polygen.common import sets
 from polygen.schedule.analysis.workload import statement_weight
 from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.inputs import affordable_bytes
-from polygen.schedule.mpi.spread import SpreadPlan
+from polygen.schedule.mpi.spread import SpreadPlan, is_marked
 from polygen.scop.model.expr import Access, Invariant, walk
 from polygen.scop.model.types import LONG, Scalar
 
@@ -32,12 +32,10 @@ def hashed_size(scalar: Scalar, size: str = "") -> str:
     return "-" * scalar.name.startswith("long double") + (size or str(scalar.size))
 
 
-def print_handshake(
-    scope: RankScope, plan: SpreadPlan, number: int, is_worth_it: CExpr, is_safe: CExpr, *, is_marked: bool
-) -> list[str]:
+def print_handshake(scope: RankScope, plan: SpreadPlan, number: int, is_worth_it: CExpr, is_safe: CExpr) -> list[str]:
     """Print the handshake that sets how many ranks share the nest: all or 1. A small nest costs no message."""
-    sizes, where = scope.sizes(), syntax.string(name_of(plan.scop.span))
-    arguments = f"{where}, {number}, {int(is_marked)}, {is_safe}, {len(sizes)}, {array_literal('long', sizes)}"
+    where, marked = syntax.string(name_of(plan.scop.span)), int(is_marked(plan.scop, plan.options))
+    arguments = f"{where}, {number}, {marked}, {is_safe}, {print_digest(scope.sizes())}"
     call = f"__polygen_mpi_begin_handshake({arguments})"
     body = [*_checksum(scope, plan), f"{scope.ranks} = __polygen_mpi_finish_handshake();"]
     return [f"int {scope.ranks} = 1;", *format_block(f"if ({syntax.all_of([is_worth_it, CExpr(call)])})", body)]
@@ -45,7 +43,7 @@ def print_handshake(
 
 def print_uniformity_check(scope: RankScope, plan: SpreadPlan, number: int, runs: CExpr, is_safe: CExpr) -> list[str]:
     """Print the entry of a nest on distributed arrays, which stops the program unless the ranks agree."""
-    arrays, span = [kept.array for kept in plan.distributed], plan.scop.span
+    arrays, span = list(plan.owners), plan.scop.span
     when_used = sets.unite(s.domain.params() for s in plan.scop.statements if set(arrays) & set(s.arrays))
     touches = scope.entry_point(sets.ALWAYS).condition(when_used)
     why = f"the loops at line {span.line} use a distributed array, and fail a safety test"
@@ -57,9 +55,7 @@ def print_uniformity_check(scope: RankScope, plan: SpreadPlan, number: int, runs
     checks = [f'__polygen_mpi_check_array({handle}, "{handle}");' for handle in map(storage.handle_of, arrays)]
     checks += _checksum(scope, plan)
     lines += checks if runs == syntax.TRUE else format_block(f"if ({runs})", checks)
-    sizes = [*scope.sizes(), runs]
-    values = f"{len(sizes)}, {array_literal('long', sizes)}"
-    lines.append(f"const int {scope.ranks} = __polygen_mpi_require_uniform({values});")
+    lines.append(f"const int {scope.ranks} = __polygen_mpi_require_uniform({print_digest([*scope.sizes(), runs])});")
     release = format_control(f"if ({syntax.prefix('!', runs)})", ["__polygen_mpi_release();"])
     return lines if runs == syntax.TRUE else lines + release
 
@@ -97,7 +93,7 @@ def _checksum(scope: RankScope, plan: SpreadPlan) -> list[str]:
     for extent in plan.checked.indirect:
         lines += print_scan(scope, extent.when, partial(_check_element, extent.first))
     for number, variable in enumerate(_variables(scope, plan), len(scope.scop.arrays)):
-        lines.append(f"__polygen_mpi_check_variable({number}, &{variable}, sizeof {variable});")
+        lines.append(f"__polygen_mpi_check_elements({number}, 0, &{variable}, 1, sizeof {variable}, 1);")
     return lines
 
 

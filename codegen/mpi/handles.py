@@ -8,21 +8,22 @@ from polygen.codegen.c.guards import print_macro_guards
 from polygen.codegen.mpi.agreement import hashed_size
 from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of, number_of
 from polygen.common import sets
+from polygen.scop.c.lexer import Token
 from polygen.scop.c.source import Edit
 from polygen.scop.c.unit import TranslationUnit
-from polygen.scop.communicate.handles import AllocatorCall, ElementUse
+from polygen.scop.communicate.handles import ElementUse
 from polygen.scop.model.checks import EntryChecks
 from polygen.scop.model.guards import Guard
 
 _AT, _VALUE, _RESULT = (f"__polygen_mpi_{name}" for name in ("address", "value", "result"))
 
 
-def rewrite_uses(uses: Iterable[AllocatorCall | ElementUse]) -> Iterator[Edit]:
+def rewrite_uses(uses: Iterable[Token | ElementUse]) -> Iterator[Edit]:
     """Yield the edits for `uses`. They are in text order, so of several with one end the last is innermost."""
     texts: dict[tuple[int, int], str] = defaultdict(str)
     for use in uses:
-        if isinstance(use, AllocatorCall):
-            yield Edit(use.function.start, use.function.end, f"__polygen_mpi_{use.function.text}")
+        if isinstance(use, Token):
+            yield Edit(use.start, use.end, f"__polygen_mpi_{use.text}")
             continue
         for start, end, text in _rewrite_element(use):
             texts[start, end] = text + texts[start, end]

@@ -4,7 +4,7 @@ from polygen.codegen.c import syntax
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.c.volumes import print_volume
-from polygen.codegen.mpi.scope import RankScope, box_of
+from polygen.codegen.mpi.scope import RankScope
 from polygen.common import sets
 from polygen.schedule.ir import tree
 from polygen.schedule.mpi.model import RankLayout, ValueRange
@@ -17,12 +17,10 @@ _SLICE = "slice"
 
 def print_layout(scope: RankScope, plan: SpreadPlan, layout: RankLayout) -> list[str]:
     ends = [bounds.everywhere() for bounds in layout.ends]
-    firsts, lasts = ([scope.value(bounds[side]) for bounds in ends] for side in (0, 1))
-    box, costs = box_of(firsts, lasts), array_literal("double", plan.face_costs(layout))
+    box, costs = scope.box(ends), array_literal("double", plan.face_costs(layout))
     head = f"struct __polygen_mpi_layout *const {scope.layout(layout)} ="
     if home := plan.home_of(layout):
-        owners = scope.layout(next(kept.owners for kept in plan.distributed if kept.array is home[0]))
-        dimensions = array_literal("int", home[1])
+        owners, dimensions = scope.layout(home[0]), array_literal("int", home[1])
         return [f"{head} __polygen_mpi_lay_out_like({owners}, {layout.axes}, {box}, {dimensions}, {costs});"]
     unit = plan.unit_of(layout)
     lines, weights = _weights(scope, plan, layout, ends[0])

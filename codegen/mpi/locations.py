@@ -1,8 +1,10 @@
-"""Source locations and the timeouts there, as generated code passes them to the runtime."""
+"""Source locations, the timeouts there and digests of values, as generated code passes them to the runtime."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from zlib import crc32
 
+from polygen.codegen.c.syntax import array_literal
 from polygen.common.diagnostics import Span, printable
 from polygen.scop.c.source import encode
 from polygen.scop.communicate.model import Uniformity
@@ -16,6 +18,11 @@ SYNC_TIMEOUTS: dict[int, int] = {Uniformity.BY_RANK: 5, Uniformity.UNSURE: 60, U
 def name_of(span: Span) -> str:
     """Return the file's name and the line, for messages."""
     return f"{printable(Path(span.path).name)}:{span.line}"
+
+
+def print_digest(values: Sequence[object]) -> str:
+    """Print a hash of some integers, for ranks to compare."""
+    return f"__polygen_mpi_hash(0, {array_literal('long', values)}, {len(values)} * sizeof(long))"
 
 
 def number_of(span: Span, *details: str) -> int:

@@ -31,8 +31,8 @@ from polygen.scop.model.scop import source_loop
 
 
 class PhasePrinter:
-    def __init__(self, scope: RankScope, plan: SpreadPlan, shares: SharePrinter, strip: int | None) -> None:
-        self._scope, self._plan, self._shares, self._strip = scope, plan, shares, strip
+    def __init__(self, scope: RankScope, plan: SpreadPlan, shares: SharePrinter) -> None:
+        self._scope, self._plan, self._shares, self._strip = scope, plan, shares, plan.strip
         self._counters: dict[str, str] = {}  # the labels of the serial loops around the current place
 
     def body(self, parts: Sequence[Phase | SerialLoop]) -> list[str]:
@@ -95,8 +95,8 @@ class PhasePrinter:
         return self._in_pieces(phase, "edge_first", widths=array_literal("int", widths), row_axis=row_axis, post=post)
 
     def _interior_first(self, phase: Phase, early: dict[Array, list[ReadOffsets]]) -> list[str]:
-        owners = {kept.array: self._scope.layout(kept.owners) for kept in self._plan.distributed}
-        offsets = [(owners[array], array_literal("int", [*chain(*offsets)])) for array, offsets in early.items()]
+        owners, layout = self._plan.owners, self._scope.layout
+        offsets = [(layout(owners[array]), array_literal("int", [*chain(*reads)])) for array, reads in early.items()]
         return self._in_pieces(phase, "interior_first", offsets=offsets, inner=self._scope.names.fixed("inner"))
 
     def _in_pieces(self, phase: Phase, macro: str, **values: object) -> list[str]:
@@ -167,12 +167,25 @@ class PhasePrinter:
                 inside += format_control(f"if ({scope.ranks} > 1 && __polygen_mpi_rank())", [identity])
         lines += step
         with scope.guard(places.params(), lines) as inside:
-            names = {word: scope.names.fixed(word) for word in ("partials", "other")}
-            types = {"element": array.element.name, "wide": device_partial_type(reduction).name}
-            values = {"total": print_total(), "operator": reduction.operator, "ranks": scope.ranks, **names, **types}
-            around = {"before": scope.restore_exceptions(), "after": scope.save_exceptions()}
-            inside += filter(None, call_macro("mpi/phases", "combine_partials", **values, **around))
+            inside += format_block(f"if ({scope.ranks} > 1)", self._combine_partials(reduction, print_total()))
         return lines
+
+    def _combine_partials(self, reduction: Reduction, total: CExpr) -> list[str]:
+        scope, operator, element = self._scope, reduction.operator, reduction.array.element.name
+        partials, other = map(scope.names.fixed, ("partials", "other"))
+        result, term, wide = f"{partials}[0]", f"{partials}[{other}]", device_partial_type(reduction).name
+        if operator in ("min", "max"):
+            combined = f"{term} {'<' if operator == 'min' else '>'} {result} ? {term} : {result}"
+        else:
+            combined = f"({element})(({wide}){result} {operator} ({wide}){term})"
+        return [
+            f"{element} {partials}[{scope.ranks}];",
+            f"__polygen_mpi_all_gather(&{total}, {partials}, sizeof *{partials});",
+            *scope.restore_exceptions(),
+            *format_control(f"for (int {other} = 1; {other} < {scope.ranks}; {other}++)", [f"{result} = {combined};"]),
+            f"__polygen_mpi_update(&{total}, {partials}, sizeof *{partials});",
+            *scope.save_exceptions(),
+        ]
 
 
 def _title(phase: Phase) -> str:

@@ -17,17 +17,10 @@ from polygen.schedule.mpi.spread import SpreadPlan
 
 
 def print_spread_nest(
-    plan: SpreadPlan,
-    compile_share: CompileShare,
-    sums_vary: Callable[[], bool],
-    strip: int | None,
-    *,
-    always_transform: bool,
-    is_marked: bool,
-    is_c99: bool,
+    plan: SpreadPlan, compile_share: CompileShare, sums_vary: Callable[[], bool], *, is_c99: bool
 ) -> list[str]:
     """Print the block. `sums_vary` tells whether threads add a sum in no fixed order, in the shares printed so far."""
-    distributed = [kept.array for kept in plan.distributed]
+    distributed = list(plan.owners)
     scope = RankScope(storage.with_handles(plan.scop, distributed))
     shares = SharePrinter(scope, plan, compile_share)
 
@@ -36,20 +29,20 @@ def print_spread_nest(
 
     lines = [*call_if_shared("begin_share"), *scope.save_exceptions()]
     lines += [storage.print_shape(scope, array) for array in distributed]
-    lines += [storage.declare_owners(scope, kept) for kept in plan.distributed]
+    lines += [storage.declare_owners(scope, array, owners) for array, owners in plan.owners.items()]
     lines += [line for layout in plan.layouts for line in print_layout(scope, plan, layout)]
-    lines += [line for kept in plan.distributed for line in storage.print_growth(scope, kept)]
+    lines += [line for footprint in plan.footprints for line in storage.print_growth(scope, footprint)]
     lines += [line for array in distributed for line in storage.declare_view(scope, array)]
     lines += [line for array in plan.lasting_temporaries for line in storage.declare_temporary(scope, array)]
     lines += messages.print_exchange(scope, plan.inputs, waits=not plan.early)
-    lines += PhasePrinter(scope, plan, shares, strip).body(plan.body)
+    lines += PhasePrinter(scope, plan, shares).body(plan.body)
     lines += messages.print_exchange(scope, plan.outputs)
     lines += messages.print_gather(scope, plan.results)
     lines += [*scope.restore_exceptions(), *call_if_shared("end_share")]
     lines += [f"__polygen_mpi_discard({scope.layout(layout)});" for layout in plan.layouts]
     number = number_of(plan.scop.span, *lines, *(statement.text for statement in plan.scop.statements))
     is_large = syntax.TRUE
-    if not always_transform and not distributed:
+    if not plan.options.always_transform and not distributed:
         # A sum that is large enough for threads is spread whatever its checksum costs, so all ranks get the same bits.
         is_large = agreement.is_large(scope, plan, counts_checksum=not sums_vary())
 
@@ -61,7 +54,7 @@ def print_spread_nest(
         else:
             holds = scope.entry_point(sets.ALWAYS).condition(scope.scop.checks.holds)
             is_worth_it = syntax.all_of([holds, is_large])
-            agree = agreement.print_handshake(scope, plan, number, is_worth_it, is_safe, is_marked=is_marked)
+            agree = agreement.print_handshake(scope, plan, number, is_worth_it, is_safe)
         return [*declaration, *agree, *scope.restore_exceptions()]
 
     block = print_nest_block(scope, lines, is_c99=is_c99, entering=print_entry)

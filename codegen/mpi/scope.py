@@ -1,6 +1,6 @@
 """The scope of a spread nest, around the blocks that the node's target prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import islpy as isl
@@ -11,7 +11,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.mpi.shield import member_name
 from polygen.schedule.mpi.messages import end_names
-from polygen.schedule.mpi.model import RankLayout
+from polygen.schedule.mpi.model import RankLayout, ValueRange
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
@@ -63,6 +63,10 @@ class RankScope(CodeScope):
     def value(self, value: isl.PwAff) -> CExpr:
         return self.entry_point(self.known).value(value.gist(self.known))
 
+    def box(self, ranges: Iterable[ValueRange]) -> str:
+        firsts, lasts = (", ".join(self.value(end).code for end in ends) for ends in zip(*ranges, strict=True))
+        return f"(struct __polygen_mpi_box){{{{{firsts}}}, {{{lasts}}}}}"
+
     @contextmanager
     def guard(self, holds: isl.Set, lines: list[str]) -> Iterator[list[str]]:
         """Yield a list whose contents then go into `lines`, under a test of `holds` unless that is known."""
@@ -72,7 +76,3 @@ class RankScope(CodeScope):
         yield body
         self.known = before
         lines += body if test == syntax.TRUE or not body else format_control(f"if ({test})", body)
-
-
-def box_of(firsts: Sequence[CExpr], lasts: Sequence[CExpr]) -> str:
-    return f"(struct __polygen_mpi_box){{{{{', '.join(map(str, firsts))}}}, {{{', '.join(map(str, lasts))}}}}}"

@@ -13,7 +13,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.mpi.scope import RankScope
 from polygen.schedule.mpi.model import Phase, ValueRange, counter_name
-from polygen.schedule.mpi.share import RankShare, share_of
+from polygen.schedule.mpi.share import RankShare
 from polygen.schedule.mpi.spread import SpreadPlan
 from polygen.schedule.mpi.strips import STRIP_BOUNDS
 from polygen.schedule.transform.temporaries import place_temporaries
@@ -44,7 +44,7 @@ class SharePrinter:
         return format_if(CExpr(f"{self._scope.of_layout(phase.layout, 'unit')} > 1"), tiled, small)
 
     def _windows(self, phase: Phase, box: str, counters: dict[str, str], unit: int, *, is_plain: bool) -> list[str]:
-        scope, share = self._scope, share_of(phase, self._plan, self._scope.stand_ins, unit)
+        scope, share = self._scope, RankShare(phase, self._plan, self._scope.stand_ins, unit)
         labels, texts, lines, tests = dict(counters), dict[str, CExpr](), [], []
         for number, window in enumerate(share.windows):
             stem, first, last = self._bounds(phase, box, number, window.ends)

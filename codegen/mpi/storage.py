@@ -10,11 +10,10 @@ import islpy as isl
 from polygen.codegen.c import syntax
 from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.c.volumes import guard_value
-from polygen.codegen.mpi.scope import RankScope, box_of
+from polygen.codegen.mpi.scope import RankScope
 from polygen.common import sets
-from polygen.schedule.mpi.messages import RECEIVER
-from polygen.schedule.mpi.model import NotSpread, ValueRange
-from polygen.schedule.mpi.spread import DistributedArray
+from polygen.schedule.mpi.messages import RECEIVER, Message
+from polygen.schedule.mpi.model import NotSpread, RankLayout, ValueRange
 from polygen.scop.model.checks import AddressRange
 from polygen.scop.model.expr import Array, Invariant, Op, Stride
 from polygen.scop.model.scop import Scop
@@ -31,19 +30,17 @@ def print_shape(scope: RankScope, array: Array) -> str:
     return f'__polygen_mpi_set_shape({handle}, "{handle}", {array.rank}, {pitches});'
 
 
-def declare_owners(scope: RankScope, kept: DistributedArray) -> str:
-    arguments = f"{handle_of(kept.array)}, {kept.array.rank}, {array_literal('long', scope.pitches(kept.array))}"
-    return f"const struct __polygen_mpi_layout *const {scope.layout(kept.owners)} = __polygen_mpi_owners({arguments});"
+def declare_owners(scope: RankScope, array: Array, owners: RankLayout) -> str:
+    arguments = f"{handle_of(array)}, {array.rank}, {array_literal('long', scope.pitches(array))}"
+    return f"const struct __polygen_mpi_layout *const {scope.layout(owners)} = __polygen_mpi_owners({arguments});"
 
 
-def print_growth(scope: RankScope, kept: DistributedArray) -> list[str]:
-    lines: list[str] = []
-    for layout, elements in ((message.receiver, message.elements) for message in kept.footprints):
-        block = scope.ends_in(f"{scope.of_layout(layout, 'local')}.", RECEIVER, layout.axes) if layout else {}
-        with scope.bind(block), scope.guard(elements.remove_divs().params(), lines) as body:
-            ends = (ValueRange.of(elements, k) for k in range(kept.array.rank))
-            firsts, lasts = zip(*(map(scope.value, bounds) for bounds in ends), strict=True)
-            body.append(f"__polygen_mpi_grow({handle_of(kept.array)}, {box_of(firsts, lasts)});")
+def print_growth(scope: RankScope, footprint: Message) -> list[str]:
+    layout, lines = footprint.receiver, list[str]()
+    block = scope.ends_in(f"{scope.of_layout(layout, 'local')}.", RECEIVER, layout.axes) if layout else {}
+    with scope.bind(block), scope.guard(footprint.elements.remove_divs().params(), lines) as body:
+        ends = (ValueRange.of(footprint.elements, k) for k in range(footprint.array.rank))
+        body.append(f"__polygen_mpi_grow({handle_of(footprint.array)}, {scope.box(ends)});")
     return lines
 
 

@@ -4,6 +4,7 @@ An axis is a subscript where possible. Then an element is written by one rank, a
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import islpy as isl
 
@@ -104,11 +105,8 @@ def _counter(statement: Statement, depth: int) -> isl.PwAff:
 
 
 def _join(statements: Sequence[Statement], values: Sequence[isl.PwAff]) -> Loop:
-    loop = isl.UnionPwAff.empty(sets.ALWAYS.get_space())
-    for statement, value in zip(statements, values, strict=True):
-        named = value.set_tuple_id(sets.IN, statement.domain.get_tuple_id())
-        loop = loop.union_add(isl.UnionPwAff.from_pw_aff(named))
-    return loop
+    named = (value.set_tuple_id(sets.IN, s.domain.get_tuple_id()) for s, value in zip(statements, values, strict=True))
+    return reduce(isl.UnionPwAff.union_add, map(isl.UnionPwAff.from_pw_aff, named))
 
 
 def _is_same(axis: Loop, other: Loop, statements: Sequence[Statement]) -> bool:

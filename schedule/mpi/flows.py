@@ -1,8 +1,7 @@
 """Exact dataflow by element. Messages are derived from it, so a stencil's halo keeps its exact shape."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import islpy as isl
 
@@ -14,12 +13,7 @@ from polygen.scop.model.effects import split_into_boxes
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
 
-
-class StatementReads(NamedTuple):
-    """Some of a statement's reads of one array."""
-
-    statement: Statement
-    elements: isl.Map  # that some of its instances access
+Accesses = tuple[Statement, isl.Map]  # the elements of one array that some instances of a statement access
 
 
 class ValueFlow(Record):
@@ -41,10 +35,10 @@ class ValueFlow(Record):
 class Dataflow:
     """The value flows of a nest, for the arrays that it writes and `also` for some others."""
 
-    def __init__(self, scop: Scop, also: frozenset[Array]) -> None:
+    def __init__(self, scop: Scop, also: Collection[Array]) -> None:
         self.all: list[ValueFlow] = []
-        self.reads: dict[Array, list[StatementReads]] = {}
-        self.live_in: dict[Array, list[StatementReads]] = {}  # the reads that see what the array held before
+        self.reads: dict[Array, list[Accesses]] = {}
+        self.live_in: dict[Array, list[Accesses]] = {}  # the reads that see what the array held before
         for array in scop.arrays:
             writes = ArrayAccesses.of(scop, array).writes
             if writes.is_empty() and array not in also:
@@ -52,7 +46,7 @@ class Dataflow:
             self.reads[array], self.live_in[array] = list(_reads(scop, array)), []
             for sink, elements in self.reads[array]:
                 found = compute_flow(scop, isl.UnionMap.from_map(elements), writes, writes)
-                self.live_in[array] += [StatementReads(sink, reads) for reads in _parts(found.get_may_no_source())]
+                self.live_in[array] += [(sink, reads) for reads in _parts(found.get_may_no_source())]
                 for part in _parts(found.get_full_may_dependence()):
                     self.all.append(ValueFlow(array, scop.by_name[part.get_tuple_name(sets.IN) or ""], sink, part))
         pairs = {array: sets.union_map(f.pairs for f in self.all if f.array is array) for array in self.live_in}
@@ -89,15 +83,15 @@ def _drop_carried_locals(scop: Scop, array: Array, pairs: isl.UnionMap) -> isl.U
     return drop_carried((source_loop(users, level) for level in range(array.private_depth)), pairs)
 
 
-def _reads(scop: Scop, array: Array) -> Iterator[StatementReads]:
+def _reads(scop: Scop, array: Array) -> Iterator[Accesses]:
     """Yield an array's reads in boxes. isl would join a star into a diamond, whose sum with a block has many faces."""
     for statement in scop.statements:
         effects = [effect for effect in statement.effects if effect.is_exposed and effect.access.array is array]
-        yield from (StatementReads(statement, box) for box in split_into_boxes(effects, statement.name))
+        yield from ((statement, box) for box in split_into_boxes(effects, statement.name))
         if array in statement.writes:  # a store that data may skip keeps the old value, so its rank needs that first
             stores, certain = statement.writes[array], statement.must_writes.get(array)
             skipped = stores.subtract(certain) if certain else stores
-            yield from (StatementReads(statement, part) for part in _parts(skipped))
+            yield from ((statement, part) for part in _parts(skipped))
 
 
 def _parts(relation: isl.Map | isl.UnionMap) -> list[isl.Map]:

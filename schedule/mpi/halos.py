@@ -1,13 +1,14 @@
 """Halo widths of a phase. They decide its peers, what can overlap its messages, and the shape of the grid."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.records import ValueRecord
-from polygen.schedule.mpi.flows import StatementReads, ValueFlow
+from polygen.schedule.mpi.flows import Accesses, ValueFlow
 from polygen.schedule.mpi.layouts import as_halo_width
 from polygen.schedule.mpi.messages import MessagePlanner
 from polygen.schedule.mpi.model import Phase
@@ -79,19 +80,16 @@ class ReadOffsets(NamedTuple):
     high: int = 0
 
 
-def read_offsets_of(phase: Phase, array: Array, parts: Sequence[StatementReads], context: isl.Set) -> list[ReadOffsets]:
+def read_offsets_of(phase: Phase, array: Array, parts: Sequence[Accesses], context: isl.Set) -> list[ReadOffsets]:
     """Return the offsets of some of a phase's reads, for each dimension of the array."""
     moves = (reads.intersect_params(context).apply_domain(phase.positions(statement)) for statement, reads in parts)
-    pieces = [move.reset_tuple_id(sets.OUT).wrap().flatten() for move in moves]
+    pairs = reduce(isl.Set.union, (move.reset_tuple_id(sets.OUT).wrap().flatten() for move in moves))
+    point = sets.coordinates(pairs.get_space())
 
     def along(dimension: int, axis: int) -> ReadOffsets | None:
-        ends: list[int | None] = []
-        for sign in (-1, 1):
-            values = (sets.coordinates(piece.get_space()) for piece in pieces)
-            gaps = (sets.scale(point[len(phase.axes) + dimension].sub(point[axis]), sign) for point in values)
-            most = [as_halo_width(sets.maximum_of(gap)) for gap in map(isl.PwAff.intersect_domain, gaps, pieces)]
-            ends.append(None if None in most else max(distance or 0 for distance in most))
-        return None if ends[0] is None or ends[1] is None else ReadOffsets(axis, -ends[0], ends[1])
+        gap = point[len(phase.axes) + dimension].sub(point[axis]).intersect_domain(pairs)
+        below, above = (as_halo_width(sets.maximum_of(distance)) for distance in (gap.neg(), gap))
+        return None if below is None or above is None else ReadOffsets(axis, -below, above)
 
     options = ((along(dimension, axis) for axis in range(len(phase.axes))) for dimension in range(array.rank))
     return [min(filter(None, found), key=lambda o: o.high - o.low, default=ReadOffsets(-1)) for found in options]

@@ -21,11 +21,11 @@ Body = Sequence[Phase | SerialLoop]
 
 def assign_layouts(body: Body, finder: PhaseFinder) -> list[Phase | SerialLoop]:
     """Return the body with its phases fused, and a layout on each that has axes."""
-    body = _fuse_neighbours(body, finder)
+    body = _fuse_neighbours(body, finder, {})
     layouts = _LayoutAssigner(finder)
     heaviest_first = sorted(phases_in(body), key=lambda phase: (not phase.axes, -phase.main.depth, -len(phase.axes)))
     assigned = {phase: layouts.assign(phase) for phase in heaviest_first}
-    return _fuse_neighbours(_replace_phases(body, assigned), finder)
+    return _fuse_neighbours(body, finder, assigned)
 
 
 def as_halo_width(value: isl.Val) -> int | None:
@@ -33,10 +33,6 @@ def as_halo_width(value: isl.Val) -> int | None:
     if value.is_nan() or value.is_neginfty():  # of no values
         return 0
     return int(value.to_python()) if value.is_int() and value.to_python() <= _MAX_HALO else None
-
-
-def _replace_phases(body: Body, new: Mapping[Phase, Phase]) -> Body:
-    return [new[p] if isinstance(p, Phase) else replace(p, body=tuple(_replace_phases(p.body, new))) for p in body]
 
 
 class _LayoutAssigner:
@@ -95,12 +91,12 @@ def _are_alike(left: isl.Set, right: isl.Set, context: isl.Set) -> bool:
     return _covers(left, right, context) and _covers(right, left, context)
 
 
-def _fuse_neighbours(body: Body, finder: PhaseFinder) -> list[Phase | SerialLoop]:
+def _fuse_neighbours(body: Body, finder: PhaseFinder, replacements: Mapping[Phase, Phase]) -> list[Phase | SerialLoop]:
     """Merge adjacent phases where possible. The node's target can then fuse their loops, and a step is saved."""
     parts: list[Phase | SerialLoop] = []
-    for part in body:
+    for part in (replacements.get(old, old) if isinstance(old, Phase) else old for old in body):
         if isinstance(part, SerialLoop):
-            parts.append(replace(part, body=tuple(_fuse_neighbours(part.body, finder))))
+            parts.append(replace(part, body=tuple(_fuse_neighbours(part.body, finder, replacements))))
         elif parts and isinstance(parts[-1], Phase) and (both := _fuse(parts[-1], part, finder)):
             parts[-1] = both
         else:

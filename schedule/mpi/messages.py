@@ -3,7 +3,7 @@
 message = { e : a source in the sender's block stores a value of e that a sink in the receiver's block reads }
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import islpy as isl
@@ -11,7 +11,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.records import Record
 from polygen.schedule.ir import tree
-from polygen.schedule.mpi.flows import Dataflow, ValueFlow
+from polygen.schedule.mpi.flows import Accesses, Dataflow, ValueFlow
 from polygen.schedule.mpi.model import Phase, RankLayout
 from polygen.schedule.mpi.strips import restrict_to_range, restrict_to_strip
 from polygen.scop.model.expr import Array
@@ -40,11 +40,8 @@ def end_names(role: str, axis: int) -> tuple[str, str]:
 
 
 def instances_in_block(statement: Statement, phase: Phase, role: str) -> isl.Set:
-    instances = statement.domain
-    for axis, loop in enumerate(phase.axes):
-        first, last = map(sets.parameter, end_names(role, axis))
-        instances = restrict_to_range(instances, tree.loop_for(loop, statement), first, last)
-    return instances
+    block = _restrict_to_block(isl.Set.universe(sets.set_space(len(phase.axes))), role)
+    return phase.positions(statement).intersect_range(block).domain()
 
 
 class MessagePlanner:
@@ -90,21 +87,18 @@ class MessagePlanner:
 
     def inputs(self, array: Array, owners: RankLayout) -> list[Message]:
         """Return the messages with the live-in values of a distributed array."""
-        messages = []
-        for statement, reads in self._flows.live_in[array]:
-            phase = self.phase_of[statement]
-            elements = reads.intersect_domain(instances_in_block(statement, phase, RECEIVER)).range()
-            messages.append(Message(array, _restrict_to_block(elements, SENDER), owners, phase.layout))
-        return _merge(messages)
+        needed = self._accessed(array, owners, self._flows.live_in[array])
+        return _merge(replace(message, elements=_restrict_to_block(message.elements, SENDER)) for message in needed)
 
     def footprints(self, array: Array, owners: RankLayout) -> list[Message]:
         """Return all that the receiver touches of a distributed array, whoever owns it."""
         stores = [(statement, statement.writes[array]) for statement in self.phase_of if array in statement.writes]
-        parts = ((self.phase_of[user], user, elements) for user, elements in [*self._flows.reads[array], *stores])
-        return _merge(
-            Message(array, instances_in_block(statement, phase, RECEIVER).apply(elements), owners, phase.layout)
-            for phase, statement, elements in parts
-        )
+        return _merge(self._accessed(array, owners, [*self._flows.reads[array], *stores]))
+
+    def _accessed(self, array: Array, owners: RankLayout, accesses: Iterable[Accesses]) -> Iterator[Message]:
+        for statement, elements in accesses:
+            phase = self.phase_of[statement]
+            yield Message(array, instances_in_block(statement, phase, RECEIVER).apply(elements), owners, phase.layout)
 
 
 def _stays_in_place(flow: ValueFlow, writer: Phase, reader: Phase) -> bool:

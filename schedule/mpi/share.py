@@ -10,7 +10,6 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
-from polygen.common.records import Record
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.tree import Loop
 from polygen.schedule.mpi.model import Phase, ValueRange, counter_name
@@ -42,56 +41,63 @@ class ShareWindow(NamedTuple):
         return sets.shift(self.start.add(sets.scale(sets.parameter(self.length), self.unit)), -1)
 
 
-class RankShare(Record):
-    """The instances that one rank runs in one step."""
+class RankShare:
+    """The instances that one rank runs in one step. `stand_ins` replace the arrays that the caller stores."""
 
-    statements: tuple[Statement, ...]
-    windows: list[ShareWindow]  # for the axes, then for the strip
-    context: isl.Set
-    estimates: dict[str, int | None]  # by the name of each new parameter
+    def __init__(self, phase: Phase, plan: SpreadPlan, stand_ins: Mapping[Array, Array], unit: int) -> None:
+        self._phase = phase
+        self._arrays = {a: _array_in_share(phase, stand_ins.get(a, a), a, plan) for a in arrays_of(phase.statements)}
+        self.windows: list[ShareWindow] = []  # for the axes, then for the strip
+        # By the name of each new parameter.
+        self.estimates: dict[str, int | None] = {counter_name(level): _SOME_ITERATION for level in range(phase.level)}
+        # Upper bounds stay out of the context: they would keep cost models from trying a large share.
+        self._context = self._known = plan.scop.context.intersect(sets.hull(phase.runs))
+        for k, loop in enumerate([*phase.axes, *([phase.strip] if phase.strip else [])]):
+            window = ShareWindow(loop, ValueRange.of(phase.values([loop])), f"first{k}", f"count{k}", unit)
+            self.windows.append(window)
+            low = sets.shift(window.start, unit - 1).ge_set(window.ends.first)
+            high = sets.shift(window.end, 1 - unit).le_set(window.ends.last)
+            low, high = (sets.hull(bound.intersect(self._known)) for bound in (low, high))
+            self._context = self._context.intersect(low).intersect(sets.parameter(window.length).pos_set())
+            self._known = self._known.intersect(self._context).intersect(high)
+            first, last = (_estimate(end, plan.scop) for end in window.ends)
+            self.estimates[window.first] = (first or 0) // unit
+            self.estimates[window.length] = None if first is None or last is None else (last - first) // unit + 1
 
     def nest(self, whole: Scop, parameters: Sequence[Parameter]) -> Scop:
         """Return the share as a nest. It has no entry tests, since the caller has made those of the `whole` nest."""
-        reaches = {array: extents for array, extents in whole.reaches.items() if array in arrays_of(self.statements)}
-        span, checks = self.statements[0].span or whole.span, EntryChecks(sets.ALWAYS)
-        return Scop(self.statements, (*parameters,), self.context, checks, (), whole.surroundings, span, reaches)
+        statements = tuple(s for s in map(self._restrict, self._phase.statements) if not s.domain.is_empty())
+        reaches = {array: extents for array, extents in whole.reaches.items() if array in arrays_of(statements)}
+        span, checks = statements[0].span or whole.span, EntryChecks(sets.ALWAYS)
+        return Scop(statements, (*parameters,), self._context, checks, (), whole.surroundings, span, reaches)
 
+    def _restrict(self, statement: Statement) -> Statement:
+        domain, level, coordinates = statement.domain, self._phase.level, self._coordinates(statement)
+        for window in self.windows:
+            domain = restrict_to_range(domain, tree.loop_for(window.loop, statement), window.start, window.end)
+        domain = domain.reset_tuple_id().preimage_multi_pw_aff(coordinates)
+        domain = domain.gist_params(self._known).coalesce().set_tuple_name(statement.name)
 
-def share_of(phase: Phase, plan: SpreadPlan, stand_ins: Mapping[Array, Array], unit: int = 1) -> RankShare:
-    """Return a rank's share of a phase. `stand_ins` replace the arrays whose storage the caller provides."""
-    loops = [*phase.axes, *([phase.strip] if phase.strip else [])]
-    ranges = [ValueRange.of(phase.values([loop])) for loop in loops]
-    windows = [ShareWindow(loop, ranges[k], f"first{k}", f"count{k}", unit) for k, loop in enumerate(loops)]
-    arrays = {a: _array_in_share(phase, stand_ins.get(a, a), a, plan) for a in arrays_of(phase.statements)}
-    # Upper bounds stay out of the context: they would keep cost models from trying a large share.
-    context = known = plan.scop.context.intersect(sets.hull(phase.runs))
-    for window in windows:
-        low = sets.shift(window.start, unit - 1).ge_set(window.ends.first)
-        high = sets.shift(window.end, 1 - unit).le_set(window.ends.last)
-        low, high = (sets.hull(bound.intersect(known)) for bound in (low, high))
-        context = context.intersect(low).intersect(sets.parameter(window.length).pos_set())
-        known = known.intersect(context).intersect(high)
-    pieces = (_restrict_statement(statement, phase, windows, known, arrays) for statement in phase.statements)
-    estimates: dict[str, int | None] = {counter_name(level): _SOME_ITERATION for level in range(phase.level)}
-    for window in windows:
-        first, last = (_estimate(end, plan.scop) for end in window.ends)
-        estimates[window.first] = (first or 0) // unit
-        estimates[window.length] = None if first is None or last is None else (last - first) // unit + 1
-    return RankShare(tuple(piece for piece in pieces if not piece.domain.is_empty()), windows, context, estimates)
+        def redirect(node: Expr) -> Expr:
+            return replace(node, array=self._arrays[node.array]) if isinstance(node, Access) else node
 
+        body = rewrite(pull_back(statement.body, coordinates), redirect)
+        # What every rank repeats has to come out the same on each, so there a sum keeps its order.
+        marking = OmpClauses(reductions=statement.omp.reductions if self._phase.axes else frozenset())
+        return Statement(domain, body, statement.loops[level:], statement.position[level:], statement.span, marking)
 
-def _coordinates(statement: Statement, phase: Phase, windows: Sequence[ShareWindow]) -> isl.MultiPwAff:
-    """Return a statement's counters as functions of its inner loops, with the serial ones as parameters.
+    def _coordinates(self, statement: Statement) -> isl.MultiPwAff:
+        """Return a statement's counters as functions of its inner loops, with the serial ones as parameters.
 
-    Where the node will tile, a window's loop counts from 0 if it can, so that the tiles start where a block does.
-    """
-    level, space = phase.level, sets.set_space(statement.depth - phase.level)
-    counters = [*(sets.parameter(counter_name(outer), space) for outer in range(level)), *sets.coordinates(space)]
-    for window in windows if phase.is_parallel and phase.main.depth - level > len(phase.axes) else ():
-        depth = _free_counter(window.loop, statement, level)
-        if depth is not None and all(_free_counter(window.loop, s, level) is not None for s in phase.statements):
-            counters[depth] = counters[depth].add(sets.on_space(window.start, space))
-    return sets.tuple_of(space, counters, sets.set_space(statement.depth))
+        Where the node will tile, a window's loop counts from 0 if it can, so that the tiles start where a block does.
+        """
+        phase, level, space = self._phase, self._phase.level, sets.set_space(statement.depth - self._phase.level)
+        counters = [*(sets.parameter(counter_name(outer), space) for outer in range(level)), *sets.coordinates(space)]
+        for window in self.windows if phase.is_parallel and phase.main.depth - level > len(phase.axes) else ():
+            depth = _free_counter(window.loop, statement, level)
+            if depth is not None and all(_free_counter(window.loop, s, level) is not None for s in phase.statements):
+                counters[depth] = counters[depth].add(sets.on_space(window.start, space))
+        return sets.tuple_of(space, counters, sets.set_space(statement.depth))
 
 
 def _free_counter(loop: Loop, statement: Statement, level: int) -> int | None:
@@ -103,24 +109,6 @@ def _free_counter(loop: Loop, statement: Statement, level: int) -> int | None:
     alone, rest = statement.domain, statement.domain.eliminate(sets.SET, depth, 1)
     alone = alone.eliminate(sets.SET, 0, depth).eliminate(sets.SET, depth + 1, statement.depth - depth - 1)
     return depth if alone.intersect(rest).is_subset(statement.domain) else None
-
-
-def _restrict_statement(
-    statement: Statement, phase: Phase, windows: Sequence[ShareWindow], known: isl.Set, arrays: Mapping[Array, Array]
-) -> Statement:
-    domain, level, coordinates = statement.domain, phase.level, _coordinates(statement, phase, windows)
-    for window in windows:
-        domain = restrict_to_range(domain, tree.loop_for(window.loop, statement), window.start, window.end)
-    domain = domain.reset_tuple_id().preimage_multi_pw_aff(coordinates)
-    domain = domain.gist_params(known).coalesce().set_tuple_name(statement.name)
-
-    def redirect(node: Expr) -> Expr:
-        return replace(node, array=arrays[node.array]) if isinstance(node, Access) else node
-
-    body = rewrite(pull_back(statement.body, coordinates), redirect)
-    # What every rank repeats has to come out the same on each, so there a sum keeps its order.
-    marking = OmpClauses(reductions=statement.omp.reductions if phase.axes else frozenset())
-    return Statement(domain, body, statement.loops[level:], statement.position[level:], statement.span, marking)
 
 
 def _array_in_share(phase: Phase, stored: Array, array: Array, plan: SpreadPlan) -> Array:

@@ -1,19 +1,21 @@
 """Plans a nest for several ranks: its phases, layouts and messages."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.options import Options
 from polygen.common.records import Record
 from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.axes import dimensions_along, runs_along_rows
+from polygen.schedule.mpi.distribution import find_distributed
 from polygen.schedule.mpi.flows import Dataflow
 from polygen.schedule.mpi.halos import Halo, ReadOffsets, halo_of, read_offsets_of
-from polygen.schedule.mpi.inputs import NestInputs, inputs_of
+from polygen.schedule.mpi.inputs import inputs_of
 from polygen.schedule.mpi.layouts import assign_layouts
 from polygen.schedule.mpi.messages import Message, MessagePlanner
-from polygen.schedule.mpi.model import NotSpread, Phase, RankLayout, SerialLoop, phases_in
+from polygen.schedule.mpi.model import NotSpread, Phase, RankLayout, phases_in
 from polygen.schedule.mpi.phases import PhaseFinder
 from polygen.schedule.mpi.stores import find_may_stores, why_not_sendable
 from polygen.schedule.planning.config import Config
@@ -31,34 +33,35 @@ class Exchange(Record):
     overlaps: bool  # a block's edge is computed first, and travels while the interior is
 
 
-class DistributedArray(Record):
-    """An array of which each rank stores what it owns, and what it has needed of the rest."""
+class SpreadPlan:
+    """The plan of a spread nest. Raises `NotSpread` if ranks would gain nothing, and no array is distributed."""
 
-    array: Array
-    owners: RankLayout
-    footprints: list[Message]
-
-
-class SpreadPlan(Record):
-    """The plan of a spread nest, ready to print."""
-
-    scop: Scop
-    body: list[Phase | SerialLoop]
-    flows: Dataflow
-    exchanges: dict[Phase, Exchange]
-    distributed: list[DistributedArray]
-    inputs: list[Message]  # from the owners of distributed arrays
-    outputs: list[Message]  # to them
-    # Set if the first phase computes its interior while the inputs travel: its read offsets in each distributed array.
-    early: dict[Array, list[ReadOffsets]] | None
-    results: list[Message]  # to every rank
-    checked: NestInputs  # what the ranks compare, other than distributed arrays
-    remarks: list[str]
-    tile: int  # of factorizations
-
-    @property
-    def phases(self) -> list[Phase]:
-        return list(phases_in(self.body))
+    def __init__(self, scop: Scop, dependences: Dependences, options: Options, config: Config) -> None:
+        self.scop, self.options, self.strip = scop, options, config.strip
+        self.tile = config.tile or costs.TILE  # of factorizations
+        # The layout of each distributed array's owners. A rank stores what it owns, and what it has needed of the rest.
+        distributed = find_distributed(scop, options.distribute)
+        self.owners = {a: RankLayout(("at",) * a.rank, isl.Set.universe(sets.set_space(a.rank))) for a in distributed}
+        self.flows = Dataflow(scop, distributed)
+        finder = PhaseFinder(scop, dependences, self.flows, frozenset(distributed), options.fast_math)
+        self.body = assign_layouts(finder.parts(scop.statements, 0), finder)
+        self.phases = list(phases_in(self.body))
+        deepest = max(statement.depth for statement in scop.statements)
+        heavy = [phase for phase in self.phases if phase.main.depth == deepest]
+        if not self.owners and not any(phase.is_concurrent for phase in heavy):
+            raise NotSpread(_why_not(heavy[0], finder))
+        planner = MessagePlanner(scop, self.phases, self.flows)
+        self.exchanges = {phase: found for phase in self.phases if (found := _plan_exchange(phase, planner, finder))}
+        self.footprints = [message for pair in self.owners.items() for message in planner.footprints(*pair)]
+        self.inputs = [message for pair in self.owners.items() for message in planner.inputs(*pair)]  # from the owners
+        self.outputs = [message for pair in self.owners.items() for message in planner.results(*pair)]  # to them
+        gathered = (array for array in scop.arrays if array.is_live_out and array not in self.owners)
+        self.results = [message for array in gathered for message in planner.results(array, None)]  # to every rank
+        first = self.body[0] if self.inputs and isinstance(self.body[0], Phase) else None
+        is_edge_first = first in self.exchanges and self.exchanges[first].overlaps
+        self.early = _plan_interior_first(first, finder) if first and not is_edge_first else None
+        self.checked = inputs_of(scop, self.flows, self.owners)  # what the ranks compare, other than distributed arrays
+        self.remarks = list(_remarks(self.phases, finder))
 
     @property
     def layouts(self) -> list[RankLayout]:
@@ -75,7 +78,7 @@ class SpreadPlan(Record):
     def may_stores(self) -> list[tuple[Array, isl.Set]]:
         """The elements that messages may copy, and that the entry test must show to lie in their variable."""
         statements = [statement for phase in self.phases if phase.axes for statement in phase.statements]
-        return list(find_may_stores(statements, self.scop, [kept.array for kept in self.distributed]))
+        return list(find_may_stores(statements, self.scop, self.owners))
 
     def unit_of(self, layout: RankLayout) -> int:
         """Return the multiple to which a large layout's cuts are rounded."""
@@ -93,49 +96,19 @@ class SpreadPlan(Record):
             found.append(max(width, 1) * cost)
         return found
 
-    def home_of(self, layout: RankLayout) -> tuple[Array, tuple[int, ...]] | None:
-        """Return the distributed array whose blocks a layout should follow, and its dimension along each axis."""
+    def home_of(self, layout: RankLayout) -> tuple[RankLayout, tuple[int, ...]] | None:
+        """Return the owners of the distributed array that a layout should follow, and its dimension along each axis."""
         assert layout.model is not None
-        main, arrays = layout.model.main, [kept.array for kept in self.distributed]
-        for effect in sorted(main.effects, key=lambda effect: not effect.is_write):
-            if effect.access.array in arrays and (found := dimensions_along(layout.model.axes, effect.access, main)):
-                return effect.access.array, found
+        main = layout.model.main
+        for access in (effect.access for effect in sorted(main.effects, key=lambda effect: not effect.is_write)):
+            if access.array in self.owners and (found := dimensions_along(layout.model.axes, access, main)):
+                return self.owners[access.array], found
         return None
 
 
-def plan_spread(
-    scop: Scop, dependences: Dependences, distributed: Collection[Array], config: Config, *, fast_math: bool
-) -> SpreadPlan:
-    """Plan a nest. Raises `NotSpread` if ranks would gain nothing, and no array is distributed."""
-    flows = Dataflow(scop, frozenset(distributed))
-    finder = PhaseFinder(scop, dependences, flows, frozenset(distributed), fast_math)
-    body = assign_layouts(finder.parts(scop.statements, 0), finder)
-    phases = list(phases_in(body))
-    deepest = max(statement.depth for statement in scop.statements)
-    if not distributed and not any(phase.is_concurrent and phase.main.depth == deepest for phase in phases):
-        raise NotSpread(_why_not(next(phase for phase in phases if phase.main.depth == deepest), finder))
-    planner = MessagePlanner(scop, phases, flows)
-    exchanges = {phase: exchange for phase in phases if (exchange := _plan_exchange(phase, planner, finder))}
-    owners = {a: RankLayout(("at",) * a.rank, isl.Set.universe(sets.set_space(a.rank))) for a in distributed}
-    kept = [DistributedArray(array, layout, planner.footprints(array, layout)) for array, layout in owners.items()]
-    gathered = [array for array in scop.arrays if array.is_live_out and array not in distributed]
-    inputs = [message for part in kept for message in planner.inputs(part.array, part.owners)]
-    first = body[0] if inputs and isinstance(body[0], Phase) else None
-    is_edge_first = first in exchanges and exchanges[first].overlaps
-    return SpreadPlan(
-        scop,
-        body,
-        flows,
-        exchanges,
-        kept,
-        inputs,
-        [message for part in kept for message in planner.results(part.array, part.owners)],
-        _plan_interior_first(first, finder) if first and not is_edge_first else None,
-        [message for array in gathered for message in planner.results(array, None)],
-        inputs_of(scop, flows, distributed),
-        list(_remarks(phases, finder)),
-        config.tile or costs.TILE,
-    )
+def is_marked(scop: Scop, options: Options) -> bool:
+    """Whether the user says that all ranks come to a nest together, with the same data."""
+    return scop.surroundings.is_marked_to_spread or bool(options.grid or options.distribute)
 
 
 def _plan_exchange(phase: Phase, planner: MessagePlanner, finder: PhaseFinder) -> Exchange | None:
@@ -146,12 +119,13 @@ def _plan_exchange(phase: Phase, planner: MessagePlanner, finder: PhaseFinder) -
 
 
 def _plan_interior_first(phase: Phase, finder: PhaseFinder) -> dict[Array, list[ReadOffsets]] | None:
+    """Return a phase's read offsets in each distributed array, if it can compute its interior while inputs travel."""
     if phase.reductions or not _runs_in_any_order(phase, finder):
         return None
     return {
         array: read_offsets_of(phase, array, parts, finder.scop.context)
         for array, reads in finder.flows.live_in.items()
-        if array in finder.distributed and (parts := [part for part in reads if part.statement in phase.statements])
+        if array in finder.distributed and (parts := [(s, read) for s, read in reads if s in phase.statements])
     }
 
 

@@ -11,10 +11,7 @@ from polygen.scop.communicate.knowledge import GlobalKnowledge
 
 
 def propose_statements(
-    unit: TranslationUnit,
-    knowledge: GlobalKnowledge,
-    written: WrittenBlock,
-    is_free: Callable[[StatementOutline], bool],
+    knowledge: GlobalKnowledge, written: WrittenBlock, is_free: Callable[[StatementOutline], bool]
 ) -> Iterator[list[StatementOutline]]:
     """Yield the candidates, most promising first. `is_free` says whether a neighbour can take part.
 
@@ -26,14 +23,14 @@ def propose_statements(
     parent, block = written.path[-2:]
     if parent.kind != "{":
         return
-    tokens, place = unit.tokens, parent.children.index(block)
+    tokens, place = knowledge.unit.tokens, parent.children.index(block)
     sides = (side.value for transfer in written.transfers for side in (transfer.target, transfer.source))
     buffers = {next((tokens[k] for k in side if is_name(tokens[k])), "") for side in sides}
     before, after = (
         list(takewhile(lambda statement: statement.kind != "declaration" and is_free(statement), side))
         for side in (parent.children[:place][::-1], parent.children[place + 1 :])
     )
-    feeding, using = (_loops_with(unit, side, buffers) for side in (before, after))
+    feeding, using = (_loops_with(knowledge.unit, side, buffers) for side in (before, after))
     if loop and not using:  # the receivers would still wait for the loop's next round
         return
     back, ahead = min(feeding, default=0), min(using, default=0)

@@ -87,9 +87,8 @@ def _writes_of(transfer: BlockTransfer) -> isl.Map:
         length = step.length.value if isinstance(step, Slice) else sets.constant(1, space)
         indices = isl.Map.from_domain(transfer.domain).add_dims(sets.OUT, 1)
         if first is not None and length is not None:
-            line = sets.set_space(1)
-            indices = sets.relation(space, [first]).apply_range(isl.Map.lex_le(line))
-            indices = indices.intersect(sets.relation(space, [first.add(length)]).apply_range(isl.Map.lex_gt(line)))
+            index = sets.coordinate(sets.set_space(1), 0)
+            indices = first.le_map(index).intersect(first.add(length).gt_map(index))
         result = result.flat_range_product(indices)
     return result
 

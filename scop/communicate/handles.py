@@ -29,12 +29,6 @@ _MAX_DIMENSIONS = 6
 _STEPS = ("++", "--")
 
 
-class AllocatorCall(ValueRecord):
-    """A call that allocates or frees a distributed array, as the token of the function's name."""
-
-    function: Token
-
-
 class ElementUpdate(ValueRecord):
     """An assignment to an element, or an increment or decrement of it."""
 
@@ -56,10 +50,11 @@ class ElementUse(ValueRecord):
 
 def find_handle_uses(
     unit: TranslationUnit, names: Collection[str], nests: Sequence[range]
-) -> tuple[list[AllocatorCall | ElementUse], list[Guard]]:
+) -> tuple[list[Token | ElementUse], list[Guard]]:
     """The uses to rewrite outside the `nests`, given by their offsets. Raises `PolygenError` for any other kind.
 
-    Under the guards, which are for the end of the file, another build has no further uses.
+    A token names the function of a call that allocates or frees. Under the guards, which are for the end of the file,
+    another build has no further uses.
     """
     finder = _UseFinder(unit, names, nests)
     for name in sorted(set(names) - {variable.name for variable in finder.variables}):
@@ -155,7 +150,7 @@ class _UseFinder:
         named = (at for at, token in enumerate(self._saved) if token.text in self._names)
         return {self._saved[at].start for at in named if self._place_of(at) is None}
 
-    def find_uses(self) -> Iterator[AllocatorCall | ElementUse]:
+    def find_uses(self) -> Iterator[Token | ElementUse]:
         openings: list[int] = []
         skipped_until = 0
         for at, token in enumerate(self._saved):
@@ -170,7 +165,7 @@ class _UseFinder:
             elif variable := self._variable_at(at):
                 yield from self._read_use(at, variable, openings)
 
-    def _read_use(self, at: int, variable: Declaration, openings: list[int]) -> Iterator[AllocatorCall | ElementUse]:
+    def _read_use(self, at: int, variable: Declaration, openings: list[int]) -> Iterator[Token | ElementUse]:
         """Classify the use at a saved token, inside the brackets that open at `openings`."""
         texts, name, span = self._texts, variable.name, self._span(at)
         before, after = texts[at - 1], texts[at + 1]
@@ -195,7 +190,7 @@ class _UseFinder:
         elif after == "=" and before != "*":
             yield from self._read_assigned(at + 2, name)
         elif is_argument and callee == "free":
-            yield AllocatorCall(self._saved[openings[-1] - 1])
+            yield self._saved[openings[-1] - 1]
         else:
             is_passed = callee in self.takers and at in self._arguments(openings[-1], self.takers[callee])
             is_copied = before == "=" and after in (";", ",") and self._is_handle_before(at - 1)
@@ -222,7 +217,7 @@ class _UseFinder:
     def _offsets(self, first: int, last: int) -> range:
         return range(self._saved[first].start, self._saved[last].end)
 
-    def _read_assigned(self, at: int, name: str) -> Iterator[AllocatorCall]:
+    def _read_assigned(self, at: int, name: str) -> Iterator[Token]:
         """Check the value, starting at a token, that a distributed variable is assigned."""
         texts = self._texts
         at = self._partner[at] + 1 if texts[at] == "(" and is_name(texts[self._partner[at] + 1]) else at  # a cast
@@ -231,7 +226,7 @@ class _UseFinder:
         if not ends_there or not (is_call or texts[at] in ("0", "NULL") or self._variable_at(at)):
             advice = "assign it malloc(...), calloc(...) or aligned_alloc(...) itself, or another distributed array"
             raise _refusal(name, "polygen has to see its allocation", self._span(at), advice)
-        yield from [AllocatorCall(self._saved[at])] * is_call
+        yield from [self._saved[at]] * is_call
 
     def _is_handle_before(self, equals: int) -> bool:
         """Whether what is assigned to, or declared with an initializer, is a distributed variable itself."""

@@ -143,30 +143,25 @@ class IntegerLowering:
         return found
 
     def inputs(self, node: Node) -> tuple[BlockInput, ...]:
-        return tuple(self._inputs_in(node))
-
-    def _inputs_in(self, node: Node) -> Iterator[BlockInput]:
         syntax = self._syntax
         if isinstance(node, c_ast.FuncCall):
-            yield from self._inputs_of_call(node)
-        elif is_sizeof(node) or is_element(node) or syntax.variable(node):
-            parts = [part for part in walk_ast(node.expr if is_sizeof(node) else node) if syntax.variable(part)]
-            variables = {syntax.declaration(part): part.coord.line for part in parts}
-            free = {variable: at for variable, at in variables.items() if not self.state.usage.is_local(variable)}
-            calls = [part for part in walk_ast(node) if isinstance(part, c_ast.FuncCall)]
-            yield from (read for call in calls for read in self._inputs_of_call(call))
-            is_ahead = _is_plain(node) or not (self.is_guarded or self.state.is_speculative or calls)
-            is_comparable = free == variables and is_ahead and is_integer(self._type_of(node))
-            sizes = [self.knowledge.of_size(variable.type) for variable in free]
-            levels = sizes if is_sizeof(node) else [self._known(*pair) for pair in free.items()]
-            yield from [BlockInput(text_of(node), max(levels), is_comparable, frozenset(free))] if free else []
-        else:
+            return tuple(self._inputs_of_call(node))
+        if not (is_sizeof(node) or is_element(node) or syntax.variable(node)):
             with self.state.under(None if is_branch(node) else sets.ALWAYS):
-                found = [read for child in node for read in self._inputs_in(child)]
-            yield from found
+                return tuple(read for child in node for read in self.inputs(child))
+        parts = [part for part in walk_ast(node.expr if is_sizeof(node) else node) if syntax.variable(part)]
+        variables = {syntax.declaration(part): part.coord.line for part in parts}
+        free = {variable: at for variable, at in variables.items() if not self.state.usage.is_local(variable)}
+        calls = [part for part in walk_ast(node) if isinstance(part, c_ast.FuncCall)]
+        found = tuple(read for call in calls for read in self._inputs_of_call(call))
+        is_ahead = _is_plain(node) or not (self.is_guarded or self.state.is_speculative or calls)
+        is_comparable = free == variables and is_ahead and is_integer(self._type_of(node))
+        sizes = [self.knowledge.of_size(variable.type) for variable in free]
+        levels = sizes if is_sizeof(node) else [self._known(*pair) for pair in free.items()]
+        return (*found, BlockInput(text_of(node), max(levels), is_comparable, frozenset(free))) if free else found
 
     def _inputs_of_call(self, call: Node) -> Iterator[BlockInput]:
-        yield from self._inputs_in(call.args) if call.args else ()
+        yield from self.inputs(call.args) if call.args else ()
         position = call.name.coord.line
         known, name = self.knowledge.of_tokens(range(position, position + 1)), getattr(call.name, "name", "")
         try:

@@ -8,12 +8,11 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.diagnostics import PolygenError
 from polygen.scop.c.declarations import Declaration
-from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.communicate.grammar import WrittenBlock, WrittenGenerator, WrittenSide, WrittenTransfer
 from polygen.scop.communicate.integers import IntegerLowering
 from polygen.scop.communicate.knowledge import GlobalKnowledge
 from polygen.scop.communicate.model import BlockTransfer, CommunicateBlock, Generator, IntegerExpr, restrict_to_grid
-from polygen.scop.communicate.queries import COORDINATE, EXTENT, RANK, RANKS, SyntaxWithQueries, runtime_name_of
+from polygen.scop.communicate.queries import EXTENT, RANK, RANKS, SyntaxWithQueries, runtime_name_of
 from polygen.scop.communicate.sides import SideLowering, unbind_side
 from polygen.scop.lower.integers.polynomial import Polynomial, counter_name, unbind_set
 from polygen.scop.lower.state import LoweringState
@@ -23,11 +22,9 @@ from polygen.scop.model.scop import Scop
 from polygen.scop.model.types import LONG
 
 
-def lower_block(
-    unit: TranslationUnit, written: WrittenBlock, knowledge: GlobalKnowledge, *, skips_affine: bool = False
-) -> CommunicateBlock:
+def lower_block(knowledge: GlobalKnowledge, written: WrittenBlock, *, skips_affine: bool = False) -> CommunicateBlock:
     """Model a block, or raise `PolygenError`. If it `skips_affine` analysis, everything is left to run time."""
-    state = LoweringState(SyntaxWithQueries(unit), [], written.tokens, written.offsets)
+    state = LoweringState(SyntaxWithQueries(knowledge.unit), [], written.tokens, written.offsets)
     return state.retry(lambda: _BlockLowering(written, IntegerLowering(state, knowledge, skips_affine)).block())
 
 
@@ -71,8 +68,6 @@ class _BlockLowering:
         """Return this rank's coordinates as C. Ranks fill the grid row by row; a spare one has too large a first."""
         if self._axes == 1:
             return [f"{runtime_name_of(RANK)}()"]
-        if not self._written.grid:
-            return [f"{runtime_name_of(COORDINATE)}({self._axes}, {axis})" for axis in range(self._axes)]
         texts = [extent.text for extent in self._extents]
         strides = [" * ".join(texts[axis + 1 :]) or "1" for axis in range(self._axes)]
         return [f"__polygen_mpi_query_digit({stride}, {texts[k] if k else 0})" for k, stride in enumerate(strides)]

@@ -90,11 +90,6 @@ class TransferSide(ValueRecord):
         """An expression with the type of the elements, which mentions no generator."""
         return self.base + "".join(step if isinstance(step, str) else "[0]" for step in self.steps)
 
-    @property
-    def coordinates(self) -> list[isl.PwAff] | None:
-        values = [part.value for part in self.rank if part.value is not None]
-        return values if len(values) == len(self.rank) else None
-
 
 class BlockTransfer(Record):
     """One statement of a block: `target <<= source where clauses`."""
@@ -116,7 +111,7 @@ class BlockTransfer(Record):
     @property
     def is_exact(self) -> bool:
         """Whether the domain and the ranks' affine values say exactly who sends to whom."""
-        return not self.deferred and None not in (self.source.coordinates, self.target.coordinates)
+        return not self.deferred and all(part.value is not None for part in self.source.rank + self.target.rank)
 
     @property
     def has_exact_writes(self) -> bool:

@@ -11,7 +11,7 @@ Each block is replaced by plain C that touches what it touches, and that is lowe
 
 from collections.abc import Sequence
 
-from polygen.common.records import Record, ValueRecord
+from polygen.common.records import Record
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import StatementOutline
@@ -53,21 +53,11 @@ class BlockStep(Record):
     traffic: tuple[TransferStatements, ...]
 
 
-class BlockNest(ValueRecord):
-    """Loops in which stand-in statements replace the blocks."""
-
-    scop: Scop
-    steps: list[BlockStep]
-
-
 def lower_with_loops(
-    unit: TranslationUnit,
-    knowledge: GlobalKnowledge,
-    statements: Sequence[StatementOutline],
-    blocks: dict[WrittenBlock, CommunicateBlock],
-) -> BlockNest:
+    knowledge: GlobalKnowledge, statements: Sequence[StatementOutline], blocks: dict[WrittenBlock, CommunicateBlock]
+) -> tuple[Scop, list[BlockStep]]:
     """Model consecutive statements that hold just these blocks. Raises `Unsupported` or `NotPipelined`."""
-    extent = range(statements[0].tokens.start, statements[-1].tokens.stop)
+    unit, extent = knowledge.unit, range(statements[0].tokens.start, statements[-1].tokens.stop)
     variables = {written: _inner_variables(knowledge, written, blocks[written], extent) for written in blocks}
     edits = []
     for number, (written, block) in enumerate(blocks.items()):
@@ -75,8 +65,7 @@ def lower_with_loops(
         lines = unit.source.line_of(written.offsets.stop) - unit.source.line_of(written.offsets.start)
         edits.append(Edit(written.offsets.start, written.offsets.stop, text + "\n" * lines))
     scop = _lower_edited(unit, edits, statements)
-    steps = [_find_step(scop, k, blocks[written], variables[written]) for k, written in enumerate(blocks)]
-    return BlockNest(scop, steps)
+    return scop, [_find_step(scop, k, blocks[written], variables[written]) for k, written in enumerate(blocks)]
 
 
 def _inner_variables(

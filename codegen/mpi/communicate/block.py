@@ -1,6 +1,6 @@
 """Print a block: enter it, list what is sent and received, move it, and combine what a reduction gets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import field, replace
 from functools import partial
 from itertools import chain, starmap
@@ -15,7 +15,7 @@ from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.mpi.communicate.transfers import Body, SliceWindow, TransferPrinter, linear_rank
-from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of, number_of
+from polygen.codegen.mpi.locations import SYNC_TIMEOUTS, name_of, number_of, print_digest
 from polygen.common import sets
 from polygen.common.records import ValueRecord
 from polygen.schedule.mpi.communicate.plan import BlockPlan, UniformityCheck
@@ -38,12 +38,7 @@ class StripContext(ValueRecord):
 
 def print_entry(block: CommunicateBlock, *, is_pipeline: bool = False) -> str:
     number, seconds = number_of(block.span, "pipeline" * is_pipeline), SYNC_TIMEOUTS[block.reached]
-    return f"__polygen_mpi_block_enter({syntax.string(name_of(block.span))}, {number}, {seconds});"
-
-
-def print_compared(set_values: Sequence[str], shape_values: Sequence[str]) -> str:
-    """Print the arguments of a uniformity check."""
-    return f"{len(set_values)}, {len(shape_values)}, {array_literal('long', [*set_values, *shape_values])}"
+    return f'__polygen_mpi_begin_sync({syntax.string(name_of(block.span))}, "block", {number}, {seconds});'
 
 
 def _differs(check: UniformityCheck, differences: str, bit: int) -> CExpr:
@@ -98,23 +93,21 @@ class _BlockPrinter:
         lines.append(f"__polygen_mpi_block_prepare({syntax.TRUE if must_look else self._sets_differ});")
         for (_, call), route in self._collectives.items():
             lines += format_control(f"if ({route})", [call.replace("ROUTE", route.code, 1)])
-        lines.append("__polygen_mpi_block_exchange();")
+        lines.append(f"__polygen_mpi_block_exchange({self._shapes_differ});")
         lines += chain.from_iterable(starmap(self._combine, enumerate(self._reductions, 1)))
         return [*lines, "__polygen_mpi_block_end();", *([] if self._strip else ["__polygen_mpi_end();"])]
 
     def _open(self) -> list[str]:
         plan, lines = self._plan, []
-        if self._block.has_shape:
-            extents = [extent.text for extent in self._block.extents]
+        extents = [extent.text for extent in self._block.extents if self._block.has_shape]
+        if extents:
             call = f"__polygen_mpi_block_use_grid({len(extents)}, {array_literal('long', extents)});"
             lines.append(f"const int {self._is_whole} = {call}" if self._collectives else call)
         if plan.checks_uniformity:
-            values = print_compared(plan.set_check.compared, plan.shape_check.compared)
-            call = f"__polygen_mpi_block_check_uniformity({values}, 0);"
+            digests = [*map(print_digest, (plan.set_check.compared, plan.shape_check.compared, extents))]
+            call = f"__polygen_mpi_block_check_uniformity({array_literal('long', digests)}, 0);"
             is_used = plan.set_check.compared or plan.shape_check.compared
             lines.append(f"const int {self._differences} = {call}" if is_used else call)
-        if self._shapes_differ != syntax.FALSE:
-            lines.append(f"__polygen_mpi_block_compare_shapes({self._shapes_differ});")
         for number, ((test, _), route) in enumerate(self._collectives.items(), 1):
             lines.append(f"const int {route} = {number if test == '1' else f'{test} ? {number} : 0'};")
         return lines
@@ -129,10 +122,11 @@ class _BlockPrinter:
         tests.append(self._scope.entry_point().condition(route.when.gist(self._scope.scop.context)))
         site = self._scope.entry_point(self._scope.scop.context.intersect(route.when))
         root = linear_rank(self._scope, self._block, [*map(site.value, route.root)]) if route.root else "-1"
-        kind = "all_to_all" if route.kind == "all-to-all" else route.kind.removeprefix("all-")
-        arguments = ["ROUTE"] if route.kind == "all-to-all" else ["ROUTE", str(root)]
+        kind, arguments = route.kind.removeprefix("all-"), ["ROUTE", str(root)]
         if kind == "reduce" and transfer.target.element:
             arguments += [f'"{transfer.operator}"', f'"{transfer.target.element.name}"']
+        elif kind != "broadcast":
+            kind, arguments = "copy", [*arguments, str(int(kind == "gather"))]
         call = f"__polygen_mpi_block_route_{kind}({', '.join(arguments)});"
         key = syntax.all_of(tests).at(syntax.CONDITIONAL + 1), call
         return self._collectives.setdefault(key, CExpr(self._names.of(key, route.kind.replace("-", "_"))))

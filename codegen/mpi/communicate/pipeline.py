@@ -13,19 +13,18 @@ from polygen.codegen.c.nest import print_nest_block
 from polygen.codegen.c.printer import AstPrinter
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
-from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.c.volumes import guard_value, print_work
-from polygen.codegen.mpi.communicate.block import StripContext, print_block, print_compared, print_entry
+from polygen.codegen.mpi.communicate.block import StripContext, print_block, print_entry
 from polygen.codegen.mpi.communicate.transfers import SliceWindow, extreme_of
+from polygen.codegen.mpi.locations import print_digest
 from polygen.codegen.mpi.strips import model_strip_length, name_strip_bounds, print_strip_loop
 from polygen.common import sets
 from polygen.schedule.mpi.communicate.pipeline import FAR, BlockPipeline
-from polygen.schedule.mpi.communicate.plan import BlockPlan, UniformityCheck
 from polygen.schedule.mpi.strips import STRIP_BOUNDS, restrict_to_strip
 from polygen.schedule.planning.problem import Plan
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.communicate.stand_in import BlockStep
-from polygen.scop.model.checks import EntryChecks
 from polygen.scop.model.expr import Invariant
 from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import Scalar
@@ -42,7 +41,7 @@ def print_pipeline(pipeline: BlockPipeline, strip: int | None) -> list[str]:
     tests, test = EntryTests(scope, Plan(None, 0)).print()
     compared = (v.text if isinstance(v, Invariant) else scope.variable(str(v)).code for v in pipeline.compared)
     shapes = (text for plan in pipeline.plans.values() for text in plan.shape_check.compared)
-    values = [list(dict.fromkeys(texts)) for texts in (compared, shapes)]
+    digests = array_literal("long", [print_digest([*dict.fromkeys(texts)]) for texts in (compared, shapes, ())])
     first, last = _ends(scope, pipeline)
     scope.scop = replace(scop, statements=tuple(pipeline.strips.loops))
     effort = syntax.cast("long", print_work(scope))
@@ -58,9 +57,9 @@ def print_pipeline(pipeline: BlockPipeline, strip: int | None) -> list[str]:
     # The loops may reach further than what is sent, so the first and the last strip are open-ended.
     loop = print_strip_loop(names, start, end, syntax.integer(strip) if strip else modelled, body, infinity=_FAR)
     lines = [
-        f"long {span}[] = {{{test}, {first}, {last}, {effort}}};",
+        f"long {span}[] = {{{syntax.prefix('!', test)}, {first}, {last}, {effort}}};",
         print_entry(blocks[0], is_pipeline=True),
-        f"const int {differences} = __polygen_mpi_block_plan_strips({print_compared(*values)}, {span});",
+        f"const int {differences} = __polygen_mpi_block_plan_strips({digests}, {span});",
         f"{is_pipelined} = {differences} >= 0;",
         *format_block(f"if ({is_pipelined})", buffers + loop),
         "__polygen_mpi_end();",
@@ -90,7 +89,7 @@ class _StripPrinter(AstPrinter):
     def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
         if (step := self._steps.get(statement.name)) is None:
             return printer.statement(statement.body)
-        lines = print_block(self._plan(step), self._strip(step))
+        lines = print_block(self._pipeline.plans[step], self._strip(step))
         used = set(lex_plain("\n".join(lines)))
         declarations = [
             f"const {variable.type.name} {variable.name} = {text};"
@@ -100,13 +99,6 @@ class _StripPrinter(AstPrinter):
         ]
         lines = format_block("", [*declarations, *lines]) if declarations else lines
         return format_control(f"if ({syntax.all_of(map(printer.text, step.tests))})", lines) if step.tests else lines
-
-    def _plan(self, step: BlockStep) -> BlockPlan:
-        """Return a block's plan without checks. The pipeline makes those, and the fallback has the assertions."""
-        plan = self._pipeline.plans[step]
-        block = replace(plan.block, scop=replace(plan.block.scop, checks=EntryChecks(sets.ALWAYS)))
-        routes = (None,) * len(plan.routes)
-        return replace(plan, block=block, routes=routes, checks_uniformity=False, set_check=UniformityCheck())
 
     def _strip(self, step: BlockStep) -> StripContext:
         bounds, check = name_strip_bounds(self.scope.names), self._pipeline.plans[step].shape_check

@@ -145,4 +145,4 @@ class TransferPrinter:
         other = syntax.FALSE if self.shapes_differ == syntax.TRUE else text(facing.length)
         if self.shapes_differ not in (syntax.TRUE, syntax.FALSE) and not other.code.isidentifier():
             other = syntax.conditional(self.shapes_differ, syntax.FALSE, other)
-        return syntax.call("__polygen_mpi_block_length", [text(part.length), other])
+        return syntax.call("__polygen_mpi_block_length", [text(part.length), other, self.shapes_differ])

@@ -99,7 +99,7 @@ class _BlockTranslator:
 
     def _translate_standalone(self, written: WrittenBlock) -> _StandaloneBlock:
         def attempt(*, skips_affine: bool) -> _StandaloneBlock:
-            plan = plan_block(lower_block(self._unit, written, self._knowledge, skips_affine=skips_affine))
+            plan = plan_block(lower_block(self._knowledge, written, skips_affine=skips_affine))
             _log.debug("block at %s: %s", written.span, [str(transfer.domain) for transfer in plan.block.transfers])
             try:
                 flow: FlowDirections | NotPipelined = check_conditions(plan.block, any_size=self._any_size)
@@ -125,7 +125,7 @@ class _BlockTranslator:
         if isinstance(flow := self._standalone[written].flow, NotPipelined):
             return flow
         obstacles = []
-        for statements in propose_statements(self._unit, self._knowledge, written, self._is_free):
+        for statements in propose_statements(self._knowledge, written, self._is_free):
             tokens = range(statements[0].tokens.start, statements[-1].tokens.stop)
             if tokens not in self._attempts:
                 try:
@@ -168,12 +168,12 @@ class _BlockTranslator:
     def _generate(
         self, statements: list[StatementOutline], written: list[WrittenBlock]
     ) -> tuple[list[str], list[str]] | NotPipelined:
-        blocks = {block: lower_block(self._unit, block, self._knowledge) for block in written}
+        blocks = {block: lower_block(self._knowledge, block) for block in written}
         flows = [flow for block in written if not isinstance(flow := self._standalone[block].flow, NotPipelined)]
         try:
-            model = lower_with_loops(self._unit, self._knowledge, statements, blocks)
-            _log.debug("model of the loops around the block at %s:\n%s", written[0].span, model.scop)
-            pipeline = plan_pipeline(model, [plan_block(block) for block in blocks.values()], flows)
+            scop, steps = lower_with_loops(self._knowledge, statements, blocks)
+            _log.debug("model of the loops around the block at %s:\n%s", written[0].span, scop)
+            pipeline = plan_pipeline(scop, steps, flows)
         except NotPipelined as failure:  # returned, since a child process would pass it on as an internal error
             return failure
         return print_pipeline(pipeline, self._strip), [printable(name) for name in pipeline.loop_names]

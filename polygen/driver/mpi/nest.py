@@ -17,7 +17,7 @@ from polygen.schedule.mpi import costs
 from polygen.schedule.mpi.distribution import find_distributed
 from polygen.schedule.mpi.inputs import outweighs_work
 from polygen.schedule.mpi.model import NotSpread, Phase
-from polygen.schedule.mpi.spread import SpreadPlan, plan_spread
+from polygen.schedule.mpi.spread import SpreadPlan, is_marked
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.execution import drop_threads
 from polygen.schedule.planning.obligations import LOSES_THREADS, why_as_written
@@ -33,7 +33,7 @@ _TOO_COSTLY = "the ranks would take too long to compare their input; --always-tr
 def optimize_or_spread(nest: AnalysedNest, target: Target, options: Options, config: Config) -> CompiledNest:
     """Spread a nest over the ranks, or else optimize it for each. Spreading has a quota of its own."""
     surroundings = nest.scop.surroundings
-    if surroundings.has_per_rank_data and not _is_marked(nest.scop, options):
+    if surroundings.has_per_rank_data and not is_marked(nest.scop, options):
         why = "this file is written for several ranks; '#pragma scop spread' says that all run them on the same data"
         return _remark_not_spread(nest, optimize_nest(nest, target, options, config), why)
     try:
@@ -62,11 +62,6 @@ def _why_not_allowed(nest: AnalysedNest, target: Target, options: Options, confi
     return LOSES_THREADS if must_thread and LOSES_THREADS in nest.plan(problem, target).remarks else ""
 
 
-def _is_marked(scop: Scop, options: Options) -> bool:
-    """Whether the user says that all ranks come to a nest together, with the same data."""
-    return scop.surroundings.is_marked_to_spread or bool(options.grid or options.distribute)
-
-
 def _remark_not_spread(nest: AnalysedNest, alone: CompiledNest, why: str) -> CompiledNest:
     remark = printable(f"the loops at line {nest.scop.span.line} run on each rank: {why}")
     alone.facts.update(spread=False, pipelined=False, overlapped=False, remarks=[remark, *alone.facts["remarks"]])
@@ -74,9 +69,7 @@ def _remark_not_spread(nest: AnalysedNest, alone: CompiledNest, why: str) -> Com
 
 
 def spread_of(nest: AnalysedNest, options: Options, config: Config) -> SpreadPlan:
-    scop, dependences = nest.compact
-    distributed = find_distributed(scop, options.distribute)
-    plan = plan_spread(scop, dependences, distributed, config, fast_math=options.fast_math)
+    plan = SpreadPlan(*nest.compact, options, config)
     for phase in plan.phases:
         _log.debug("%s %s: %s", [s.name for s in phase.statements], phase.manner, [*phase.axes, phase.strip])
     return plan
@@ -133,12 +126,10 @@ def _spread(nest: AnalysedNest, target: Target, options: Options, config: Config
     compiler = _ShareCompiler(target, options, config, nest.quota, options.fast_math or scop.has_reorderable_sums)
     try:
         plan = spread_of(nest, options, config)
-        is_too_costly = not (options.always_transform or plan.distributed) and outweighs_work(plan.checked, scop)
+        is_too_costly = not (options.always_transform or plan.owners) and outweighs_work(plan.checked, scop)
         if is_too_costly and not compiler.may_reorder_sums:  # else the shares may have a threaded sum, which is exempt
             return _TOO_COSTLY
-        flags = {"always_transform": options.always_transform, "is_marked": _is_marked(scop, options)}
-        flags["is_c99"] = target.is_c99
-        lines = print_spread_nest(plan, compiler.compile, compiler.sums_vary, config.strip, **flags)
+        lines = print_spread_nest(plan, compiler.compile, compiler.sums_vary, is_c99=target.is_c99)
     except NotSpread as why:
         return str(why)
     if is_too_costly and not compiler.sums_vary():

@@ -27,7 +27,7 @@ def describe_spread(plan: SpreadPlan, shares: Sequence[dict[str, Any]], remarks:
         "spread": any(phase.is_concurrent for phase in plan.phases),
         "pipelined": any(phase.strip for phase in plan.phases),
         "overlapped": bool(plan.early) or any(exchange.overlaps for exchange in plan.exchanges.values()),
-        "distributed": list(dict.fromkeys(printable(part.array.label) for part in plan.distributed)),
+        "distributed": list(dict.fromkeys(printable(array.label) for array in plan.owners)),
         "remarks": list(dict.fromkeys(all_remarks)),
         EXECUTIONS: merge_executions([_over_ranks(plan), *(share[EXECUTIONS] for share in shares)]),
     }

@@ -4,9 +4,7 @@ They are those of "Automatically Generating Coarse Grained Software Pipelining f
 Communication". Filters that are not affine are taken to hold.
 """
 
-from math import prod
-
-import islpy as isl
+from math import inf, prod
 
 from polygen.common import sets
 from polygen.scop.communicate.model import BlockTransfer, CommunicateBlock, Uniformity, filter_nonuniform
@@ -92,13 +90,10 @@ def free_generators(transfer: BlockTransfer) -> list[str]:
 def _message_bytes(block: CommunicateBlock, transfer: BlockTransfer) -> int | None:
     """Return an upper bound on a message's size, or None if that depends on variables."""
     points = transfer.domain.intersect_params(block.sizes)
-    lengths: list[isl.Val] = []
+    lengths = [sets.length_of(points, transfer.names.index(name)) for name in free_generators(transfer)]
     for part in transfer.target.slices:
-        if part.length.value is None:
+        if part.length.value is None or not (most := part.length.value.intersect_domain(points).max_val()).is_int():
             return None
-        lengths.append(part.length.value.intersect_domain(points).max_val())
-    for position in map(transfer.names.index, free_generators(transfer)):
-        lengths.append(points.dim_max_val(position).sub(points.dim_min_val(position)).add(sets.val(1)))
-    if transfer.target.element is None or not all(length.is_int() for length in lengths):
-        return None
-    return transfer.target.element.size * prod(int(length.to_python()) for length in lengths)
+        lengths.append(most.to_python())
+    element = transfer.target.element
+    return None if element is None or inf in lengths else element.size * int(prod(lengths))

@@ -12,8 +12,10 @@ from polygen.schedule.mpi.communicate.plan import BlockPlan, UniformityCheck
 from polygen.schedule.mpi.communicate.replay import values_to_compare
 from polygen.schedule.mpi.communicate.strips import EndStrip, Place, StripMining, strip_mine
 from polygen.schedule.mpi.strips import STRIP_BOUNDS, restrict_to_strip
-from polygen.scop.communicate.model import filter_nonuniform
-from polygen.scop.communicate.stand_in import BlockNest, BlockStep, NotPipelined
+from polygen.scop.communicate.conflicts import may_collide
+from polygen.scop.communicate.model import CommunicateBlock, filter_nonuniform
+from polygen.scop.communicate.stand_in import BlockStep, NotPipelined
+from polygen.scop.model.checks import EntryChecks
 from polygen.scop.model.expr import Array, Expr
 from polygen.scop.model.scop import Scop, Statement, arrays_of
 
@@ -60,14 +62,14 @@ class BlockPipeline(ValueRecord):
         return list(dict.fromkeys(names))
 
 
-def plan_pipeline(model: BlockNest, plans: Sequence[BlockPlan], flows: Sequence[FlowDirections]) -> BlockPipeline:
-    """Strip-mine a nest, given the plan and the directions of each of its blocks. Raises `NotPipelined`."""
+def plan_pipeline(scop: Scop, steps: list[BlockStep], flows: Sequence[FlowDirections]) -> BlockPipeline:
+    """Strip-mine a nest, given the directions of each of its blocks. Raises `NotPipelined`."""
     if any({1} in axis and {-1} in axis for axis in zip(*flows, strict=False)):
         raise NotPipelined("direction", "the blocks in these loops send in opposite directions")
-    strips, scop = strip_mine(model), model.scop
+    strips = strip_mine(scop, steps)
     compared: list[Expr | str] = []
     step_plans, moving = {}, dict[int, str]()
-    for step, plan, flow in zip(model.steps, plans, flows, strict=True):
+    for step, flow in zip(steps, flows, strict=True):
         block = step.block
         if any(not operand.variables.isdisjoint(step.variables) for operand in block.grid_inputs):
             raise NotPipelined("global knowledge", "the grid's shape changes in the loops")
@@ -76,14 +78,21 @@ def plan_pipeline(model: BlockNest, plans: Sequence[BlockPlan], flows: Sequence[
         inputs = block.inputs + block.grid_inputs + [read for origin in origins if origin for read in origin.inputs]
         compared += values_to_compare(step, inputs, strips.repeated)
         are_fixed = all(read.variables.isdisjoint(step.variables) for read in filter_nonuniform(block.shape_inputs))
-        step_plans[step] = replace(plan, shape_check=UniformityCheck.of(block.shape_inputs, may_compare=are_fixed))
+        step_plans[step] = _plan_in_strips(block, UniformityCheck.of(block.shape_inputs, may_compare=are_fixed))
         moving |= {axis: extent.text for axis, extent in enumerate(block.extents) if flow[axis]}
-    statements = [*strips.loops, *(step.statement for step in model.steps)]
+    statements = [*strips.loops, *(step.statement for step in steps)]
     pieces = tuple(_in_strip(statement, strips.places.get(statement)) for statement in statements)
     context = scop.context.intersect(isl.PwAff.le_set(*map(sets.parameter, STRIP_BOUNDS)))
     temporaries = {array: _lengths(array, strips.loops) for array in arrays_of(strips.loops) if array.is_temporary}
     scop, stages = replace(scop, context=context), list(moving.values())
     return BlockPipeline(scop, step_plans, strips, pieces, temporaries, compared, stages)
+
+
+def _plan_in_strips(block: CommunicateBlock, shape_check: UniformityCheck) -> BlockPlan:
+    """Plan a block as plain messages. The pipeline compares the values, and the fallback has the assertions."""
+    unchecked = replace(block, scop=replace(block.scop, checks=EntryChecks(sets.ALWAYS)))
+    routes = (None,) * len(block.transfers)
+    return BlockPlan(unchecked, routes, False, UniformityCheck(), shape_check, may_collide(block))
 
 
 def _in_strip(statement: Statement, place: Place | None) -> Statement:

@@ -107,8 +107,8 @@ def _can_reduce(transfer: BlockTransfer) -> bool:
 
 def _to_itself(transfer: BlockTransfer) -> isl.Set:
     """Return the points, also outside the domain, at which the sender is the receiver."""
-    space = transfer.domain.get_space()
-    origin, to = (sets.relation(space, side.coordinates or ()) for side in (transfer.source, transfer.target))
+    space, sides = transfer.domain.get_space(), (transfer.source, transfer.target)
+    origin, to = (sets.relation(space, filter(None, (part.value for part in side.rank))) for side in sides)
     return origin.intersect(to).domain()
 
 

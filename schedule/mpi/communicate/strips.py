@@ -24,7 +24,7 @@ from polygen.schedule.mpi.communicate.conditions import free_generators
 from polygen.schedule.mpi.communicate.replay import check_fixed, find_replayed
 from polygen.scop.analysis.dependences import ArrayAccesses, Dependences, compute_dependences
 from polygen.scop.analysis.liveness import is_live_in
-from polygen.scop.communicate.stand_in import BlockNest, BlockStep, NotPipelined, TransferStatements
+from polygen.scop.communicate.stand_in import BlockStep, NotPipelined, TransferStatements
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.traversal import close_over
@@ -73,22 +73,22 @@ class _PlaceConstraint(NamedTuple):
     is_tie: bool = False
 
 
-def strip_mine(model: BlockNest) -> StripMining:
+def strip_mine(scop: Scop, steps: list[BlockStep]) -> StripMining:
     """Find legal cuts and places. Raises `NotPipelined` if there are none."""
-    traffic = [pair for step in model.steps for pair in step.traffic]
-    standing_in = {step.statement for step in model.steps} | {s for pair in traffic for s in (pair.send, pair.receive)}
-    loops = [statement for statement in model.scop.statements if statement not in standing_in]
+    traffic = [pair for step in steps for pair in step.traffic]
+    standing_in = {step.statement for step in steps} | {s for pair in traffic for s in (pair.send, pair.receive)}
+    loops = [statement for statement in scop.statements if statement not in standing_in]
     if not loops:
         raise NotPipelined("fusion", _NO_LOOP)
-    repeated = find_replayed(model.scop, loops)
-    for step in model.steps:
-        check_fixed(model.scop, step, repeated)
-    dependences = compute_dependences(model.scop)
-    search = _PlaceSearch(model, dependences, traffic, [statement for statement in loops if statement not in repeated])
+    repeated = find_replayed(scop, loops)
+    for step in steps:
+        check_fixed(scop, step, repeated)
+    dependences = compute_dependences(scop)
+    search = _PlaceSearch(scop, steps, dependences, [statement for statement in loops if statement not in repeated])
     if not search.extend(frozenset()):
         raise NotPipelined("fusion", search.obstacle)
     for statement in reversed(repeated):
-        if (place := _place_of_uses(statement, model.scop, dependences, search.places)) is not None:
+        if (place := _place_of_uses(statement, scop, dependences, search.places)) is not None:
             search.places[statement] = place
     return StripMining(search.cuts, search.places, loops, [s for s in repeated if s not in search.places])
 
@@ -122,11 +122,9 @@ def _pieces_of(places: isl.Map, *, is_latest: bool) -> list[isl.PwAff]:
 class _PlaceSearch:
     """A backtracking search that gives each transfer a cut and each statement a place."""
 
-    def __init__(
-        self, model: BlockNest, dependences: Dependences, traffic: list[TransferStatements], loops: list[Statement]
-    ) -> None:
-        self._scop, self._steps, self._traffic, self._loops = model.scop, model.steps, traffic, loops
-        self._ends = {statement: pair for pair in traffic for statement in (pair.send, pair.receive)}
+    def __init__(self, scop: Scop, steps: list[BlockStep], dependences: Dependences, loops: list[Statement]) -> None:
+        self._scop, self._steps, self._loops = scop, steps, loops
+        self._ends = {end: pair for step in steps for pair in step.traffic for end in (pair.send, pair.receive)}
         self._links = list(self._links_in(dependences))
         self._may_be_private = {link.array for link in self._links if link.when_private}
         self._coupled = self._find_coupled(dependences)
@@ -187,7 +185,8 @@ class _PlaceSearch:
 
     def _order_outward(self) -> list[TransferStatements | Statement]:
         """Order the transfers and statements so that each comes as soon as a dependence connects it to earlier ones."""
-        left: list[TransferStatements | Statement] = [*self._traffic, *sorted(self._loops, key=lambda s: -s.depth)]
+        left: list[TransferStatements | Statement] = [pair for step in self._steps for pair in step.traffic]
+        left += sorted(self._loops, key=lambda statement: -statement.depth)
         ends = {frozenset(self._ends.get(end, end) for end in link[:2]) for link in self._links}
         order: list[TransferStatements | Statement] = []
         while left:

@@ -68,11 +68,11 @@ POLYGEN_API void polygen_check_array(const void *handle, const char *name)
     polygen_check_value(&array->pitches[k], sizeof *array->pitches);
 }
 
-/* Stop unless the ranks agree on the sizes and the checksum, since loops on a distributed array cannot run on one rank
- * alone. Returns the number of ranks. The caller has entered a sync point, and added the input to the checksum. */
-POLYGEN_API int polygen_require_uniform(int count, const long *sizes)
+/* Stop unless the ranks agree on a digest of the sizes and on the checksum, since loops on a distributed array cannot
+ * run on one rank alone. Returns the number of ranks. The caller has entered a sync point, and added the input. */
+POLYGEN_API int polygen_require_uniform(long digest)
 {
-  const long digests[] = {polygen_mix_all(0, count, sizes), polygen_floating_point_mode(), polygen_take_checksum()};
+  const long digests[] = {digest, polygen_floating_point_mode(), polygen_take_checksum()};
   const int differences = polygen_check_uniformity(digests, 0);
   if (differences)
     polygen_stop("%s between ranks in this %s",

@@ -24,11 +24,6 @@ POLYGEN_API void polygen_check_elements(int array, long row, const void *first, 
       polygen_check_value((const char *)first + k * pitch, size);
 }
 
-POLYGEN_API void polygen_check_variable(int number, const void *variable, long bytes)
-{
-  polygen_include(number, 0, variable, bytes, 1, bytes);
-}
-
 /* Return the checksum of all that was added since the last call. Its value does not depend on the threads. */
 POLYGEN_API long polygen_take_checksum(void)
 {
@@ -52,12 +47,11 @@ POLYGEN_API long polygen_take_checksum(void)
 /* The rounding mode, flush-to-zero and traps. */
 POLYGEN_API long polygen_floating_point_mode(void)
 {
-  int (*const rounding)(void) = polygen_c_fegetround;
   unsigned long control = 0;
 #if defined __x86_64__
   control = __builtin_ia32_stmxcsr() & ~63u; /* without the flags */
 #elif defined __aarch64__
   __asm__ __volatile__("mrs %0, fpcr" : "=r"(control));
 #endif
-  return control << 32 | (rounding ? rounding() : 0);
+  return control << 32 | (polygen_c_fegetround ? polygen_c_fegetround() : 0);
 }

@@ -14,7 +14,7 @@ static int polygen_block_to_int(long count)
 /* Return the bytes for each rank, followed by each rank's offset. This rank has `local`, unless that is negative. */
 static int *polygen_block_layout(struct polygen_block_pieces pieces, long local)
 {
-  const int ranks = polygen_ranks();
+  const int ranks = polygen_world.ranks;
   int *const counts = polygen_block_zeros(2 * ranks * sizeof(int));
   for (long k = 0; k < pieces.count; k++)
     counts[pieces.all[k].peer] = polygen_block_to_int(counts[pieces.all[k].peer] + pieces.all[k].bytes);
@@ -28,18 +28,17 @@ static int *polygen_block_layout(struct polygen_block_pieces pieces, long local)
 /* Allocate a buffer of that layout, in which these targets find their values. */
 static char *polygen_block_inbox(struct polygen_block_pieces rest, const int *counts)
 {
-  const int ranks = polygen_ranks();
+  const int ranks = polygen_world.ranks;
   char *const buffer = polygen_block_scratch((long)counts[ranks - 1] + counts[2 * ranks - 1]);
-  while (rest.count) {
-    const int peer = rest.all->peer;
-    polygen_block_stage(polygen_block_next_peer(&rest), buffer + counts[ranks + peer]);
-  }
+  for (struct polygen_block_pieces pieces; polygen_block_next_peer(&rest, &pieces);)
+    polygen_block_stage(pieces, buffer + counts[ranks + pieces.all->peer]);
   return buffer;
 }
 
 POLYGEN_API void polygen_block_route_broadcast(int route, int root)
 {
-  const struct polygen_block_pieces sources = polygen_block_sources(route), targets = polygen_block_targets(route);
+  const struct polygen_block_pieces sources = polygen_block_on_route(polygen_block_lists.sources, route);
+  const struct polygen_block_pieces targets = polygen_block_on_route(polygen_block_lists.targets, route);
   const int is_root = root == polygen_rank();
   const long bytes = polygen_block_bytes_of(is_root ? sources : targets);
   char *const buffer = is_root ? polygen_block_pack(sources) : polygen_block_scratch(bytes);
@@ -47,39 +46,24 @@ POLYGEN_API void polygen_block_route_broadcast(int route, int root)
   polygen_broadcast(root);
 }
 
-POLYGEN_API void polygen_block_route_scatter(int route, int root)
+/* Gather at the root, or scatter from it. If it is negative, every rank does so. */
+POLYGEN_API void polygen_block_route_copy(int route, int root, int gathers)
 {
-  const struct polygen_block_pieces sources = polygen_block_sources(route), targets = polygen_block_targets(route);
-  const int *const counts = polygen_block_layout(sources, -1);
-  const int bytes = polygen_block_to_int(polygen_block_bytes_of(targets));
+  const struct polygen_block_pieces sources = polygen_block_on_route(polygen_block_lists.sources, route);
+  const struct polygen_block_pieces targets = polygen_block_on_route(polygen_block_lists.targets, route);
+  const long bytes = polygen_block_bytes_of(sources), ranks = polygen_world.ranks;
+  const int *const to = polygen_block_layout(sources, -1);
+  const int *const from = polygen_block_layout(targets, gathers ? bytes : -1);
+  char *const out = polygen_block_pack(sources), *const in = polygen_block_inbox(targets, from);
   MPI_Request request;
-  MPI_Iscatterv(polygen_block_pack(sources), counts, counts + polygen_ranks(), MPI_BYTE,
-      polygen_block_stage(targets, polygen_block_scratch(bytes)), bytes, MPI_BYTE, root, polygen_world.comm, &request);
-  polygen_await(&request);
-}
-
-/* Gather at the root, or at all ranks if it is negative. */
-POLYGEN_API void polygen_block_route_gather(int route, int root)
-{
-  const struct polygen_block_pieces sources = polygen_block_sources(route), targets = polygen_block_targets(route);
-  const int bytes = polygen_block_to_int(polygen_block_bytes_of(sources));
-  const int *const counts = polygen_block_layout(targets, bytes), *const starts = counts + polygen_ranks();
-  char *const out = polygen_block_pack(sources), *const in = polygen_block_inbox(targets, counts);
-  MPI_Request request;
-  if (root < 0)
-    MPI_Iallgatherv(out, bytes, MPI_BYTE, in, counts, starts, MPI_BYTE, polygen_world.comm, &request);
+  if (gathers && root < 0)
+    MPI_Iallgatherv(out, bytes, MPI_BYTE, in, from, from + ranks, MPI_BYTE, polygen_world.comm, &request);
+  else if (gathers)
+    MPI_Igatherv(out, bytes, MPI_BYTE, in, from, from + ranks, MPI_BYTE, root, polygen_world.comm, &request);
+  else if (root < 0)
+    MPI_Ialltoallv(out, to, to + ranks, MPI_BYTE, in, from, from + ranks, MPI_BYTE, polygen_world.comm, &request);
   else
-    MPI_Igatherv(out, bytes, MPI_BYTE, in, counts, starts, MPI_BYTE, root, polygen_world.comm, &request);
-  polygen_await(&request);
-}
-
-POLYGEN_API void polygen_block_route_all_to_all(int route)
-{
-  const struct polygen_block_pieces sources = polygen_block_sources(route), targets = polygen_block_targets(route);
-  const int *const out = polygen_block_layout(sources, -1), *const in = polygen_block_layout(targets, -1);
-  MPI_Request request;
-  MPI_Ialltoallv(polygen_block_pack(sources), out, out + polygen_ranks(), MPI_BYTE,
-      polygen_block_inbox(targets, in), in, in + polygen_ranks(), MPI_BYTE, polygen_world.comm, &request);
+    MPI_Iscatterv(out, to, to + ranks, MPI_BYTE, in, from[root], MPI_BYTE, root, polygen_world.comm, &request);
   polygen_await(&request);
 }
 
@@ -95,7 +79,8 @@ POLYGEN_API void polygen_block_route_reduce(int route, int root, const char *ope
     {"unsigned long", MPI_UNSIGNED_LONG}, {"unsigned long long", MPI_UNSIGNED_LONG_LONG},
     {"float _Complex", MPI_C_FLOAT_COMPLEX}, {"double _Complex", MPI_C_DOUBLE_COMPLEX},
     {"long double _Complex", MPI_C_LONG_DOUBLE_COMPLEX}};
-  const struct polygen_block_pieces sources = polygen_block_sources(route), targets = polygen_block_targets(route);
+  const struct polygen_block_pieces sources = polygen_block_on_route(polygen_block_lists.sources, route);
+  const struct polygen_block_pieces targets = polygen_block_on_route(polygen_block_lists.targets, route);
   const long bytes = polygen_block_bytes_of(sources);
   char *const out = polygen_block_pack(sources);
   char *const in = polygen_block_stage(targets, polygen_block_scratch(bytes));

@@ -41,7 +41,7 @@ POLYGEN_API void *polygen_load(const void *handle, const char *name, const void 
   polygen_begin_sync(where, kind, number, timeout);
   polygen_check_array(handle, name);
   polygen_check_grid();
-  polygen_require_uniform(1, &offset);
+  polygen_require_uniform(offset);
   polygen_append(value, pitches[axes - 1]);
   polygen_broadcast(owner);
   polygen_release();

@@ -6,16 +6,15 @@
 /* Return the flags in the low half, and errno in the high half. */
 POLYGEN_API long polygen_get_exceptions(void)
 {
-  int (*const test)(int) = polygen_c_fetestexcept;
-  return (long)((unsigned long)*polygen_c___errno_location() << 32 | (unsigned)(test ? test(-1) : 0));
+  const unsigned flags = polygen_c_fetestexcept ? polygen_c_fetestexcept(-1) : 0;
+  return (long)((unsigned long)*polygen_c___errno_location() << 32 | flags);
 }
 
 /* Go back to the flags and errno that `get_exceptions` returned. */
 POLYGEN_API void polygen_restore_exceptions(long exceptions)
 {
-  int (*const clear)(int) = polygen_c_feclearexcept;
   const int added = (int)(polygen_get_exceptions() & ~exceptions);
-  if (clear && added)
-    clear(added);
+  if (polygen_c_feclearexcept && added)
+    polygen_c_feclearexcept(added);
   *polygen_c___errno_location() = exceptions >> 32;
 }

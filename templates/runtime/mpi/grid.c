@@ -58,11 +58,9 @@ POLYGEN_API void polygen_factor(int ranks, int axes, const long *extents, const 
           __builtin_memcpy(parts, tried, axes * sizeof *parts);
         }
       }
-    if (least < 0 && !polygen_world.rank && !has_warned++) {
-      char line[128];
-      polygen_c_snprintf(line, sizeof line, "the grid that was given does not fit %d ranks, so another is used", ranks);
-      polygen_print("warning", line);
-    }
+    if (least < 0 && !polygen_world.rank && !has_warned++)
+      polygen_c_dprintf(2, "polygen: warning: the grid that was given does not fit %d ranks, so another is used\n",
+          ranks);
   }
 }
 

@@ -44,15 +44,12 @@ static struct polygen_nest {
 static int polygen_run_alone(const char *why, int warns)
 {
   static const char *warned[8];
-  char line[1024];
   int k = 0;
   while (k < 7 && warned[k] && warned[k] != why)
     k++;
-  if (warns && !warned[k]) {
-    polygen_c_snprintf(line, sizeof line, "%s: %s, so each rank runs %s alone", polygen_current_nest.where,
+  if (warns && !warned[k])
+    polygen_c_dprintf(2, "polygen: warning: %s: %s, so each rank runs %s alone\n", polygen_current_nest.where,
         warned[k] = why, polygen_handshakes.is_over ? "them and all later ones" : "them");
-    polygen_print("warning", line);
-  }
   polygen_log(polygen_current_nest.where, polygen_current_nest.number, why);
   polygen_restore_exceptions(polygen_current_nest.exceptions);
   polygen_release();
@@ -71,9 +68,9 @@ static int polygen_differs(int word) { return polygen_handshakes.all[word] != ~p
  * the round may get no further until that rank calls MPI again. */
 static int polygen_finish_rounds(void)
 {
-  struct polygen_waiting wait = {0, 0, 0, 0};
+  struct polygen_waiting wait = {0, 0, 0};
   polygen_post_round(1);
-  while (!polygen_round_is_done(1) && polygen_sync.withdrawn != polygen_handshakes.count)
+  while (!polygen_test(1, &polygen_handshakes.rounds[1]) && polygen_sync.withdrawn != polygen_handshakes.count)
     polygen_idle(&wait);
   polygen_handshakes.is_over = polygen_sync.withdrawn == polygen_handshakes.count ||
       polygen_handshakes.all[polygen_at_withdrawn];
@@ -93,10 +90,10 @@ static int polygen_back_off(const char *why)
 static int polygen_await_first_round(void)
 {
   const int timeout = polygen_world.program_calls_mpi ? polygen_nest_timeout_amid_mpi : polygen_nest_timeout;
-  struct polygen_waiting wait = {0, 0, 0, 0};
+  struct polygen_waiting wait = {0, 0, 0};
   polygen_sync.is_awaited = 0;
   polygen_post_round(0);
-  while (!polygen_round_is_done(0)) {
+  while (!polygen_test(1, &polygen_handshakes.rounds[0])) {
     if (polygen_sync.withdrawn == polygen_handshakes.count) {
       polygen_withdraw();
       return 0;
@@ -114,12 +111,12 @@ static int polygen_await_first_round(void)
 }
 
 /* Run the first round, and return whether the handshake goes on. */
-static int polygen_compare_sizes(int is_safe, int count, const long *sizes)
+static int polygen_compare_sizes(int is_safe, long sizes)
 {
   static const char *const absent = "not every rank has come to these loops with a size that is worth spreading";
   const long *const all = polygen_handshakes.all;
   polygen_propose(polygen_at_place, polygen_current_nest.number);
-  polygen_propose(polygen_at_sizes, polygen_mix_all(0, count, sizes));
+  polygen_propose(polygen_at_sizes, sizes);
   polygen_propose(polygen_at_mode, polygen_floating_point_mode());
   polygen_handshakes.local[polygen_at_unsafe] = !is_safe;
   polygen_handshakes.local[polygen_at_reporter] = polygen_world.ranks - polygen_world.rank;
@@ -149,9 +146,8 @@ static int polygen_compare_sizes(int is_safe, int count, const long *sizes)
   return why ? polygen_back_off(why) : polygen_run_alone("a safety test of these loops fails", 0);
 }
 
-/* Begin a nest's handshake. On 1, the caller adds the input to the checksum and calls `finish_handshake`. */
-POLYGEN_API int polygen_begin_handshake(const char *where, long number, int is_marked, int is_safe, int count,
-    const long *sizes)
+/* Begin a handshake, given a digest of the sizes. On 1, the caller adds the input and calls `finish_handshake`. */
+POLYGEN_API int polygen_begin_handshake(const char *where, long number, int is_marked, int is_safe, long sizes)
 {
   const long exceptions = polygen_get_exceptions();
   const char *why = polygen_is_locked(polygen_held_for_work) ? "the ranks are at work on other loops" : 0;
@@ -177,7 +173,7 @@ POLYGEN_API int polygen_begin_handshake(const char *where, long number, int is_m
   polygen_join_late();
   polygen_sync.kind = 0;
   if (polygen_handshakes.is_over) {
-    polygen_handshake_is_closed(); /* lets it move on */
+    polygen_test(2, polygen_handshakes.rounds); /* lets the last handshake move on */
     return polygen_run_alone("the ranks have not all come to earlier loops together", 0);
   }
   if (polygen_world.ranks == 1)
@@ -186,7 +182,7 @@ POLYGEN_API int polygen_begin_handshake(const char *where, long number, int is_m
     polygen_nests[number % 251].skips--;
     return polygen_run_alone("the ranks have differed in recent runs of these loops", 0);
   }
-  return polygen_compare_sizes(is_safe, count, sizes);
+  return polygen_compare_sizes(is_safe, sizes);
 }
 
 /* Run the second round. Returns the number of ranks that share the nest: all, which then keep the lock, or 1. */

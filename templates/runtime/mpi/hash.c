@@ -10,27 +10,20 @@ POLYGEN_API unsigned long polygen_mix(unsigned long bits)
   return bits ^ bits >> 32;
 }
 
-POLYGEN_API long polygen_mix_all(long digest, int count, const long *values)
-{
-  for (int k = 0; k < count; k++)
-    digest = polygen_mix(polygen_mix(digest + 1ul) + values[k]);
-  return digest;
-}
-
 /* Hash bytes. Each word is mixed with its position, and the results are added, so that no word waits for the one
  * before. */
-POLYGEN_API unsigned long polygen_hash(unsigned long position, const char *start, long bytes)
+POLYGEN_API unsigned long polygen_hash(unsigned long position, const void *start, long bytes)
 {
   unsigned long sum = 0, word, rest = 0;
   long done = 0;
   for (; done + 8 <= bytes; done += 8) {
-    __builtin_memcpy(&word, start + done, 8);
+    __builtin_memcpy(&word, (const char *)start + done, 8);
     sum += polygen_mix(word + (position += 0x94d049bb133111ebul));
   }
   if (done == bytes)
     return sum;
   for (; done < bytes; done++)
-    rest = rest << 8 | (unsigned char)start[done];
+    rest = rest << 8 | ((const unsigned char *)start)[done];
   return sum + polygen_mix(rest + position + 0x94d049bb133111ebul);
 }
 

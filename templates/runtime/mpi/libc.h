@@ -8,6 +8,7 @@ extern int *polygen_c___errno_location(void) __asm__("__errno_location");
 extern void polygen_c__exit(int) __asm__("_exit");
 extern void *polygen_c_calloc(unsigned long, unsigned long) __asm__("calloc");
 extern int polygen_c_close(int) __asm__("close");
+extern int polygen_c_dprintf(int, const char *, ...) __asm__("dprintf");
 extern int polygen_c_dup2(int, int) __asm__("dup2");
 extern int polygen_c_fclose(void *) __asm__("fclose");
 extern int polygen_c_fcntl(int, int, ...) __asm__("fcntl");
@@ -63,7 +64,6 @@ extern polygen_function polygen_c_dlsym(void *, const char *) __asm__("dlsym") P
 /* Return the definition of a symbol that comes after the program's own, as RTLD_NEXT finds it. */
 POLYGEN_API polygen_function polygen_next_symbol(const char *name, polygen_function otherwise)
 {
-  polygen_function (*const look_up)(void *, const char *) = polygen_c_dlsym;
-  const polygen_function found = look_up ? look_up((void *)-1L, name) : 0;
+  const polygen_function found = polygen_c_dlsym ? polygen_c_dlsym((void *)-1L, name) : 0;
   return found ? found : otherwise;
 }

@@ -96,15 +96,13 @@ POLYGEN_API struct polygen_message polygen_take_message(void)
     return message;
   polygen_c_qsort(message.runs, message.count, sizeof *message.runs, polygen_compare);
   struct polygen_run *last = message.runs;
-  message.bytes = last->bytes;
   for (struct polygen_run *run = last + 1; run < message.runs + message.count; run++) {
     if (run->array != last->array || run->row != last->row || run->start > last->start + last->bytes) {
       *++last = *run;
-      message.bytes += run->bytes;
     } else {
-      const long more = polygen_max(0, run->start + run->bytes - (last->start + last->bytes));
-      last->bytes += more;
-      message.bytes += more;
+      const long repeated = polygen_min(run->bytes, last->start + last->bytes - run->start);
+      last->bytes += run->bytes - repeated;
+      message.bytes -= repeated;
     }
   }
   message.count = last - message.runs + 1;
@@ -171,9 +169,8 @@ POLYGEN_API void polygen_expect(int peer) { polygen_post(peer, 1, 0); }
 /* Let posted messages progress. Many libraries move a large message only while they are being called. */
 POLYGEN_API void polygen_poll(void)
 {
-  int is_done;
   for (long k = 0; k < polygen_queue.count; k++)
-    MPI_Test(&polygen_queue.posted[k].request, &is_done, MPI_STATUS_IGNORE);
+    polygen_test(1, &polygen_queue.posted[k].request);
 }
 
 /* Finish receives and store their values. Sends are waited for only on request, or once their buffers pile up. */
@@ -183,12 +180,9 @@ POLYGEN_API void polygen_complete(int late_too, int outgoing_too)
   for (long k = 0; k < polygen_queue.count; k++) {
     struct polygen_message *message = &polygen_queue.posted[k];
     const int is_ahead = polygen_queue.outgoing > 64 + polygen_world.ranks || polygen_queue.outgoing_bytes > 1L << 27;
-    int is_done = message->is_incoming ? late_too || !message->is_late : outgoing_too || is_ahead;
-    if (is_done)
+    if (message->is_incoming ? late_too || !message->is_late : outgoing_too || is_ahead) {
       polygen_await(&message->request);
-    else if (!message->is_incoming)
-      MPI_Test(&message->request, &is_done, MPI_STATUS_IGNORE);
-    if (!is_done) {
+    } else if (message->is_incoming || !polygen_test(1, &message->request)) {
       polygen_queue.posted[kept++] = *message;
       continue;
     }

@@ -6,7 +6,8 @@
 
 static struct {
   long *sent, count, room; /* In numbers. */
-  long *received, *from, left; /* `from` has how many came from each rank. */
+  long *received, next;
+  long *starts; /* Where those from each rank start, and then where the last ones end. */
 } polygen_block_notices;
 
 POLYGEN_API void polygen_block_notify(int width, const long *notice)
@@ -19,10 +20,10 @@ POLYGEN_API void polygen_block_notify(int width, const long *notice)
 
 POLYGEN_API void polygen_block_deliver_notices(int width)
 {
-  const int ranks = polygen_ranks();
-  long *const to = polygen_block_zeros(3 * ranks * sizeof(long));
-  long *const from = to + ranks, *const ends = from + ranks;
-  long *const sorted = polygen_block_scratch(polygen_block_notices.count * sizeof(long)), total = 0;
+  const int ranks = polygen_world.ranks;
+  long *const to = polygen_block_zeros((4 * ranks + 1) * sizeof(long));
+  long *const from = to + ranks, *const ends = from + ranks, *const starts = ends + ranks;
+  long *const sorted = polygen_block_scratch(polygen_block_notices.count * sizeof(long));
   MPI_Request request;
   for (long k = 0; k < polygen_block_notices.count; k += width)
     to[polygen_block_notices.sent[k]] += width;
@@ -37,14 +38,14 @@ POLYGEN_API void polygen_block_deliver_notices(int width)
   MPI_Ialltoall(to, 1, MPI_LONG, from, 1, MPI_LONG, polygen_world.comm, &request);
   polygen_await(&request);
   for (int peer = 0; peer < ranks; peer++)
-    total += from[peer];
-  polygen_block_notices.received = polygen_block_scratch(total * sizeof(long));
-  polygen_block_notices.from = from;
-  polygen_block_notices.left = polygen_block_notices.count = 0;
-  for (int peer = 0; peer < ranks; polygen_block_notices.left += from[peer++]) {
+    starts[peer + 1] = starts[peer] + from[peer];
+  polygen_block_notices.received = polygen_block_scratch(starts[ranks] * sizeof(long));
+  polygen_block_notices.starts = starts;
+  polygen_block_notices.next = polygen_block_notices.count = 0;
+  for (int peer = 0; peer < ranks; peer++) {
     polygen_append(sorted + ends[peer] - to[peer], to[peer] * sizeof(long));
     polygen_send(peer);
-    polygen_append(polygen_block_notices.received + polygen_block_notices.left, from[peer] * sizeof(long));
+    polygen_append(polygen_block_notices.received + starts[peer], from[peer] * sizeof(long));
     polygen_expect(peer);
   }
   polygen_wait();
@@ -53,11 +54,8 @@ POLYGEN_API void polygen_block_deliver_notices(int width)
 /* Stop unless `peer`, which this rank's variables make a sender in a transfer, has sent a notice of it. */
 POLYGEN_API void polygen_block_require_notice(int width, long peer, long transfer)
 {
-  const long *notice = polygen_block_notices.received;
-  for (long earlier = 0; earlier < peer; earlier++)
-    notice += polygen_block_notices.from[earlier];
-  for (long k = 0; k < polygen_block_notices.from[peer]; k += width)
-    if (notice[k + 1] == transfer)
+  for (long k = polygen_block_notices.starts[peer]; k < polygen_block_notices.starts[peer + 1]; k += width)
+    if (polygen_block_notices.received[k + 1] == transfer)
       return;
   polygen_stop("this rank names rank %ld as a sender, which by its own variables sends nothing here; "
       "write the transfer as its sender sees it", peer);
@@ -65,9 +63,7 @@ POLYGEN_API void polygen_block_require_notice(int width, long peer, long transfe
 
 POLYGEN_API const long *polygen_block_next_notice(int width)
 {
-  if (!polygen_block_notices.left)
-    return 0;
-  polygen_block_notices.left -= width;
-  polygen_block_notices.received += width;
-  return polygen_block_notices.received - width;
+  const long next = polygen_block_notices.next;
+  polygen_block_notices.next += width;
+  return next < polygen_block_notices.starts[polygen_world.ranks] ? polygen_block_notices.received + next : 0;
 }

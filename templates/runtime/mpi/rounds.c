@@ -32,15 +32,6 @@ POLYGEN_API void polygen_post_round(int round)
       polygen_world.handshakes, &polygen_handshakes.rounds[round]);
 }
 
-POLYGEN_API int polygen_round_is_done(int round)
-{
-  int is_done;
-  MPI_Test(&polygen_handshakes.rounds[round], &is_done, MPI_STATUS_IGNORE);
-  return is_done;
-}
-
-POLYGEN_API int polygen_handshake_is_closed(void) { return polygen_round_is_done(0) && polygen_round_is_done(1); }
-
 /* Post the second round with a withdrawal. It is left open, for the others to complete when they come. */
 POLYGEN_API void polygen_withdraw(void)
 {

@@ -12,18 +12,15 @@ static struct {
 /* Save and clear the flags and errno from before the nest, which the other ranks must not get. */
 POLYGEN_API void polygen_begin_share(void)
 {
-  int (*const get)(void *, int) = polygen_c_fegetexceptflag;
   polygen_saved_exceptions.error = *polygen_c___errno_location();
-  if (get)
-    get(polygen_saved_exceptions.flags, -1);
+  if (polygen_c_fegetexceptflag)
+    polygen_c_fegetexceptflag(polygen_saved_exceptions.flags, -1);
   polygen_restore_exceptions(0);
 }
 
 /* Finish a spread nest, and give every rank the flags and errno of all shares. */
 POLYGEN_API void polygen_end_share(void)
 {
-  int (*const raise)(int) = polygen_c_feraiseexcept;
-  int (*const set)(const void *, int) = polygen_c_fesetexceptflag;
   int *const error = polygen_c___errno_location();
   const int domain_error = 33, range_error = 34;
   int local[] = {(int)polygen_get_exceptions(), *error == domain_error, *error == range_error}, all[3];
@@ -31,11 +28,11 @@ POLYGEN_API void polygen_end_share(void)
   MPI_Iallreduce(local, all, 3, MPI_INT, MPI_BOR, polygen_world.comm, &request);
   polygen_await(&request);
   polygen_end();
-  if (set)
-    set(polygen_saved_exceptions.flags, ~local[0]);
+  if (polygen_c_fesetexceptflag)
+    polygen_c_fesetexceptflag(polygen_saved_exceptions.flags, ~local[0]);
   const int missing = all[0] & ~(int)polygen_get_exceptions();
-  if (raise && missing)
-    raise(missing);
+  if (polygen_c_feraiseexcept && missing)
+    polygen_c_feraiseexcept(missing);
   *error = all[1] ? domain_error : all[2] ? range_error : polygen_saved_exceptions.error;
 }
 

@@ -5,18 +5,10 @@
 
 /* Starts and ends MPI, and decides which thread may use it. Every output with a runtime has this file. */
 
-static int polygen_control_messages_are_read(void)
-{
-  int is_read = 1;
-  for (int k = 0; is_read && k < 2 * polygen_world.ranks; k++)
-    MPI_Test(&polygen_sync.sends[k], &is_read, MPI_STATUS_IGNORE);
-  return is_read;
-}
-
 /* The callback of MPI_Finalize. A rank answers the others until all have ended and no message is in flight. */
 static int polygen_leave(MPI_Comm self, int key, void *value, void *extra)
 {
-  struct polygen_waiting wait = {0, 0, 0, 0};
+  struct polygen_waiting wait = {0, 0, 0};
   MPI_Request barrier = MPI_REQUEST_NULL;
   (void)self, (void)key, (void)value, (void)extra;
   while (!polygen_try_lock(polygen_held_for_exit) && !polygen_is_locked(polygen_held_for_exit))
@@ -26,8 +18,8 @@ static int polygen_leave(MPI_Comm self, int key, void *value, void *extra)
   for (int is_done = 0; !is_done; polygen_sleep(wait.length > 0.1)) {
     polygen_idle(&wait);
     if (barrier != MPI_REQUEST_NULL)
-      MPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE);
-    else if (polygen_handshake_is_closed() && polygen_control_messages_are_read())
+      is_done = polygen_test(1, &barrier);
+    else if (polygen_test(2, polygen_handshakes.rounds) && polygen_test(2 * polygen_world.ranks, polygen_sync.sends))
       MPI_Ibarrier(polygen_world.control, &barrier);
   }
   for (polygen_input.source = -1; !polygen_input_is_done(); polygen_c_sched_yield())
@@ -83,9 +75,8 @@ static void polygen_at_main_thread_exit(void *unused)
 
 static void polygen_watch_main_thread(void)
 {
-  int (*const create)(unsigned *, void (*)(void *)) = polygen_c_pthread_key_create;
   unsigned key;
-  if (create && !create(&key, polygen_at_main_thread_exit))
+  if (polygen_c_pthread_key_create && !polygen_c_pthread_key_create(&key, polygen_at_main_thread_exit))
     polygen_c_pthread_setspecific(key, &polygen_world);
 }
 
@@ -131,7 +122,6 @@ static void polygen_hide_launcher(const char *mark)
 static void polygen_start(int is_before_main)
 {
   extern void *__dso_handle __attribute__((__visibility__("hidden")));
-  int (*const save)(void *) = polygen_c_fegetenv, (*const restore)(const void *) = polygen_c_fesetenv;
   const polygen_function init = polygen_next_symbol("MPI_Init_thread", (polygen_function)polygen_c_PMPI_Init_thread);
   const int error = *polygen_c___errno_location(), was_open = polygen_c_fcntl(0, 1) >= 0; /* F_GETFD */
   const int level = polygen_world.program_calls_mpi ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED;
@@ -143,8 +133,8 @@ static void polygen_start(int is_before_main)
   polygen_c_snprintf(mark, sizeof mark, "POLYGEN_MPI_STARTED_IN_%d", polygen_c_getpid());
   if (polygen_c_getenv(mark))
     polygen_fail("a rank has replaced itself by exec, and cannot start MPI again; call MPI_Init after the exec");
-  if (save && restore)
-    save(environment);
+  if (polygen_c_fegetenv && polygen_c_fesetenv)
+    polygen_c_fegetenv(environment);
   /* Signals are for the program's threads. MPI's and the one for stdin inherit a mask that blocks them. */
   polygen_c_sigprocmask(0, 0, mask);
   polygen_change_signals(mask, polygen_c_sighold);
@@ -165,8 +155,8 @@ static void polygen_start(int is_before_main)
     }
   }
   polygen_change_signals(mask, polygen_c_sigrelse);
-  if (save && restore)
-    restore(environment);
+  if (polygen_c_fegetenv && polygen_c_fesetenv)
+    polygen_c_fesetenv(environment);
   *polygen_c___errno_location() = error;
 }
 

@@ -48,21 +48,14 @@ static int polygen_fetch_input(int reads_ahead)
   return bytes;
 }
 
-static int polygen_input_is_sent(void)
-{
-  int is_done[2];
-  for (int k = 0; k < 2; k++)
-    MPI_Test(&polygen_input.sends[k], &is_done[k], MPI_STATUS_IGNORE);
-  return is_done[0] && is_done[1];
-}
-
 /* Do what needs no waiting, with the lock held, and return whether there was any. Rank 0 reads no faster than its
  * program does, unless it `reads_ahead` for another rank that may need more. */
 POLYGEN_API int polygen_move_input(int reads_ahead)
 {
   if (!polygen_input.is_forwarded)
     return 0;
-  const int bytes = polygen_input_is_sent() && !polygen_input.is_over ? polygen_fetch_input(reads_ahead) : -1;
+  const int may_fetch = polygen_test(2, polygen_input.sends) && !polygen_input.is_over;
+  const int bytes = may_fetch ? polygen_fetch_input(reads_ahead) : -1;
   int has_moved = bytes >= 0;
   for (int k = 0; has_moved && k < 2 && 2 * polygen_world.rank + 1 + k < polygen_world.ranks; k++)
     MPI_Issend(polygen_input.packet, bytes, MPI_BYTE, 2 * polygen_world.rank + 1 + k,
@@ -89,7 +82,7 @@ POLYGEN_API int polygen_move_input(int reads_ahead)
 
 POLYGEN_API int polygen_input_is_done(void)
 {
-  return !polygen_input.is_forwarded || (polygen_input_is_sent() && polygen_input.is_over);
+  return !polygen_input.is_forwarded || (polygen_test(2, polygen_input.sends) && polygen_input.is_over);
 }
 
 static void *polygen_input_thread(void *unused)
@@ -117,11 +110,9 @@ POLYGEN_API long polygen_input_length(void)
 /* A file 0 that was closed before MPI started may be one of MPI's by now, and is left alone. */
 POLYGEN_API void polygen_forward_input(int was_open)
 {
-  int (*const create)(unsigned long *, const void *, void *(*)(void *), void *) = polygen_c_pthread_create;
-  int (*const on_fork)(void (*)(void), void (*)(void), void (*)(void), void *) = polygen_c___register_atfork;
   unsigned long thread;
   int ends[2];
-  if (!create || polygen_c_pipe(ends))
+  if (!polygen_c_pthread_create || polygen_c_pipe(ends))
     polygen_fail("cannot pass stdin on to the other ranks; link with -pthread, or give each a file as stdin");
   for (int k = 0; k < 2; k++) {
     polygen_input.ends[k] = polygen_c_fcntl(ends[k], 1030, 3); /* F_DUPFD_CLOEXEC */
@@ -131,9 +122,9 @@ POLYGEN_API void polygen_forward_input(int was_open)
   polygen_input.source = was_open ? polygen_c_fcntl(0, 1030, 3) : -1;
   if (was_open)
     polygen_c_dup2(polygen_input.ends[0], 0);
-  if (on_fork) /* A child that kept the writing end would never see the end of the input. */
-    on_fork(0, 0, polygen_close_pipe, 0);
+  if (polygen_c___register_atfork) /* A child that kept the writing end would never see the end of the input. */
+    polygen_c___register_atfork(0, 0, polygen_close_pipe, 0);
   polygen_input.is_forwarded = 1;
-  if (create(&thread, 0, polygen_input_thread, 0))
+  if (polygen_c_pthread_create(&thread, 0, polygen_input_thread, 0))
     polygen_fail("cannot start the thread that passes stdin on to the other ranks");
 }

@@ -26,7 +26,7 @@ POLYGEN_API void polygen_begin_sync(const char *where, const char *kind, long nu
 POLYGEN_API int polygen_check_uniformity(const long *digests, long *highest)
 {
   const long point[] = {polygen_sync.count, polygen_sync.history[polygen_sync.count % 4096]};
-  long local[12] = {digests[0], digests[1], digests[2], polygen_mix_all(0, 2, point)}, all[12];
+  long local[12] = {digests[0], digests[1], digests[2], polygen_hash(0, point, sizeof point)}, all[12];
   MPI_Request request;
   for (int k = 0; k < 4; k++) {
     local[4 + k] = ~local[k];

@@ -20,7 +20,6 @@ struct polygen_block_pieces {
 static struct {
   struct polygen_block_pieces sources, targets, *side;
   struct polygen_block_piece next;
-  int compares_shapes;
   void **memory; /* What is freed when the block ends. */
   long memory_count, memory_room;
 } polygen_block_lists;
@@ -84,14 +83,11 @@ POLYGEN_API void polygen_block_computed(const volatile void *value, long size)
   polygen_block_source(__builtin_memcpy(polygen_block_scratch(size + 1), (const void *)value, size), 1, size);
 }
 
-/* Set whether the two ends of each message compare the lengths of their slices. */
-POLYGEN_API void polygen_block_compare_shapes(int wanted) { polygen_block_lists.compares_shapes = wanted; }
-
 /* The length of a slice on this side. `other` is that on the other side, unless the two ranks are to compare them. */
-POLYGEN_API long polygen_block_length(long local, long other)
+POLYGEN_API long polygen_block_length(long local, long other, int compares_shapes)
 {
   local = polygen_max(local, 0);
-  if (polygen_block_lists.compares_shapes)
+  if (compares_shapes)
     polygen_block_list(0, 0, local + 1);
   else if (local != polygen_max(other, 0))
     polygen_stop("a slice has %ld elements on one side and %ld on the other", local, polygen_max(other, 0));
@@ -122,7 +118,7 @@ static void polygen_block_sort(struct polygen_block_pieces side, int (*compare)(
 }
 
 /* The pieces of one route, from a side that `prepare` has sorted. */
-static struct polygen_block_pieces polygen_block_on_route(struct polygen_block_pieces side, int route)
+POLYGEN_API struct polygen_block_pieces polygen_block_on_route(struct polygen_block_pieces side, int route)
 {
   while (side.count && side.all->route < route)
     side.all++, side.count--;
@@ -131,23 +127,12 @@ static struct polygen_block_pieces polygen_block_on_route(struct polygen_block_p
   return side;
 }
 
-POLYGEN_API struct polygen_block_pieces polygen_block_sources(int route)
+/* Take the pieces of the first peer off a list, and return whether there are any. */
+POLYGEN_API int polygen_block_next_peer(struct polygen_block_pieces *rest, struct polygen_block_pieces *taken)
 {
-  return polygen_block_on_route(polygen_block_lists.sources, route);
-}
-
-POLYGEN_API struct polygen_block_pieces polygen_block_targets(int route)
-{
-  return polygen_block_on_route(polygen_block_lists.targets, route);
-}
-
-/* Take the pieces of the first peer off a list. */
-POLYGEN_API struct polygen_block_pieces polygen_block_next_peer(struct polygen_block_pieces *rest)
-{
-  struct polygen_block_pieces taken = {rest->all, 0, 0};
-  while (rest->count && rest->all->peer == taken.all->peer)
-    rest->all++, rest->count--, taken.count++;
-  return taken;
+  for (*taken = (struct polygen_block_pieces){rest->all, 0, 0}; rest->count && rest->all->peer == taken->all->peer;)
+    rest->all++, rest->count--, taken->count++;
+  return taken->count > 0;
 }
 
 POLYGEN_API long polygen_block_bytes_of(struct polygen_block_pieces pieces)
@@ -179,37 +164,29 @@ static long polygen_block_shape_of(struct polygen_block_pieces pieces)
 {
   long digest = 0;
   for (long k = 0; k < pieces.count; k++)
-    digest = pieces.all[k].length ? polygen_mix_all(digest, 1, &pieces.all[k].length) | 1 : digest;
+    digest = pieces.all[k].length ? (long)polygen_hash(digest, &pieces.all[k].length, sizeof(long)) | 1 : digest;
   return digest;
 }
 
 /* Compare the slices' lengths by a digest ahead of each message, so that no receive is posted with a wrong length. */
 static void polygen_block_check_shapes(void)
 {
-  long *const theirs = polygen_block_scratch(polygen_ranks() * sizeof(long));
-  for (struct polygen_block_pieces rest = polygen_block_lists.sources; rest.count;) {
-    const int peer = rest.all->peer;
-    const long digest = polygen_block_shape_of(polygen_block_next_peer(&rest));
-    if (peer == polygen_rank()) {
-      theirs[peer] = digest;
-    } else if (digest) {
-      polygen_append(&digest, sizeof digest);
-      polygen_send(peer);
-    }
+  long *const theirs = polygen_block_scratch(polygen_world.ranks * sizeof(long));
+  struct polygen_block_pieces rest, pieces;
+  for (rest = polygen_block_lists.sources; polygen_block_next_peer(&rest, &pieces);) {
+    const long digest = polygen_block_shape_of(pieces);
+    polygen_append(&digest, digest ? sizeof digest : 0);
+    polygen_send(pieces.all->peer);
   }
-  for (struct polygen_block_pieces rest = polygen_block_lists.targets; rest.count;) {
-    const int peer = rest.all->peer;
-    if (polygen_block_shape_of(polygen_block_next_peer(&rest)) && peer != polygen_rank()) {
-      polygen_append(&theirs[peer], sizeof *theirs);
-      polygen_expect(peer);
-    }
+  for (rest = polygen_block_lists.targets; polygen_block_next_peer(&rest, &pieces);) {
+    polygen_append(&theirs[pieces.all->peer], polygen_block_shape_of(pieces) ? sizeof *theirs : 0);
+    polygen_expect(pieces.all->peer);
   }
   polygen_wait();
-  for (struct polygen_block_pieces rest = polygen_block_lists.targets; rest.count;) {
-    const int peer = rest.all->peer;
-    const long digest = polygen_block_shape_of(polygen_block_next_peer(&rest));
-    if (digest && digest != theirs[peer])
-      polygen_stop("rank %d sends a slice of another shape than this rank receives", peer);
+  for (rest = polygen_block_lists.targets; polygen_block_next_peer(&rest, &pieces);) {
+    const long digest = polygen_block_shape_of(pieces);
+    if (digest && digest != theirs[pieces.all->peer])
+      polygen_stop("rank %d sends a slice of another shape than this rank receives", pieces.all->peer);
   }
 }
 
@@ -247,13 +224,13 @@ POLYGEN_API void polygen_block_prepare(int may_overlap)
 }
 
 /* Send one message to each peer. Then store all that has come, except where it has to be combined. */
-POLYGEN_API void polygen_block_exchange(void)
+POLYGEN_API void polygen_block_exchange(int compares_shapes)
 {
+  struct polygen_block_pieces rest, pieces;
   char *local = 0;
-  if (polygen_block_lists.compares_shapes)
+  if (compares_shapes)
     polygen_block_check_shapes();
-  for (struct polygen_block_pieces rest = polygen_block_sources(0); rest.count;) {
-    const struct polygen_block_pieces pieces = polygen_block_next_peer(&rest);
+  for (rest = polygen_block_on_route(polygen_block_lists.sources, 0); polygen_block_next_peer(&rest, &pieces);) {
     if (pieces.all->peer == polygen_rank()) {
       local = polygen_block_pack(pieces);
       continue;
@@ -262,8 +239,7 @@ POLYGEN_API void polygen_block_exchange(void)
       polygen_append(pieces.all[k].start, pieces.all[k].bytes);
     polygen_send(pieces.all->peer);
   }
-  for (struct polygen_block_pieces rest = polygen_block_targets(0); rest.count;) {
-    const struct polygen_block_pieces pieces = polygen_block_next_peer(&rest);
+  for (rest = polygen_block_on_route(polygen_block_lists.targets, 0); polygen_block_next_peer(&rest, &pieces);) {
     if (pieces.all->peer == polygen_rank()) {
       polygen_block_stage(pieces, local);
       continue;
@@ -304,5 +280,5 @@ POLYGEN_API void polygen_block_end(void)
 {
   while (polygen_block_lists.memory_count)
     polygen_discard(polygen_block_lists.memory[--polygen_block_lists.memory_count]);
-  polygen_block_lists.sources.count = polygen_block_lists.targets.count = polygen_block_lists.compares_shapes = 0;
+  polygen_block_lists.sources.count = polygen_block_lists.targets.count = 0;
 }

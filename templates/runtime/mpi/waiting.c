@@ -82,10 +82,9 @@ static void polygen_read_control_messages(void)
 /* Tell each rank that has read the last report where this one waits. */
 static void polygen_send_reports(void)
 {
-  for (int peer = 0, is_read; peer < polygen_world.ranks; peer++) {
+  for (int peer = 0; peer < polygen_world.ranks; peer++) {
     struct polygen_report *const report = &polygen_sync.reports[peer];
-    MPI_Test(&polygen_sync.sends[peer], &is_read, MPI_STATUS_IGNORE);
-    if (!is_read || peer == polygen_world.rank)
+    if (peer == polygen_world.rank || !polygen_test(1, &polygen_sync.sends[peer]))
       continue;
     *report = (struct polygen_report){polygen_sync.count, polygen_sync.history[polygen_sync.count % 4096], "", ""};
     polygen_c_snprintf(report->where, sizeof report->where, "%s", polygen_sync.where);
@@ -97,8 +96,7 @@ static void polygen_send_reports(void)
 
 /* The state of one wait. Times are in seconds. */
 struct polygen_waiting {
-  int has_begun;
-  double since, length, last_report;
+  double since, length, last_report; /* All are 0 before its first turn. */
 };
 
 /* Whether a wait has outlasted $POLYGEN_MPI_TIMEOUT, or else `timeout` plus ten times the run time before it. A timeout
@@ -122,8 +120,7 @@ POLYGEN_API void polygen_idle(struct polygen_waiting *wait)
 {
   const double now = MPI_Wtime();
   polygen_c_sched_yield();
-  wait->since = wait->has_begun ? wait->since : now;
-  wait->has_begun = 1;
+  wait->since = wait->since ? wait->since : now;
   wait->length = now - wait->since;
   if (wait->length < 0.001)
     return;
@@ -147,9 +144,9 @@ POLYGEN_API void polygen_idle(struct polygen_waiting *wait)
 /* Wait for a request. MPI_Wait spins, which is a hundred times slower where ranks share a core. */
 POLYGEN_API void polygen_await(MPI_Request *request)
 {
-  struct polygen_waiting wait = {0, 0, 0, 0};
+  struct polygen_waiting wait = {0, 0, 0};
   const long exceptions = polygen_get_exceptions();
-  for (int is_done; MPI_Test(request, &is_done, MPI_STATUS_IGNORE), !is_done;)
+  while (!polygen_test(1, request))
     polygen_idle(&wait);
   polygen_restore_exceptions(exceptions);
 }

@@ -24,12 +24,13 @@ enum { polygen_report_tag, polygen_withdrawal_tag, polygen_input_tag };
 
 POLYGEN_API void polygen_sleep(int milliseconds) { polygen_c_poll(0, 0, milliseconds); }
 
-/* Print a warning or an error on stderr. */
-POLYGEN_API void polygen_print(const char *severity, const char *text)
+/* Whether all of these requests are done. MPI_Testall draws false warnings from gcc with MPI_STATUSES_IGNORE. */
+POLYGEN_API int polygen_test(int count, MPI_Request *requests)
 {
-  char line[2048];
-  const unsigned long length = polygen_c_snprintf(line, sizeof line, "polygen: %s: %s\n", severity, text);
-  polygen_c_write(2, line, length < sizeof line ? length : sizeof line - 1);
+  int is_done = 1;
+  for (int k = 0; is_done && k < count; k++)
+    MPI_Test(&requests[k], &is_done, MPI_STATUS_IGNORE);
+  return is_done;
 }
 
 POLYGEN_API int polygen_is_running(void)
@@ -53,7 +54,7 @@ POLYGEN_API void polygen_fail(const char *format, ...)
   __builtin_va_end(values);
   const int status = polygen_world.status ? polygen_world.status : 1;
   polygen_world.has_failed = 1;
-  polygen_print("error", text);
+  polygen_c_dprintf(2, "polygen: error: %s\n", text);
   if (!polygen_is_forked()) {
     polygen_c_fflush(0);
     polygen_sleep(200); /* A launcher that is told to abort may drop what it has not passed on yet. */
@@ -81,8 +82,6 @@ POLYGEN_API void *polygen_reserve(void *items, long *room, long count, long size
 POLYGEN_API void polygen_discard(void *memory) { polygen_c_free(memory); }
 
 POLYGEN_API int polygen_rank(void) { return polygen_world.rank; }
-
-POLYGEN_API int polygen_ranks(void) { return polygen_world.ranks; }
 
 /* Take the lock, which lets one thread at a time call MPI for polygen. Returns whether it was free. */
 POLYGEN_API int polygen_try_lock(int purpose)

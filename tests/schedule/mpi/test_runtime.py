@@ -33,5 +33,5 @@ def test_an_output_has_only_the_files_that_it_calls_and_compiles_without_warning
     run([*c_compiler(mpi=True), *flags, translated.output, "-o", translated.output.with_suffix(".o")])
 
     assert "__polygen_mpi_begin_handshake(" in translated.code
-    for unused in ("block_enter", "strip_length", "split_edges", "set_shape"):
+    for unused in ("block_use_grid", "strip_length", "split_edges", "set_shape"):
         assert f"__polygen_mpi_{unused}" not in translated.code
