@@ -244,7 +244,7 @@ def describe_spreading(plan: SpreadPlan) -> tuple[list[tuple[str, ...]], list[De
             found.append(Decision("Messages", sent + f" (halo below, above: {halo})" * bool(halo), names))
     if gathered := ", ".join(dict.fromkeys(message.array.label for message in plan.results)):
         found.append(Decision("Results", f"at the end, every rank gets the last values of {gathered}"))
-    if kept := ", ".join(dict.fromkeys(part.array.label for part in plan.distributed)):
+    if kept := ", ".join(dict.fromkeys(array.label for array in plan.owners)):
         found.append(Decision("Results", f"each rank keeps only its part of {kept}"))
     note = "the rest is for the whole nest on one node; each rank's share is scheduled by itself"
     return rows, [*found, Decision("Note", note)]
