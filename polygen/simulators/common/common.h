@@ -16,7 +16,6 @@
 #define EXPORT __attribute__((visibility("default")))
 #define HOT static inline __attribute__((always_inline))
 #define COLD static __attribute__((noinline))
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, position + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* The byte that fills fresh memory: a NaN as a float or a double, and -1 as an integer. */
@@ -47,6 +46,8 @@ void release(void *block);
     }                                                                                      \
     &(array).items[(array).count++];                                                       \
   }))
+#define FOR_EACH(item, array) \
+  for (__typeof__((array).items) item = (array).items; item < (array).items + (array).count; item++)
 
 /* image.c: what the running executable knows about its variables, its segments and its source lines */
 
@@ -79,7 +80,7 @@ bool image_is_constant(uintptr_t address, size_t size);
 /* A place in the source: a "file:line" string or a return address, as an offset into the executable. */
 typedef uint32_t Site;
 
-extern const char __executable_start[];
+extern const char __executable_start[], __etext[];
 
 static inline Site site_of(const void *pointer) { return (uintptr_t)pointer - (uintptr_t)__executable_start; }
 #define CALLER site_of(__builtin_return_address(0))
@@ -100,19 +101,23 @@ bool objects_on_stack(uintptr_t address);
 
 /* output.c: what a simulated program tells its user */
 
-/* Formats a piece of a report. It is never freed, since the program is about to stop. */
-const char *text(const char *format, ...) PRINTF_LIKE(1);
+/* Formats a piece of a report. It is never freed, since the program is about to stop or has failed already. */
+const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Flushes the program's output, prints the report, and exits without running the program's exit handlers. */
 _Noreturn void stop(const char *report);
 #define FAIL(...) stop(text("simulator: error: " __VA_ARGS__))
 
 /* Stops with "file:line: error: culprit: message [rule]". Further lines of the message follow as they are. */
-_Noreturn void violation(const char *rule, Site site, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void report_violation(const char *rule, Site site, const char *message);
+#define violation(rule, site, ...) report_violation(rule, site, text(__VA_ARGS__))
 /* Each runtime defines this. It finishes its other output, and names the running thread or the host. */
 const char *begin_report(void);
+
+/* The number in an environment variable, or `otherwise` if it is not set. Stops the program at a bad one. */
+uint64_t read_setting(const char *name, uint64_t otherwise, uint64_t least, uint64_t most);
 
 /* Whether POLYGEN_SIM_STATS was set when this was first called. Call it before main. */
 bool totals_wanted(void);
 /* Writes that file, if it is wanted. */
-void totals_write(const char *format, ...) PRINTF_LIKE(1);
+void totals_write(const char *json);

@@ -1,14 +1,12 @@
 /* The hooks that instrumented code calls before each load and store. The build renames GCC's __tsan_*, Clang's
  * __asan_* and the C library's functions on memory to these. One file of a runtime includes this, and defines the
- * three functions below. */
+ * two functions below. */
 #pragma once
 
 #include "common.h"
 
-/* An access of 1, 2, 4, 8 or 16 bytes. Clang does not say which are volatile, so with it any may be. */
+/* A load or a store. Clang does not say which are volatile, so with it any may be. */
 HOT void on_access(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site);
-/* An access of any other size, or of an unknown alignment. */
-HOT void on_range(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site);
 /* An operand of memcpy or the like. */
 static void on_bulk(const void *pointer, size_t size, bool writing, Site site);
 
@@ -27,9 +25,10 @@ HOOKS(4)
 HOOKS(8)
 HOOKS(16)
 
+/* For any other size, or an unknown alignment. */
 #define RANGE_HOOK(name, writing, maybe_volatile)                  \
   EXPORT void simulator_##name(const void *pointer, size_t size) { \
-    on_range(pointer, size, writing, maybe_volatile, CALLER);      \
+    on_access(pointer, size, writing, maybe_volatile, CALLER);     \
   }
 RANGE_HOOK(tsan_read_range, false, false)
 RANGE_HOOK(asan_loadN_noabort, false, true)

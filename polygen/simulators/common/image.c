@@ -6,7 +6,6 @@
 Variables static_variables, thread_variables;
 size_t thread_storage_bytes;
 
-extern const char __etext[];
 static const Elf64_Phdr *segments, *segments_end;
 static uintptr_t load_bias; /* from an address in the file to the same one in memory */
 
@@ -49,8 +48,8 @@ void image_load(void) {
 }
 
 const Variable *image_thread_variable(const char *name) {
-  for (size_t i = 0; i < thread_variables.count; i++)
-    if (!strcmp(thread_variables.items[i].name, name)) return &thread_variables.items[i];
+  FOR_EACH(variable, thread_variables)
+    if (!strcmp(variable->name, name)) return variable;
   FAIL("the program has lost its symbols; link it without -s, and do not strip it");
 }
 

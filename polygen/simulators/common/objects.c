@@ -124,15 +124,14 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *unu
   return _URC_NO_REASON;
 }
 
-bool objects_on_stack(uintptr_t address) {
-  return address >= frame_edges.items[0] && address < frame_edges.items[frame_edges.count - 1];
+/* The end of the frame that holds the address, or 0. */
+static uintptr_t frame_end(uintptr_t address) {
+  FOR_EACH(edge, frame_edges)
+    if (*edge > address) return edge == frame_edges.items ? 0 : *edge;
+  return 0;
 }
 
-static const char *check_frame(Range access) {
-  size_t above = 0;
-  while (frame_edges.items[above] <= access.start) above++;
-  return access.start + access.size > frame_edges.items[above] ? "runs past the end of a stack frame" : NULL;
-}
+bool objects_on_stack(uintptr_t address) { return frame_end(address); }
 
 /* Anything else: the kernel's list of readable mappings, read when first needed. */
 
@@ -157,7 +156,7 @@ static void read_mappings(void) {
 static const char *check_mapped(Range access, bool writing) {
   if (!mappings.count) read_mappings();
   uintptr_t next = access.start;
-  for (Mapping *mapping = mappings.items; mapping < mappings.items + mappings.count; mapping++) {
+  FOR_EACH(mapping, mappings) {
     if (next - mapping->range.start >= mapping->range.size) continue;
     if (mapping->is_heap) return "lies in the heap, but in no live block";
     if (mapping->is_stack && next < frame_edges.items[0] && frame_edges.items[0] - next < mapping->range.size)
@@ -195,7 +194,8 @@ static const char *check_known(uintptr_t start, size_t size, bool writing) {
   Range argument = kernel_argument;
   if (start - argument.start < argument.size && !lies_in(start, size, argument.start, argument.size))
     return check_within(access, argument, "the kernel's argument", NULL);
-  return objects_on_stack(start) ? check_frame(access) : check_mapped(access, writing);
+  if (!objects_on_stack(start)) return check_mapped(access, writing);
+  return start + size > frame_end(start) ? "runs past the end of a stack frame" : NULL;
 }
 
 /* Present if the program was built with AddressSanitizer, which also knows the variables in a frame. */

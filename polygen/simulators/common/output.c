@@ -1,4 +1,4 @@
-/* Reports of broken rules, and the file of totals. */
+/* Reports of broken rules, settings, and the file of totals. */
 #include <sys/file.h>
 
 #include "common.h"
@@ -21,14 +21,19 @@ void stop(const char *report) {
   _Exit(EXIT_BROKEN_RULE);
 }
 
-void violation(const char *rule, Site site, const char *format, ...) {
+void report_violation(const char *rule, Site site, const char *message) {
   const char *culprit = begin_report();
-  char *message;
-  va_list arguments;
-  va_start(arguments, format);
-  if (vasprintf(&message, format, arguments) < 0) stop(rule);
   int headline = strcspn(message, "\n");
   stop(text("%s: error: %s: %.*s [%s]%s", site_text(site), culprit, headline, message, rule, message + headline));
+}
+
+uint64_t read_setting(const char *name, uint64_t otherwise, uint64_t least, uint64_t most) {
+  const char *value = getenv(name);
+  if (!value || !*value) return otherwise;
+  uint64_t number = strtoull(value, NULL, 10); /* UINT64_MAX if it is too large */
+  if (value[strspn(value, "0123456789")] || number < least || number > most)
+    FAIL("%s is '%s', but takes a whole number from %" PRIu64 " to %" PRIu64, name, value, least, most);
+  return number;
 }
 
 static const char *totals_path;
@@ -38,14 +43,11 @@ bool totals_wanted(void) {
   return *totals_path;
 }
 
-void totals_write(const char *format, ...) {
+void totals_write(const char *json) {
   if (!totals_wanted()) return;
   FILE *file = fopen(totals_path, "a");
   /* The ranks of an MPI program may share the file. Then it holds the totals of the last one to end. */
   if (file && (flock(fileno(file), LOCK_EX), ftruncate(fileno(file), 0))) errno = 0; /* a terminal cannot be emptied */
-  va_list arguments;
-  va_start(arguments, format);
-  if (file) vfprintf(file, format, arguments);
-  va_end(arguments);
+  if (file) fputs(json, file);
   if (!file || fclose(file)) FAIL("cannot write %s: %s", totals_path, strerror(errno));
 }

@@ -4,22 +4,23 @@
 
 #include <stddef.h>
 
-typedef enum cudaError {
-  cudaSuccess = 0,
-  cudaErrorInvalidValue = 1,
-  cudaErrorMemoryAllocation = 2,
-  cudaErrorInitializationError = 3,
-  cudaErrorInvalidConfiguration = 9,
-  cudaErrorInvalidPitchValue = 12,
-  cudaErrorInvalidSymbol = 13,
-  cudaErrorInvalidMemcpyDirection = 21,
-  cudaErrorInsufficientDriver = 35,
-  cudaErrorNoDevice = 100,
-  cudaErrorInvalidDevice = 101,
-  cudaErrorLaunchOutOfResources = 701,
-  cudaErrorLaunchFailure = 719,
-  cudaErrorUnknown = 999,
-} cudaError_t;
+#define CUSIM_ERRORS(X)                                                               \
+  X(cudaSuccess, 0, "no error")                                                       \
+  X(cudaErrorInvalidValue, 1, "an argument is invalid")                               \
+  X(cudaErrorMemoryAllocation, 2, "out of memory")                                    \
+  X(cudaErrorInitializationError, 3, "the process was forked after CUDA had started") \
+  X(cudaErrorInvalidConfiguration, 9, "the grid or the block is invalid")             \
+  X(cudaErrorInvalidPitchValue, 12, "a pitch is invalid")                             \
+  X(cudaErrorInvalidSymbol, 13, "the symbol is not a device variable")                \
+  X(cudaErrorInvalidMemcpyDirection, 21, "the direction of the copy is invalid")      \
+  X(cudaErrorInsufficientDriver, 35, "the driver is too old")                         \
+  X(cudaErrorNoDevice, 100, "there is no CUDA device")                                \
+  X(cudaErrorInvalidDevice, 101, "no device has that number")                         \
+  X(cudaErrorLaunchOutOfResources, 701, "the launch needs too many resources")        \
+  X(cudaErrorLaunchFailure, 719, "the launch failed")                                 \
+  X(cudaErrorUnknown, 999, "unknown error")
+#define CUSIM_ENUMERATOR(name, number, description) name = number,
+typedef enum cudaError { CUSIM_ERRORS(CUSIM_ENUMERATOR) } cudaError_t;
 
 enum cudaMemcpyKind {
   cudaMemcpyHostToHost,

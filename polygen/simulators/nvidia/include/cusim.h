@@ -8,11 +8,6 @@ struct uint3 {
   unsigned x, y, z;
 };
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-#pragma GCC visibility push(default)
-
 /* The next kernel that this host thread calls is launched so. */
 void cusim_configure(struct uint3 grid, struct uint3 block, size_t dynamic_shared_bytes);
 /* Runs `entry(parameters)` for each thread. */
@@ -24,8 +19,3 @@ void cusim_barrier(const char *where, int barrier);
 /* The two halves of an atomic operation. No other thread runs between them. */
 void cusim_atomic_load(const void *address, void *value, size_t size, bool is_compare_and_swap);
 void cusim_atomic_store(void *address, const void *value, size_t size);
-
-#pragma GCC visibility pop
-#ifdef __cplusplus
-}
-#endif

@@ -1,7 +1,9 @@
 /* CUDA's additions to C++. The build itself rewrites __global__, __launch_bounds__ and <<<...>>>. */
 #pragma once
 
+extern "C" {
 #include "cusim.h"
+}
 
 /* `retain` suits both functions and variables, and shows in the object file, where the build looks for it. */
 #define __device__ __attribute__((retain))

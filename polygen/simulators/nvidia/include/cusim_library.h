@@ -91,11 +91,9 @@ CUSIM_UNARY(round) CUSIM_UNARY(sin) CUSIM_UNARY(sinh) CUSIM_UNARY(sqrt) CUSIM_UN
 CUSIM_UNARY(tgamma) CUSIM_UNARY(trunc)
 CUSIM_BINARY(atan2) CUSIM_BINARY(copysign) CUSIM_BINARY(fdim) CUSIM_BINARY(fmax) CUSIM_BINARY(fmin) CUSIM_BINARY(fmod)
 CUSIM_BINARY(hypot) CUSIM_BINARY(nextafter) CUSIM_BINARY(pow) CUSIM_BINARY(remainder)
-    // clang-format on
 
-    CUSIM_INLINE float fma(float x, float y, float z) {
-  return fmaf(x, y, z);
-}
+CUSIM_INLINE float fma(float x, float y, float z) { return fmaf(x, y, z); }
+// clang-format on
 template <class T, class U, class V> CUSIM_INLINE double fma(T x, U y, V z) {
   return fma((double)x, (double)y, (double)z);
 }

@@ -4,36 +4,20 @@
 
 static const char *const verbs[] = {[READ] = "reads", [WRITE] = "writes", [ATOMIC] = "updates"};
 
-/* The instructions that have touched device memory, and a hash table of them by site. */
+/* The instructions that have touched device memory, by number and by site. */
 
-static ARRAY_OF(Instruction *) instructions;
-static Instruction *empty_table[1], **table = empty_table;
-static size_t table_mask;
+enum { SHORTEST_CALL = 4 }; /* in bytes, so no two sites are closer */
 
-HOT Instruction **slot_of(Site site) {
-  size_t slot = site / 4;
-  while (table[slot & table_mask] && table[slot & table_mask]->site != site) slot++;
-  return &table[slot & table_mask];
-}
+static ARRAY_OF(Site) sites;
+static Instruction *by_site;
 
-static Instruction *add_instruction(Site site) {
-  Instruction *instruction = allocate(sizeof *instruction);
-  *instruction = (Instruction){site, instructions.count, NULL};
-  APPEND(instructions) = instruction;
-  if (4 * instructions.count > table_mask) {
-    if (table != empty_table) release(table);
-    table_mask = 16 * table_mask + 15;
-    table = allocate((table_mask + 1) * sizeof *table);
-    for (size_t i = 0; i < instructions.count; i++) *slot_of(instructions.items[i]->site) = instructions.items[i];
-  }
-  return *slot_of(site) = instruction;
-}
+void access_start(void) { by_site = allocate((site_of(__etext) / SHORTEST_CALL + 1) * sizeof *by_site); }
 
-Site instruction_site(uint32_t number) { return instructions.items[number]->site; }
+Site instruction_site(uint32_t number) { return sites.items[number - 1]; }
 
 void access_forget(const Region *region) {
-  for (size_t i = 0; i < instructions.count; i++)
-    if (instructions.items[i]->region == region) instructions.items[i]->region = NULL;
+  FOR_EACH(site, sites)
+    if (by_site[*site / SHORTEST_CALL].region == region) by_site[*site / SHORTEST_CALL].region = NULL;
 }
 
 /* Besides its stack, a thread may read its coordinates, the kernel's arguments, and constants. */
@@ -44,8 +28,8 @@ static bool is_given(uintptr_t address, size_t size) {
   return lies_in(address, size, (uintptr_t)launch.parameters, launch.parameter_bytes);
 }
 
-/* Returns the instruction with its region set, or null for an access that needs no further check. */
-COLD Instruction *locate(uintptr_t address, size_t size, AccessKind kind, Site site) {
+/* Returns the region and notes it in the instruction. Null for an access that needs no further check. */
+COLD Region *locate(uintptr_t address, size_t size, AccessKind kind, Site site) {
   if (kind == READ && is_given(address, size)) return NULL;
   Region *region = region_near(address);
   if (!region) {
@@ -60,9 +44,9 @@ COLD Instruction *locate(uintptr_t address, size_t size, AccessKind kind, Site s
               verbs[kind], (void *)address);
   }
   region_check(region, address, size, site, verbs[kind]);
-  Instruction *instruction = *slot_of(site) ?: add_instruction(site);
-  instruction->region = region;
-  return instruction;
+  Instruction *instruction = &by_site[site / SHORTEST_CALL];
+  if (!instruction->number) APPEND(sites) = site, instruction->number = sites.count;
+  return instruction->region = region;
 }
 
 /* The first use of a region by this launch, or of shared memory by this block. */
@@ -73,12 +57,10 @@ COLD void open_region(Region *region, Epoch since) {
 }
 
 HOT void check_on_device(uintptr_t address, size_t size, AccessKind kind, Site site) {
-  Instruction *instruction = *slot_of(site);
-  Region *region = instruction ? instruction->region : NULL;
-  if (!region || !lies_in(address, size, region->start, region->size)) {
-    if (!(instruction = locate(address, size, kind, site))) return;
-    region = instruction->region;
-  }
+  const Instruction *instruction = &by_site[site / SHORTEST_CALL];
+  Region *region = instruction->region;
+  if (!region || !lies_in(address, size, region->start, region->size)) region = locate(address, size, kind, site);
+  if (!region) return;
   size_t offset = address - region->start;
   Epoch since = region->kind == SHARED_VARIABLE ? launch.block_epoch : launch.first_epoch;
   if (region->opened != since) open_region(region, since);
@@ -121,6 +103,7 @@ HOT void count_poll(uintptr_t address, Site site) {
 
 HOT void on_access(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
   uintptr_t address = (uintptr_t)pointer;
+  if (!size) return;
   if (!thread_stack) check_on_host(address, writing ? WRITE : READ, site);
   else if (!lies_in(address, size, thread_stack, STACK_BYTES)) {
     check_on_device(address, size, writing ? WRITE : READ, site);
@@ -129,12 +112,8 @@ HOT void on_access(const void *pointer, size_t size, bool writing, bool maybe_vo
   }
 }
 
-HOT void on_range(const void *pointer, size_t size, bool writing, bool maybe_volatile, Site site) {
-  on_bulk(pointer, size, writing, site);
-}
-
 static void on_bulk(const void *pointer, size_t size, bool writing, Site site) {
-  if (size) on_access(pointer, size, writing, false, site);
+  on_access(pointer, size, writing, false, site);
 }
 
 /* The build renames the compiler's handler for a misaligned pointer to this. */
@@ -157,21 +136,21 @@ EXPORT void cusim_misaligned(const AlignmentCheck *check, uintptr_t address) {
   report_misaligned(address, (size_t)1 << check->alignment_shift, check->type->name, CALLER);
 }
 
-void cusim_atomic_load(const void *pointer, void *value, size_t size, bool is_compare_and_swap) {
+EXPORT void cusim_atomic_load(const void *pointer, void *value, size_t size, bool is_compare_and_swap) {
   uintptr_t address = (uintptr_t)pointer;
   if (!thread_stack) violation("unsupported", CALLER, "atomic functions work only on the device");
   if (address % size) report_misaligned(address, size, "a word atomically", CALLER);
   if (lies_in(address, size, thread_stack, STACK_BYTES))
     violation("wrong-memory", CALLER, "updates a local variable atomically");
   if (is_compare_and_swap) {
-    Region *region = locate(address, size, ATOMIC, CALLER)->region;
+    Region *region = locate(address, size, ATOMIC, CALLER);
     races_excuse_guess(region, address - region->start, size);
   }
   check_on_device(address, size, ATOMIC, CALLER);
   memcpy(value, pointer, size);
 }
 
-void cusim_atomic_store(void *pointer, const void *value, size_t size) {
+EXPORT void cusim_atomic_store(void *pointer, const void *value, size_t size) {
   if (memcmp(pointer, value, size)) access_end_spin();
   else count_poll((uintptr_t)pointer, CALLER);
   memcpy(pointer, value, size);

@@ -70,7 +70,7 @@ static void run_threads(void) {
   }
 }
 
-void cusim_barrier(const char *where, int barrier) {
+EXPORT void cusim_barrier(const char *where, int barrier) {
   if (!thread_stack) violation("unsupported", site_of(where), "__syncthreads works only on the device");
   Fiber *fiber = &fibers[thread_number];
   if (!next_turn((Stop){where, barrier})) launch.epoch++, totals.barriers++;

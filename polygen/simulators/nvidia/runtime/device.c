@@ -11,7 +11,7 @@ static __thread cudaError_t last_error;
 /* The first launch that has failed since the program last asked for an error. */
 static struct {
   Site site;
-  char reason[512];
+  const char *reason;
 } refused;
 
 /* As with CUDA, a child that is forked after the first call has no device. The lock may have been another thread's. */
@@ -29,6 +29,7 @@ cudaError_t call_begin(Site site, cudaError_t failure) {
   if (!totals.calls++) {
     pthread_atfork(NULL, NULL, enter_child);
     image_load();
+    access_start();
     report_faults();
   }
   variables_attach();
@@ -42,13 +43,8 @@ cudaError_t call_end(cudaError_t result) {
   return result;
 }
 
-void call_refuse_launch(Site site, const char *format, ...) {
-  if (*refused.reason) return;
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(refused.reason, sizeof refused.reason, format, arguments);
-  va_end(arguments);
-  refused.site = site;
+void call_refuse_launch(Site site, const char *reason) {
+  if (!refused.reason) refused.site = site, refused.reason = reason;
 }
 
 cudaError_t cudaGetDeviceCount(int *count) {
@@ -72,7 +68,7 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaDeviceSynchronize(void) { return call_end(call_begin(CALLER, cudaErrorLaunchFailure)); }
 
 cudaError_t cudaPeekAtLastError(void) {
-  if (last_error) *refused.reason = 0;
+  if (last_error) refused.reason = NULL;
   return last_error;
 }
 
@@ -83,54 +79,30 @@ cudaError_t cudaGetLastError(void) {
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
-  switch (error) {
-  case cudaSuccess: return "no error";
-  case cudaErrorInvalidValue: return "an argument is invalid";
-  case cudaErrorMemoryAllocation: return "out of memory";
-  case cudaErrorInitializationError: return "the process was forked after CUDA had started";
-  case cudaErrorInvalidConfiguration: return "the grid or the block is invalid";
-  case cudaErrorInvalidPitchValue: return "a pitch is invalid";
-  case cudaErrorInvalidSymbol: return "the symbol is not a device variable";
-  case cudaErrorInvalidMemcpyDirection: return "the direction of the copy is invalid";
-  case cudaErrorInsufficientDriver: return "the driver is too old";
-  case cudaErrorNoDevice: return "there is no CUDA device";
-  case cudaErrorInvalidDevice: return "no device has that number";
-  case cudaErrorLaunchOutOfResources: return "the launch needs too many resources";
-  case cudaErrorLaunchFailure: return "the launch failed";
-  default: return "unknown error";
-  }
-}
-
-static uint64_t setting(const char *name, uint64_t otherwise, uint64_t most) {
-  const char *value = getenv(name);
-  if (!value || !*value) return otherwise;
-  char *end;
-  errno = 0;
-  uint64_t number = strtoull(value, &end, 10);
-  if (*value < '0' || *value > '9' || *end || errno || number > most)
-    FAIL("%s is '%s', but takes a whole number up to %" PRIu64, name, value, most);
-  return number;
+#define DESCRIBE(name, number, description) if (error == name) return description;
+  CUSIM_ERRORS(DESCRIBE)
+  return cudaGetErrorString(cudaErrorUnknown);
 }
 
 __attribute__((constructor(101))) static void start(void) {
-  devices = setting("POLYGEN_SIM_DEVICES", 1, 1);
-  device_capacity = setting("POLYGEN_SIM_MEMORY", (uint64_t)16 << 30, INT64_MAX);
-  failing_call = setting("POLYGEN_SIM_FAIL", 0, INT64_MAX);
+  devices = read_setting("POLYGEN_SIM_DEVICES", 1, 0, 1);
+  device_capacity = read_setting("POLYGEN_SIM_MEMORY", (uint64_t)16 << 30, 0, INT64_MAX);
+  failing_call = read_setting("POLYGEN_SIM_FAIL", 0, 0, INT64_MAX);
   traffic_enabled = totals_wanted();
 }
 
 #define TOTAL(name) ", \"" name "\": %" PRIu64
 
 __attribute__((destructor(101))) static void finish(void) {
-  if (*refused.reason)
+  if (refused.reason)
     violation("launch-limit", refused.site, "%s\nhelp: the launch failed, and cudaGetLastError would have said so",
               refused.reason);
   // clang-format off
-  totals_write("{\"version\": 1" TOTAL("calls") TOTAL("launches") TOTAL("bytes_to_device") TOTAL("bytes_to_host")
-               TOTAL("device_peak_bytes") TOTAL("leaked_bytes") TOTAL("shared_peak_bytes") TOTAL("global_bytes")
-               TOTAL("global_sectors") TOTAL("shared_requests") TOTAL("bank_conflicts") TOTAL("barriers") "}\n",
-               totals.calls, totals.launches, totals.bytes_to_device, totals.bytes_to_host,
-               totals.device_peak_bytes, totals.device_bytes, totals.shared_peak_bytes, totals.global_bytes,
-               totals.global_sectors, totals.shared_requests, totals.bank_conflicts, totals.barriers);
+  totals_write(text("{\"version\": 1" TOTAL("calls") TOTAL("launches") TOTAL("bytes_to_device") TOTAL("bytes_to_host")
+                    TOTAL("device_peak_bytes") TOTAL("leaked_bytes") TOTAL("shared_peak_bytes") TOTAL("global_bytes")
+                    TOTAL("global_sectors") TOTAL("shared_requests") TOTAL("bank_conflicts") TOTAL("barriers") "}\n",
+                    totals.calls, totals.launches, totals.bytes_to_device, totals.bytes_to_host,
+                    totals.device_peak_bytes, totals.device_bytes, totals.shared_peak_bytes, totals.global_bytes,
+                    totals.global_sectors, totals.shared_requests, totals.bank_conflicts, totals.barriers));
   // clang-format on
 }

@@ -18,7 +18,7 @@ typedef struct {
 static __thread Configuration pending[MOST_NESTED];
 static __thread int pending_count;
 
-void cusim_configure(Triple grid, Triple block, size_t dynamic_shared_bytes) {
+EXPORT void cusim_configure(Triple grid, Triple block, size_t dynamic_shared_bytes) {
   if (thread_stack) violation("unsupported", CALLER, "launches a kernel from the device");
   if (pending_count == MOST_NESTED) violation("unsupported", CALLER, "launches what is not a __global__ function");
   pending[pending_count++] = (Configuration){grid, block, dynamic_shared_bytes, CALLER};
@@ -32,7 +32,7 @@ static cudaError_t check_limits(Configuration wanted, const char *name, unsigned
   Triple grid = wanted.grid, block = wanted.block;
   unsigned threads = block.x * block.y * block.z;
 #define REFUSE(error, format, ...) \
-  (call_refuse_launch(wanted.site, "launches '%s' with " format, name, __VA_ARGS__), error)
+  (call_refuse_launch(wanted.site, text("launches '%s' with " format, name, __VA_ARGS__)), error)
   if (!within(grid, (Triple){MOST_BLOCKS_X, MOST_BLOCKS_YZ, MOST_BLOCKS_YZ}))
     return REFUSE(cudaErrorInvalidConfiguration, "a grid of (%u, %u, %u), outside (1, 1, 1) to (%d, %d, %d)", grid.x,
                   grid.y, grid.z, MOST_BLOCKS_X, MOST_BLOCKS_YZ, MOST_BLOCKS_YZ);
@@ -59,8 +59,8 @@ static void run_grid(void) {
   fesetenv(&host);
 }
 
-void cusim_launch(const char *name, unsigned most_threads, void (*entry)(const void *), const void *parameters,
-                  size_t parameter_bytes) {
+EXPORT void cusim_launch(const char *name, unsigned most_threads, void (*entry)(const void *), const void *parameters,
+                         size_t parameter_bytes) {
   if (!pending_count) violation("unsupported", CALLER, "calls the kernel '%s' without <<<...>>>", name);
   Configuration wanted = pending[--pending_count];
   cudaError_t error = call_begin(wanted.site, cudaErrorLaunchOutOfResources);

@@ -22,8 +22,8 @@ static void protect(const Region *region, int protection) {
 
 void memory_open(Region *region) {
   if (region->kind != ALLOCATION) return;
-  for (size_t i = 0; i < open_regions.count; i++)
-    if (open_regions.items[i] == region) return;
+  FOR_EACH(opened, open_regions)
+    if (*opened == region) return;
   protect(region, PROT_READ | PROT_WRITE);
   APPEND(open_regions) = region;
 }

@@ -31,7 +31,7 @@ cudaError_t call_begin(Site site, cudaError_t failure);
 /* Every call ends here, with its result. */
 cudaError_t call_end(cudaError_t result);
 /* Notes why a launch fails, in case the program never asks. */
-void call_refuse_launch(Site site, const char *format, ...) PRINTF_LIKE(2);
+void call_refuse_launch(Site site, const char *reason);
 
 /* report.c */
 
@@ -124,11 +124,11 @@ size_t variables_shared_bytes(void (*entry)(const void *));
 
 /* A load or a store in the program's code. */
 typedef struct {
-  Site site;
-  uint32_t number;
-  Region *region; /* the one that it last touched */
+  uint32_t number; /* from 1, once it has touched device memory */
+  Region *region;  /* the one that it last touched */
 } Instruction;
 
+void access_start(void);
 Site instruction_site(uint32_t number);
 void access_end_spin(void);
 void access_forget(const Region *region);

@@ -98,8 +98,8 @@ static unsigned conflicts(const Request *request) {
 void traffic_end_warp(void) {
   while (in_use.count) {
     History *history = &histories.items[in_use.items[--in_use.count]];
-    for (size_t i = 0; i < history->requests.count; i++)
-      if (history->requests.items[i].has_conflict) totals.bank_conflicts += conflicts(&history->requests.items[i]);
+    FOR_EACH(request, history->requests)
+      if (request->has_conflict) totals.bank_conflicts += conflicts(request);
     history->requests.count = 0;
   }
   links.count = request_count = 0;

@@ -30,18 +30,16 @@ static void survey(uintptr_t base) {
                  *last = image_thread_variable("shared_last_marker");
   for (const Variable *variable = first + 1; variable < last; variable++)
     APPEND(shared) = add_variable(SHARED_VARIABLE, base + variable->start - first->start, variable);
-  for (size_t i = 0; i < static_variables.count; i++) {
-    const Variable *variable = &static_variables.items[i];
+  FOR_EACH(variable, static_variables)
     if (variables_contain(variable->start)) add_variable(GLOBAL_VARIABLE, variable->start, variable);
-  }
 }
 
 void variables_attach(void) {
   uintptr_t base = (uintptr_t)&shared_first_marker;
   if (!shared_base) survey(base);
   else if (base != shared_base) {
-    for (size_t i = 0; i < shared.count; i++) region_remove(shared.items[i]);
-    for (size_t i = 0; i < shared.count; i++) shared.items[i]->start += base - shared_base, region_add(shared.items[i]);
+    FOR_EACH(region, shared) region_remove(*region);
+    FOR_EACH(region, shared) (*region)->start += base - shared_base, region_add(*region);
   }
   shared_base = base;
 }

@@ -14,23 +14,23 @@ extern __thread int _MYID;
 
 /* LDM */
 
-#define ldm_malloc(size) swsim_ldm_malloc(SWSIM_HERE, size)
-#define ldm_free(block, size) swsim_ldm_free(SWSIM_HERE, block, size)
+#define ldm_malloc(size) swsim_ldm_malloc(SWSIM_CALL, size)
+#define ldm_free(block, size) swsim_ldm_free(SWSIM_CALL, block, size)
 
 /* DMA on both chips: the source comes first, and the stride before the block size. */
 
 #define PE_MODE SWSIM_PE_MODE
 #define athread_get(mode, mem, ldm, len, reply, mask, stride, bsize) \
-  (swsim_dma_mode(SWSIM_HERE, mode, mask), swsim_dma_get(SWSIM_HERE, ldm, mem, len, bsize, stride, reply))
+  (swsim_dma_mode(SWSIM_CALL, mode, mask), swsim_dma_get(SWSIM_CALL, ldm, mem, len, bsize, stride, reply))
 #define athread_put(mode, ldm, mem, len, reply, stride, bsize) \
-  (swsim_dma_mode(SWSIM_HERE, mode, 0), swsim_dma_put(SWSIM_HERE, ldm, mem, len, bsize, stride, reply))
+  (swsim_dma_mode(SWSIM_CALL, mode, 0), swsim_dma_put(SWSIM_CALL, ldm, mem, len, bsize, stride, reply))
 
 /* Barriers */
 
 #define ROW_SCOPE SWSIM_ROW
 #define COL_SCOPE SWSIM_COL
 #define ARRAY_SCOPE SWSIM_ARRAY
-#define athread_syn(scope, mask) swsim_syn(SWSIM_HERE, scope, mask)
+#define athread_syn(scope, mask) swsim_syn(SWSIM_CALL, scope, mask)
 
 #ifdef SWSIM_SW26010
 /* With sw5cc, these come from the header and not from the compiler. */

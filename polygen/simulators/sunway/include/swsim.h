@@ -39,25 +39,29 @@ int swsim_spawn(const char *, const char *, void (*)(void *), void *, unsigned l
 int swsim_join(const char *);
 int swsim_halt(const char *);
 
-int swsim_dma_get(const char *, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
-int swsim_dma_put(const char *, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
-int swsim_dma_collective(const char *, int, swsim_pointer, swsim_pointer, long, long, long);
-int swsim_dma_broadcast(const char *, int, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
-int swsim_dma_mode(const char *, int, int);
-int swsim_dma_barrier(const char *);
+/* Each call of a CPE starts here. The result stands for its file and line, and is its first argument. */
+unsigned swsim_enter(const char *);
+#define SWSIM_CALL swsim_enter(SWSIM_HERE)
 
-int swsim_rma_get(const char *, swsim_pointer, swsim_pointer, long, int, swsim_pointer, swsim_pointer);
-int swsim_rma_put(const char *, swsim_pointer, swsim_pointer, long, int, swsim_pointer, swsim_pointer);
-int swsim_rma_broadcast(const char *, int, swsim_pointer, swsim_pointer, long, swsim_pointer, swsim_pointer);
-int swsim_rma_multicast(const char *, int, swsim_pointer, swsim_pointer, long, swsim_pointer, int, swsim_pointer);
-int swsim_rma_collective(const char *, int, swsim_pointer, swsim_pointer, long, int);
+int swsim_dma_get(unsigned, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
+int swsim_dma_put(unsigned, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
+int swsim_dma_collective(unsigned, int, swsim_pointer, swsim_pointer, long, long, long);
+int swsim_dma_broadcast(unsigned, int, swsim_pointer, swsim_pointer, long, long, long, swsim_pointer);
+int swsim_dma_mode(unsigned, int, int);
+int swsim_dma_barrier(unsigned);
 
-int swsim_wait(const char *, swsim_pointer, long);
-int swsim_syn(const char *, int, int);
-int swsim_ssync(const char *, int, int);
+int swsim_rma_get(unsigned, swsim_pointer, swsim_pointer, long, int, swsim_pointer, swsim_pointer);
+int swsim_rma_put(unsigned, swsim_pointer, swsim_pointer, long, int, swsim_pointer, swsim_pointer);
+int swsim_rma_broadcast(unsigned, int, swsim_pointer, swsim_pointer, long, swsim_pointer, swsim_pointer);
+int swsim_rma_multicast(unsigned, int, swsim_pointer, swsim_pointer, long, swsim_pointer, int, swsim_pointer);
+int swsim_rma_collective(unsigned, int, swsim_pointer, swsim_pointer, long, int);
 
-void *swsim_ldm_malloc(const char *, unsigned long);
-void swsim_ldm_free(const char *, void *, unsigned long);
+int swsim_wait(unsigned, swsim_pointer, long);
+int swsim_syn(unsigned, int, int);
+int swsim_ssync(unsigned, int, int);
+
+void *swsim_ldm_malloc(unsigned, unsigned long);
+void swsim_ldm_free(unsigned, void *, unsigned long);
 long swsim_ldm_available(void);
 
 #pragma GCC visibility pop

@@ -20,9 +20,9 @@ typedef volatile int crts_rply_t;
 /* DMA: the destination comes first. */
 
 #define athread_dma_iget_stride(ldm, mem, len, bsize, stride, reply) \
-  swsim_dma_get(SWSIM_HERE, ldm, mem, len, bsize, stride, reply)
+  swsim_dma_get(SWSIM_CALL, ldm, mem, len, bsize, stride, reply)
 #define athread_dma_iput_stride(mem, ldm, len, bsize, stride, reply) \
-  swsim_dma_put(SWSIM_HERE, ldm, mem, len, bsize, stride, reply)
+  swsim_dma_put(SWSIM_CALL, ldm, mem, len, bsize, stride, reply)
 #define athread_dma_get_stride(ldm, mem, len, bsize, stride) \
   athread_dma_iget_stride(ldm, mem, len, bsize, stride, SWSIM_BLOCKING)
 #define athread_dma_put_stride(mem, ldm, len, bsize, stride) \
@@ -31,16 +31,16 @@ typedef volatile int crts_rply_t;
 #define athread_dma_iput(mem, ldm, len, reply) athread_dma_iput_stride(mem, ldm, len, 0, 0, reply)
 #define athread_dma_get(ldm, mem, len) athread_dma_get_stride(ldm, mem, len, 0, 0)
 #define athread_dma_put(mem, ldm, len) athread_dma_put_stride(mem, ldm, len, 0, 0)
-#define athread_dma_wait_value(reply, value) swsim_wait(SWSIM_HERE, reply, value)
-#define athread_dma_barrier() swsim_dma_barrier(SWSIM_HERE)
-#define athread_dma_all_barrier() swsim_dma_barrier(SWSIM_HERE)
+#define athread_dma_wait_value(reply, value) swsim_wait(SWSIM_CALL, reply, value)
+#define athread_dma_barrier() swsim_dma_barrier(SWSIM_CALL)
+#define athread_dma_all_barrier() swsim_dma_barrier(SWSIM_CALL)
 
 #define athread_dma_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_ARRAY, ldm, mem, len, bsize, stride)
+  swsim_dma_collective(SWSIM_CALL, SWSIM_ARRAY, ldm, mem, len, bsize, stride)
 #define athread_dma_row_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_ROW, ldm, mem, len, bsize, stride)
+  swsim_dma_collective(SWSIM_CALL, SWSIM_ROW, ldm, mem, len, bsize, stride)
 #define athread_dma_col_bcast_stride_coll(ldm, mem, len, bsize, stride) \
-  swsim_dma_collective(SWSIM_HERE, SWSIM_COL, ldm, mem, len, bsize, stride)
+  swsim_dma_collective(SWSIM_CALL, SWSIM_COL, ldm, mem, len, bsize, stride)
 #define athread_dma_bcast_coll(ldm, mem, len) athread_dma_bcast_stride_coll(ldm, mem, len, 0, 0)
 #define athread_dma_row_bcast_coll(ldm, mem, len) athread_dma_row_bcast_stride_coll(ldm, mem, len, 0, 0)
 #define athread_dma_col_bcast_coll(ldm, mem, len) athread_dma_col_bcast_stride_coll(ldm, mem, len, 0, 0)
@@ -48,45 +48,45 @@ typedef volatile int crts_rply_t;
 /* One CPE gets for its row or column, and raises the reply word of every member. */
 
 #define athread_dma_row_ibcast_stride(ldm, mem, len, bsize, stride, reply) \
-  swsim_dma_broadcast(SWSIM_HERE, SWSIM_ROW, ldm, mem, len, bsize, stride, reply)
+  swsim_dma_broadcast(SWSIM_CALL, SWSIM_ROW, ldm, mem, len, bsize, stride, reply)
 #define athread_dma_col_ibcast_stride(ldm, mem, len, bsize, stride, reply) \
-  swsim_dma_broadcast(SWSIM_HERE, SWSIM_COL, ldm, mem, len, bsize, stride, reply)
+  swsim_dma_broadcast(SWSIM_CALL, SWSIM_COL, ldm, mem, len, bsize, stride, reply)
 #define athread_dma_row_ibcast(ldm, mem, len, reply) athread_dma_row_ibcast_stride(ldm, mem, len, 0, 0, reply)
 #define athread_dma_col_ibcast(ldm, mem, len, reply) athread_dma_col_ibcast_stride(ldm, mem, len, 0, 0, reply)
 
 /* RMA: `l` is the caller's reply word, and `r` is the one on the far CPE. */
 
-#define athread_rma_iget(local, l, len, tid, remote, r) swsim_rma_get(SWSIM_HERE, local, l, len, tid, remote, r)
-#define athread_rma_iput(local, l, len, tid, remote, r) swsim_rma_put(SWSIM_HERE, local, l, len, tid, remote, r)
+#define athread_rma_iget(local, l, len, tid, remote, r) swsim_rma_get(SWSIM_CALL, local, l, len, tid, remote, r)
+#define athread_rma_iput(local, l, len, tid, remote, r) swsim_rma_put(SWSIM_CALL, local, l, len, tid, remote, r)
 #define athread_rma_get(local, len, tid, remote, r) athread_rma_iget(local, SWSIM_BLOCKING, len, tid, remote, r)
 #define athread_rma_put(local, len, tid, remote, r) athread_rma_iput(local, SWSIM_BLOCKING, len, tid, remote, r)
-#define athread_rma_wait_value(reply, value) swsim_wait(SWSIM_HERE, reply, value)
+#define athread_rma_wait_value(reply, value) swsim_wait(SWSIM_CALL, reply, value)
 
-#define athread_rma_ibcast(dst, src, l, len, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_ARRAY, dst, src, len, l, r)
-#define athread_rma_row_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_ROW, dst, src, len, l, r)
-#define athread_rma_col_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_HERE, SWSIM_COL, dst, src, len, l, r)
+#define athread_rma_ibcast(dst, src, l, len, r) swsim_rma_broadcast(SWSIM_CALL, SWSIM_ARRAY, dst, src, len, l, r)
+#define athread_rma_row_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_CALL, SWSIM_ROW, dst, src, len, l, r)
+#define athread_rma_col_ibcast(dst, src, len, l, r) swsim_rma_broadcast(SWSIM_CALL, SWSIM_COL, dst, src, len, l, r)
 #define athread_rma_bcast(dst, src, len, r) athread_rma_ibcast(dst, src, SWSIM_BLOCKING, len, r)
 #define athread_rma_row_bcast(dst, src, len, r) athread_rma_row_ibcast(dst, src, len, SWSIM_BLOCKING, r)
 #define athread_rma_col_bcast(dst, src, len, r) athread_rma_col_ibcast(dst, src, len, SWSIM_BLOCKING, r)
 
-#define athread_rma_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_ARRAY, dst, src, len, root)
-#define athread_rma_row_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_ROW, dst, src, len, root)
-#define athread_rma_col_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_HERE, SWSIM_COL, dst, src, len, root)
+#define athread_rma_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_CALL, SWSIM_ARRAY, dst, src, len, root)
+#define athread_rma_row_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_CALL, SWSIM_ROW, dst, src, len, root)
+#define athread_rma_col_bcast_coll(dst, src, len, root) swsim_rma_collective(SWSIM_CALL, SWSIM_COL, dst, src, len, root)
 
 #define athread_rma_row_imcast(dst, src, len, l, mask, r) \
-  swsim_rma_multicast(SWSIM_HERE, SWSIM_ROW, dst, src, len, l, mask, r)
+  swsim_rma_multicast(SWSIM_CALL, SWSIM_ROW, dst, src, len, l, mask, r)
 #define athread_rma_col_imcast(dst, src, len, l, mask, r) \
-  swsim_rma_multicast(SWSIM_HERE, SWSIM_COL, dst, src, len, l, mask, r)
+  swsim_rma_multicast(SWSIM_CALL, SWSIM_COL, dst, src, len, l, mask, r)
 #define athread_rma_row_mcast(dst, src, len, mask, r) athread_rma_row_imcast(dst, src, len, SWSIM_BLOCKING, mask, r)
 #define athread_rma_col_mcast(dst, src, len, mask, r) athread_rma_col_imcast(dst, src, len, SWSIM_BLOCKING, mask, r)
 
 /* Barriers */
 
 #define PP_SCOPE SWSIM_PEER
-#define athread_ssync(scope, mask) swsim_ssync(SWSIM_HERE, scope, mask)
-#define athread_ssync_array() swsim_syn(SWSIM_HERE, SWSIM_ARRAY, 0xffff)
-#define CRTS_ssync_row() swsim_syn(SWSIM_HERE, SWSIM_ROW, 0xff)
-#define CRTS_ssync_col() swsim_syn(SWSIM_HERE, SWSIM_COL, 0xff)
+#define athread_ssync(scope, mask) swsim_ssync(SWSIM_CALL, scope, mask)
+#define athread_ssync_array() swsim_syn(SWSIM_CALL, SWSIM_ARRAY, 0xffff)
+#define CRTS_ssync_row() swsim_syn(SWSIM_CALL, SWSIM_ROW, 0xff)
+#define CRTS_ssync_col() swsim_syn(SWSIM_CALL, SWSIM_COL, 0xff)
 
 /* The same calls under their CRTS names */
 

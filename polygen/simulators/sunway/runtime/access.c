@@ -102,7 +102,8 @@ COLD void check_marked(size_t offset, size_t size, bool writing, Site site) {
 }
 
 /* With a constant size and an aligned address, the loops become a few wide moves. */
-HOT void check_words(Cpe *cpe, size_t offset, size_t size, size_t words, bool writing, Site site) {
+HOT void check_words(Cpe *cpe, size_t offset, size_t size, bool writing, Site site) {
+  size_t words = (offset % WORD + size + WORD - 1) / WORD;
   const uint8_t *marks = cpe->marks + offset / WORD;
   uint64_t found = 0, eight;
   size_t i = 0;
@@ -112,16 +113,13 @@ HOT void check_words(Cpe *cpe, size_t offset, size_t size, size_t words, bool wr
   Stamp stamp = stamp_now(cpe, site), *stamps = (writing ? cpe->written : cpe->read) + offset / WORD;
 #pragma GCC unroll 16
   for (i = 0; i < words; i++) stamps[i] = stamp;
-  if (writing && size <= DIRTY_CHUNK)
-    cpe->dirty[offset / DIRTY_CHUNK] = cpe->dirty[(offset + size - 1) / DIRTY_CHUNK] = true;
-  else if (writing) ldm_mark_dirty(cpe, offset, size);
 
   if (__builtin_expect(found & (writing ? ~(uint64_t)0 : ~(0x0101010101010101u * MARK_OUTGOING)), 0))
     check_marked(offset, size, writing, site);
 }
 
 COLD void check_odd(size_t offset, size_t size, bool writing, Site site) {
-  check_words(self, offset, size, (offset + size - 1) / WORD - offset / WORD + 1, writing, site);
+  check_words(self, offset, size, writing, site);
 }
 
 HOT void on_access(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
@@ -134,15 +132,11 @@ HOT void on_access(const void *pointer, size_t size, bool writing, bool may_spin
   }
   if (may_spin && writing) spin_stored = true;
   if (may_spin && !writing) count_spin(site, offset);
-  if (__builtin_constant_p(size) && offset % WORD == 0)
-    check_words(cpe, offset, size, (size + WORD - 1) / WORD, writing, site);
+  if (offset % WORD) check_odd(offset, size, writing, site);
+  else if (__builtin_constant_p(size)) check_words(cpe, offset, size, writing, site);
+  else if (size == VECTOR_BYTES) check_words(cpe, offset, VECTOR_BYTES, writing, site);
+  else if (size == VECTOR_BYTES / 2) check_words(cpe, offset, VECTOR_BYTES / 2, writing, site);
   else check_odd(offset, size, writing, site);
-}
-
-HOT void on_range(const void *pointer, size_t size, bool writing, bool may_spin, Site site) {
-  if (size == VECTOR_BYTES) on_access(pointer, VECTOR_BYTES, writing, may_spin, site);
-  else if (size == VECTOR_BYTES / 2) on_access(pointer, VECTOR_BYTES / 2, writing, may_spin, site);
-  else on_access(pointer, size, writing, may_spin, site);
 }
 
 /* The C library's functions on memory make one vector access a cycle. */

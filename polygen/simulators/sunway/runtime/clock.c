@@ -6,7 +6,8 @@
 
 #include "runtime.h"
 
-typedef enum { DMA_GET, DMA_PUT, RMA, WAIT, MEET, RETURN } EventKind;
+/* The kinds of transfer are their tracks in the trace. */
+typedef enum { DMA_GET = TRACK_DMA_GET, DMA_PUT = TRACK_DMA_PUT, RMA = TRACK_RMA, WAIT, MEET, RETURN } EventKind;
 
 typedef struct {
   EventKind kind;
@@ -35,8 +36,6 @@ static Timeline timelines[CPES];
 static ARRAY_OF(double) finishes; /* transfer `timing` is at timing - 1; infinite until it starts */
 static double memory_free;
 
-static double later(double a, double b) { return a > b ? a : b; }
-
 /* Recording */
 
 static void record(Event event) {
@@ -64,32 +63,28 @@ static double request_nanoseconds(size_t bytes, const double *rates) {
   return low + (high - low) * (bytes - sizes[above - 1]) / (sizes[above] - sizes[above - 1]);
 }
 
-static double request_cycles(size_t bytes, const double *rates) {
-  return request_nanoseconds(bytes, rates) * 1e-9 * CYCLES_PER_SECOND;
-}
-
 /* How long a request keeps the memory busy. */
-static double memory_cycles(Footprint footprint, bool writing) {
+static double memory_nanoseconds(Footprint footprint, bool writing) {
   static const double tables[2][2][9] = {{{GET_UNALIGNED_GBS}, {GET_ALIGNED_GBS}},
                                          {{PUT_UNALIGNED_GBS}, {PUT_ALIGNED_GBS}}};
 #ifdef STRIDED_GBS
   /* The two tables come from different programs. Gaps must not make a request faster than it would be without. */
   if (footprint.count > 1)
-    return later(footprint.count * request_cycles(footprint.block, (const double[]){STRIDED_GBS}),
-                 request_cycles(footprint.count * footprint.block, tables[writing][true]));
+    return MAX(footprint.count * request_nanoseconds(footprint.block, (const double[]){STRIDED_GBS}),
+               request_nanoseconds(footprint.count * footprint.block, tables[writing][true]));
 #endif
   /* The stack moves from run to run, so it always counts as unaligned. */
   size_t aligned = 0;
   if (!objects_on_stack(footprint.start))
     for (size_t i = 0; i < footprint.count; i++)
       aligned += (footprint.start + i * footprint.pitch) % MEMORY_LINE_BYTES == 0;
-  return aligned * request_cycles(footprint.block, tables[writing][true]) +
-         (footprint.count - aligned) * request_cycles(footprint.block, tables[writing][false]);
+  return aligned * request_nanoseconds(footprint.block, tables[writing][true]) +
+         (footprint.count - aligned) * request_nanoseconds(footprint.block, tables[writing][false]);
 }
 
 uint32_t clock_dma(Footprint footprint, bool writing) {
   if (!clock_enabled) return 0;
-  double cycles = memory_cycles(footprint, writing);
+  double cycles = memory_nanoseconds(footprint, writing) * 1e-9 * CYCLES_PER_SECOND;
   return record_transfer(
       (Event){writing ? DMA_PUT : DMA_GET, .bytes = footprint.block * footprint.count, .memory_cycles = cycles});
 }
@@ -117,14 +112,14 @@ static double arrival(const Timeline *timeline) { return timeline->now + next_ev
 static double due(const Timeline *timeline) {
   const Event *event = next_event(timeline);
   if (!event) return INFINITY;
-  if (event->kind == WAIT) return later(arrival(timeline), finishes.items[event->timing - 1]);
+  if (event->kind == WAIT) return MAX(arrival(timeline), finishes.items[event->timing - 1]);
   if (event->kind != MEET) return arrival(timeline);
   double last = 0;
   for (CpeSet rest = event->members; rest; rest &= rest - 1) {
     const Timeline *member = &timelines[__builtin_ctzll(rest)];
     const Event *theirs = next_event(member);
     if (!theirs || theirs->kind != MEET || theirs->members != event->members) return INFINITY;
-    last = later(last, arrival(member));
+    last = MAX(last, arrival(member));
   }
   return last + BARRIER_LATENCY;
 }
@@ -134,20 +129,13 @@ static double due(const Timeline *timeline) {
 static double finish_time(Timeline *timeline, const Event *event, double start) {
   if (event->kind == RMA) {
     Timeline *sender = &timelines[event->sender];
-    sender->rma_free =
-        later(sender->rma_free, start + (sender == timeline ? 0 : RMA_LATENCY)) + event->bytes / RMA_RATE;
+    sender->rma_free = MAX(sender->rma_free, start + (sender == timeline ? 0 : RMA_LATENCY)) + event->bytes / RMA_RATE;
     return sender->rma_free + RMA_LATENCY;
   }
   bool put = event->kind == DMA_PUT;
-  timeline->dma_free = later(timeline->dma_free, start) + event->bytes / (put ? DMA_PUT_RATE : DMA_GET_RATE);
-  memory_free = later(memory_free, start) + event->memory_cycles;
-  return later(timeline->dma_free + (put ? DMA_PUT_LATENCY : DMA_GET_LATENCY), memory_free);
-}
-
-static void start_transfer(int id, const Event *event, double now) {
-  static const Track tracks[] = {[DMA_GET] = TRACK_DMA_GET, [DMA_PUT] = TRACK_DMA_PUT, [RMA] = TRACK_RMA};
-  double finish = finishes.items[event->timing - 1] = finish_time(&timelines[id], event, now);
-  trace_slice(event->kind == RMA ? event->sender : id, tracks[event->kind], now, finish, event->bytes);
+  timeline->dma_free = MAX(timeline->dma_free, start) + event->bytes / (put ? DMA_PUT_RATE : DMA_GET_RATE);
+  memory_free = MAX(memory_free, start) + event->memory_cycles;
+  return MAX(timeline->dma_free + (put ? DMA_PUT_LATENCY : DMA_GET_LATENCY), memory_free);
 }
 
 /* Takes a CPE past its next event, which ends `now`. */
@@ -170,10 +158,13 @@ double clock_replay(void) {
       if (dues[id] < dues[first]) first = id;
     double now = dues[first];
     if (now == INFINITY) break;
-    end = later(end, now);
+    end = MAX(end, now);
 
     const Event *event = next_event(&timelines[first]);
-    if (event->kind <= RMA) start_transfer(first, event, now);
+    if (event->kind <= RMA) {
+      double finish = finishes.items[event->timing - 1] = finish_time(&timelines[first], event, now);
+      trace_slice(event->kind == RMA ? event->sender : first, (Track)event->kind, now, finish, event->bytes);
+    }
     CpeSet moved = event->kind == MEET ? event->members : (CpeSet)1 << first;
     for (CpeSet rest = moved; rest; rest &= rest - 1) advance(__builtin_ctzll(rest), now);
     /* Only an RMA can unblock another CPE's wait. The last CPE to reach a meeting moves all of its members. */

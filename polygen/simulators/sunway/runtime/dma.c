@@ -42,16 +42,14 @@ static void get(Site site, size_t offset, Footprint from, size_t reply, bool cha
   transfer_issued(transfer);
 }
 
-int swsim_dma_get(const char *where, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
-  Site site = enter_call(where);
+int swsim_dma_get(Site site, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
   size_t offset = ldm_offset(site, ldm, "destination of this DMA get");
   Footprint from = footprint_of(site, memory, length, block, gap, false);
   get(site, offset, from, transfer_reply(site, reply), true);
   return 0;
 }
 
-int swsim_dma_put(const char *where, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
-  Site site = enter_call(where);
+int swsim_dma_put(Site site, Pointer ldm, Pointer memory, long length, long block, long gap, Pointer reply) {
   size_t offset = ldm_offset(site, ldm, "source of this DMA put");
   Footprint to = footprint_of(site, memory, length, block, gap, true);
   Transfer *transfer = transfer_begin("DMA put", site, length);
@@ -66,8 +64,7 @@ int swsim_dma_put(const char *where, Pointer ldm, Pointer memory, long length, l
 }
 
 /* Every member must arrive, but nothing says that the call is a barrier, so it orders nothing. */
-int swsim_dma_collective(const char *where, int scope, Pointer ldm, Pointer memory, long length, long block, long gap) {
-  Site site = enter_call(where);
+int swsim_dma_collective(Site site, int scope, Pointer ldm, Pointer memory, long length, long block, long gap) {
   size_t offset = ldm_offset(site, ldm, "destination of this DMA broadcast");
   Footprint from = footprint_of(site, memory, length, block, gap, false);
   Meeting meeting = {"DMA broadcast", {offset, from.start, from.block, from.pitch, from.count}};
@@ -79,20 +76,18 @@ int swsim_dma_collective(const char *where, int scope, Pointer ldm, Pointer memo
 }
 
 /* The vendor's row form is a blocking get and then an RMA in place. The column form is taken to be no worse. */
-int swsim_dma_broadcast(const char *where, int scope, Pointer ldm, Pointer memory, long length, long block, long gap,
+int swsim_dma_broadcast(Site site, int scope, Pointer ldm, Pointer memory, long length, long block, long gap,
                         Pointer reply) {
-  swsim_dma_get(where, ldm, memory, length, block, gap, SWSIM_BLOCKING);
-  return swsim_rma_broadcast(where, scope, ldm, ldm, length, SWSIM_BLOCKING, reply);
+  swsim_dma_get(site, ldm, memory, length, block, gap, SWSIM_BLOCKING);
+  return swsim_rma_broadcast(site, scope, ldm, ldm, length, SWSIM_BLOCKING, reply);
 }
 
-int swsim_dma_mode(const char *where, int mode, int mask) {
-  if (mode != SWSIM_PE_MODE || mask)
-    violation("unsupported", enter_call(where), "only PE_MODE with mask 0 is simulated");
+int swsim_dma_mode(Site site, int mode, int mask) {
+  if (mode != SWSIM_PE_MODE || mask) violation("unsupported", site, "only PE_MODE with mask 0 is simulated");
   return 0;
 }
 
-int swsim_dma_barrier(const char *where) {
-  enter_call(where);
+int swsim_dma_barrier(Site site) {
   self->dma_barriers++;
   return 0;
 }

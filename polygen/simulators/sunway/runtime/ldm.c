@@ -40,7 +40,7 @@ static Heap heaps[CPES];
 
 void ldm_survey(Site spawn) {
   const Variable *symbol = image_thread_variable("ldm_first_marker"), *largest = NULL;
-  if (allowed(LENIENT_STACK_IN_LDM)) lead = round_to(LDM_BYTES_WITH_STACK + LIBRARY_BYTES + symbol->start, DIRTY_CHUNK);
+  if (allowed(LENIENT_STACK_IN_LDM)) lead = round_to(LDM_BYTES_WITH_STACK + LIBRARY_BYTES + symbol->start, 1024);
   for (uintptr_t base = symbol++->start - lead; symbol->start - base < OFFSET_OF(heap); symbol++) {
     if (symbol->start - base == OFFSET_OF(uninitialized)) continue;
     APPEND(variables) = (Variable){symbol->start - base, symbol->size, symbol->name};
@@ -66,24 +66,15 @@ void ldm_attach(Cpe *cpe) {
   cpe->marks = allocate(words);
   cpe->read = allocate(words * sizeof(Stamp));
   cpe->written = allocate(words * sizeof(Stamp));
-  cpe->dirty = allocate(ldm_extent / DIRTY_CHUNK + 1);
+  cpe->readers = allocate(words * sizeof *cpe->readers);
   set_marks(cpe, lead, ldm_extent - lead, MARK_GUARD);
-  for (size_t i = 0; i < variables.count; i++) set_marks(cpe, variables.items[i].start, variables.items[i].size, 0);
-  ldm_mark_dirty(cpe, 0, OFFSET_OF(heap));
-}
-
-void ldm_mark_dirty(Cpe *cpe, size_t offset, size_t size) {
-  for (size_t chunk = offset / DIRTY_CHUNK; chunk * DIRTY_CHUNK < offset + size; chunk++) cpe->dirty[chunk] = true;
+  FOR_EACH(variable, variables) set_marks(cpe, variable->start, variable->size, 0);
 }
 
 /* Nothing says that LDM survives between launches, so variables without an initializer start as garbage. */
 void ldm_reset(Cpe *cpe) {
-  if (allowed(LENIENT_STALE_LDM)) return;
-  for (size_t offset = OFFSET_OF(uninitialized), end = OFFSET_OF(heap), next; offset < end; offset = next) {
-    next = round_to(offset + 1, DIRTY_CHUNK);
-    if (cpe->dirty[offset / DIRTY_CHUNK]) memset(cpe->ldm + offset, POISON, MIN(next, end) - offset);
-    cpe->dirty[offset / DIRTY_CHUNK] = false;
-  }
+  size_t start = OFFSET_OF(uninitialized);
+  if (!allowed(LENIENT_STALE_LDM)) memset(cpe->ldm + start, POISON, OFFSET_OF(heap) - start);
 }
 
 void ldm_check_stack(Site site, uintptr_t lowest) {
@@ -129,8 +120,7 @@ const char *ldm_name(const Cpe *cpe, size_t offset) {
 
 long swsim_ldm_available(void) { return LDM_BYTES - static_bytes - heaps[self->id].bytes; }
 
-void *swsim_ldm_malloc(const char *where, unsigned long size) {
-  Site site = enter_call(where);
+void *swsim_ldm_malloc(Site site, unsigned long size) {
   Heap *heap = &heaps[self->id];
   if (!size || size > (size_t)swsim_ldm_available()) return NULL;
 
@@ -149,8 +139,7 @@ void *swsim_ldm_malloc(const char *where, unsigned long size) {
   return memset(self->ldm + offset, POISON, size);
 }
 
-void swsim_ldm_free(const char *where, void *pointer, unsigned long size) {
-  Site site = enter_call(where);
+void swsim_ldm_free(Site site, void *pointer, unsigned long size) {
   Heap *heap = &heaps[self->id];
   size_t offset = (uintptr_t)pointer - (uintptr_t)self->ldm;
   Block *block = heap->blocks.items, *end = block + heap->blocks.count;

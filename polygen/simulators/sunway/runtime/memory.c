@@ -5,7 +5,7 @@
  * waited for. */
 #include "runtime.h"
 
-enum { LINE = 256 };
+enum { LINE = 256, BUCKETS = 1 << 20 };
 #define UNFINISHED UINT32_MAX
 
 #ifdef SWSIM_SW26010
@@ -25,50 +25,27 @@ typedef struct {
 
 /* The part of a request that falls in one line. Index 0 ends a list. */
 typedef struct {
-  uint32_t next, request;
-  uint16_t start, end;
+  uintptr_t start;
+  uint32_t size, request, next;
 } Piece;
 
+/* The lists of pieces in a line. Lines that are far apart may share them, since a piece has its whole address. */
 typedef struct {
-  uintptr_t number;
-  uint32_t launch; /* the slot is free unless this is the current one */
   uint32_t gets, puts;
-} Line;
+} Bucket;
 
 static ARRAY_OF(Request) requests;
 static ARRAY_OF(Piece) pieces;
-static Line *lines; /* a hash table */
-static size_t line_slots, lines_used;
-static uint32_t launch;
+static Bucket buckets[BUCKETS];
+
+/* The modulus is odd, so that rows whose pitch is a power of two spread over the buckets too. */
+static Bucket *bucket_of(Piece piece) { return &buckets[piece.start / LINE % (BUCKETS - 3)]; }
 
 void memory_reset(void) {
-  launch++;
-  requests.count = pieces.count = lines_used = 0;
+  FOR_EACH(piece, pieces) *bucket_of(*piece) = (Bucket){0};
+  requests.count = pieces.count = 0;
   APPEND(requests) = (Request){0};
   APPEND(pieces) = (Piece){0};
-}
-
-static Line *slot_for(uintptr_t number) {
-  size_t slot = number * 0x9e3779b97f4a7c15u >> 32;
-  for (;; slot++) {
-    Line *line = &lines[slot & (line_slots - 1)];
-    if (line->launch != launch || line->number == number) return line;
-  }
-}
-
-static Line *find_line(uintptr_t number) {
-  if (2 * lines_used >= line_slots) {
-    Line *old = lines;
-    size_t old_slots = line_slots;
-    line_slots = old_slots ? 2 * old_slots : 1024;
-    lines = allocate(line_slots * sizeof *lines);
-    for (size_t i = 0; i < old_slots; i++)
-      if (old[i].launch == launch) *slot_for(old[i].number) = old[i];
-    release(old);
-  }
-  Line *line = slot_for(number);
-  if (line->launch != launch) *line = (Line){.number = number, .launch = launch}, lines_used++;
-  return line;
 }
 
 static bool is_mine(const Request *request) { return request->cpe == self->id && request->core_group == core_group; }
@@ -105,19 +82,20 @@ static void check_put_after_get(Site site, const Request *get) {
     conflict("unordered-dma", site, true, get, false, "wait for the get first");
 }
 
-static void access_line(Site site, Line *line, Piece piece, bool writing) {
-  for (uint32_t i = line->puts; i; i = pieces.items[i].next)
-    if (pieces.items[i].start < piece.end && piece.start < pieces.items[i].end)
-      check_after_put(site, writing, &requests.items[pieces.items[i].request]);
-  for (uint32_t i = writing ? line->gets : 0; i; i = pieces.items[i].next)
-    if (pieces.items[i].start < piece.end && piece.start < pieces.items[i].end)
-      check_put_after_get(site, &requests.items[pieces.items[i].request]);
+static bool overlap(Piece a, Piece b) { return a.start < b.start + b.size && b.start < a.start + a.size; }
+
+static void access_piece(Site site, Piece piece, bool writing) {
+  Bucket *bucket = bucket_of(piece);
+  for (uint32_t i = bucket->puts; i; i = pieces.items[i].next)
+    if (overlap(pieces.items[i], piece)) check_after_put(site, writing, &requests.items[pieces.items[i].request]);
+  for (uint32_t i = writing ? bucket->gets : 0; i; i = pieces.items[i].next)
+    if (overlap(pieces.items[i], piece)) check_put_after_get(site, &requests.items[pieces.items[i].request]);
 
   /* Whatever conflicts with a finished request also conflicts with a repeat of it, so lists stay short. */
-  uint32_t *list = writing ? &line->puts : &line->gets;
+  uint32_t *list = writing ? &bucket->puts : &bucket->gets;
   for (uint32_t i = *list; i; i = pieces.items[i].next) {
     Piece *old = &pieces.items[i];
-    if (old->start < piece.start || old->end > piece.end) continue;
+    if (!lies_in(old->start, old->size, piece.start, piece.size)) continue;
     if (!is_mine(&requests.items[old->request]) || requests.items[old->request].finished == UNFINISHED) continue;
     piece.next = old->next;
     *old = piece;
@@ -134,10 +112,8 @@ uint32_t memory_access(Site site, Footprint footprint, bool writing) {
       (Request){site, self->dma_barriers, writing ? self->knows.of[self->id] : UNFINISHED, self->id, core_group};
   for (size_t i = 0; i < footprint.count; i++) {
     uintptr_t start = footprint.start + i * footprint.pitch, end = start + footprint.block;
-    for (uintptr_t base = start - start % LINE; base < end; base += LINE) {
-      Piece piece = {0, request, start > base ? start - base : 0, end < base + LINE ? end - base : LINE};
-      access_line(site, find_line(base / LINE), piece, writing);
-    }
+    for (; start < end; start += LINE - start % LINE)
+      access_piece(site, (Piece){start, MIN(end - start, LINE - start % LINE), request}, writing);
   }
   return request;
 }

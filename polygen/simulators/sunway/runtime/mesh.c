@@ -185,9 +185,8 @@ CpeSet mesh_scope(int scope) {
   return ALL_CPES;
 }
 
-int swsim_syn(const char *where, int scope, int mask) {
+int swsim_syn(Site site, int scope, int mask) {
   static const Meeting barrier = {.name = "barrier"};
-  Site site = enter_call(where);
   CpeSet me = (CpeSet)1 << self->id, members = 0;
   if (scope == SWSIM_ROW) members = mesh_scope(scope) & mesh_columns(mask);
   if (scope == SWSIM_COL) members = mesh_scope(scope) & mesh_rows(mask);
@@ -202,10 +201,10 @@ int swsim_syn(const char *where, int scope, int mask) {
   return 0;
 }
 
-int swsim_ssync(const char *where, int scope, int mask) {
+int swsim_ssync(Site site, int scope, int mask) {
   if (scope == SWSIM_ARRAY)
-    violation("unsupported", enter_call(where),
+    violation("unsupported", site,
               "the vendor's athread_ssync(ARRAY_SCOPE, ...) returns from the calling function\n"
               "help: call athread_ssync_array()");
-  return swsim_syn(where, scope, mask);
+  return swsim_syn(site, scope, mask);
 }

@@ -9,15 +9,14 @@ void read_leniencies(void) {
       [LENIENT_UNORDERED_DMA] = "unordered-dma", [LENIENT_STALE_LDM] = "stale-ldm",
       [LENIENT_STACK_IN_LDM] = "stack-in-ldm",
   };
-  const char *list = getenv("POLYGEN_SIM_ALLOW");
-  while (list && *list) {
-    size_t length = strcspn(list, ","), i = 0;
-    while (i < COUNT_OF(names) && (strlen(names[i]) != length || strncmp(names[i], list, length))) i++;
+  for (char *list = strdupa(getenv("POLYGEN_SIM_ALLOW") ?: ""); list && *list;) {
+    const char *name = strsep(&list, ",");
+    size_t i = 0;
+    while (i < COUNT_OF(names) && strcmp(names[i], name)) i++;
     if (i == COUNT_OF(names))
-      FAIL("POLYGEN_SIM_ALLOW names '%.*s', but takes only %s, %s, %s, %s and %s", (int)length, list, names[0],
-           names[1], names[2], names[3], names[4]);
+      FAIL("POLYGEN_SIM_ALLOW names '%s', but takes only %s, %s, %s, %s and %s", name, names[0], names[1], names[2],
+           names[3], names[4]);
     leniencies |= 1u << i;
-    list += length + (list[length] == ',');
   }
 }
 

@@ -29,14 +29,12 @@ static void send(const char *name, Site site, CpeSet receivers, Pointer to, Poin
   transfer_issued(transfer);
 }
 
-int swsim_rma_put(const char *where, Pointer local, Pointer near, long length, int id, Pointer remote, Pointer far) {
-  Site site = enter_call(where);
+int swsim_rma_put(Site site, Pointer local, Pointer near, long length, int id, Pointer remote, Pointer far) {
   send("RMA put", site, (CpeSet)1 << peer(site, id)->id, remote, local, length, near, far);
   return 0;
 }
 
-int swsim_rma_get(const char *where, Pointer local, Pointer near, long length, int id, Pointer remote, Pointer far) {
-  Site site = enter_call(where);
+int swsim_rma_get(Site site, Pointer local, Pointer near, long length, int id, Pointer remote, Pointer far) {
   Cpe *owner = peer(site, id);
   size_t source = ldm_offset(site, remote, "source"), target = ldm_offset(site, local, "destination");
   Transfer *transfer = begin("RMA get", site, owner, length, near, far);
@@ -46,16 +44,13 @@ int swsim_rma_get(const char *where, Pointer local, Pointer near, long length, i
   return 0;
 }
 
-int swsim_rma_broadcast(const char *where, int scope, Pointer to, Pointer from, long length, Pointer near,
-                        Pointer far) {
-  Site site = enter_call(where);
+int swsim_rma_broadcast(Site site, int scope, Pointer to, Pointer from, long length, Pointer near, Pointer far) {
   send("RMA broadcast", site, mesh_scope(scope), to, from, length, near, far);
   return 0;
 }
 
-int swsim_rma_multicast(const char *where, int scope, Pointer to, Pointer from, long length, Pointer near, int mask,
+int swsim_rma_multicast(Site site, int scope, Pointer to, Pointer from, long length, Pointer near, int mask,
                         Pointer far) {
-  Site site = enter_call(where);
   if (mask <= 0 || mask > LINE_MASK)
     violation("bad-argument", site, "the mask, %#x, is not between 1 and %#x", mask, LINE_MASK);
   CpeSet receivers = scope == SWSIM_ROW ? mesh_rows(mask) : mesh_columns(mask);
@@ -68,9 +63,8 @@ int swsim_rma_multicast(const char *where, int scope, Pointer to, Pointer from, 
 }
 
 /* Between its two barriers, each member copies the root's data into its own buffer. */
-int swsim_rma_collective(const char *where, int scope, Pointer to, Pointer from, long length, int root) {
+int swsim_rma_collective(Site site, int scope, Pointer to, Pointer from, long length, int root) {
   static Transfer *sent[CPES]; /* by root */
-  Site site = enter_call(where);
   size_t source = ldm_offset(site, from, "source"), target = ldm_offset(site, to, "destination");
   transfer_check_length(site, length);
   if (root < 0 || root >= (scope == SWSIM_ARRAY ? CPES : MESH_SIDE))

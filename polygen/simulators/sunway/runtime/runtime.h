@@ -40,8 +40,6 @@ enum {
   MARK_REPLY = 8,    /* a transfer in flight will raise it */
 };
 
-enum { DIRTY_CHUNK = 1024 };
-
 typedef struct {
   int id;
   Knowledge knows; /* knows.of[id] is the current epoch */
@@ -52,7 +50,7 @@ typedef struct {
   char *ldm;
   uint8_t *marks;        /* for each word */
   Stamp *read, *written; /* for each word */
-  bool *dirty;           /* for each chunk: written since the last launch */
+  uint32_t *readers;     /* for each word: the transfers that hold MARK_OUTGOING on it */
 } Cpe;
 
 extern Cpe cpes[CPES];
@@ -88,9 +86,6 @@ typedef struct {
 } Totals;
 extern Totals totals;
 
-/* Every call that a CPE makes starts here. */
-Site enter_call(const char *where);
-
 /* mesh.c: taking turns, barriers and deadlock */
 
 /* Runs `body` on every CPE, and returns when all have finished. */
@@ -124,7 +119,6 @@ void ldm_check_stack(Site site, uintptr_t lowest);
 /* The offset of a word-aligned pointer into the running CPE's LDM. `what` is its role in the call. */
 size_t ldm_offset(Site site, Pointer pointer, const char *what);
 const char *ldm_name(const Cpe *cpe, size_t offset);
-void ldm_mark_dirty(Cpe *cpe, size_t offset, size_t size);
 
 /* access.c: the CPEs' own loads and stores */
 

@@ -18,7 +18,7 @@ enum {
 static const char *path;
 static FILE *file;
 static pid_t writer;
-static uint64_t limit = DEFAULT_LIMIT, written;
+static uint64_t limit, written;
 static bool cut;
 static uint64_t reached; /* the latest time at which a slice was issued */
 
@@ -31,11 +31,8 @@ static uint64_t nanoseconds(double seconds) { return seconds * 1e9 + 0.5; }
 
 static _Noreturn void cannot_write(void) { FAIL("cannot write the trace %s: %s", path, strerror(errno)); }
 
-PRINTF_LIKE(1) static void print(const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  int length = vfprintf(file, format, arguments);
-  va_end(arguments);
+#define print(...) count_written(fprintf(file, __VA_ARGS__))
+static void count_written(int length) {
   if (length < 0) cannot_write();
   written += length;
 }
@@ -46,18 +43,10 @@ static bool has_room(void) {
   return !cut;
 }
 
-static void read_limit(void) {
-  const char *value = getenv("POLYGEN_SIM_TRACE_BYTES");
-  if (!value || !*value) return;
-  limit = value[strspn(value, "0123456789")] ? 0 : strtoull(value, NULL, 10);
-  if (limit < LEAST_LIMIT)
-    FAIL("POLYGEN_SIM_TRACE_BYTES is '%s', but must be a number, at least %d", value, LEAST_LIMIT);
-}
-
 bool trace_open(void) {
   path = getenv("POLYGEN_SIM_TRACE");
   if (!path || !*path) return false;
-  read_limit();
+  limit = read_setting("POLYGEN_SIM_TRACE_BYTES", DEFAULT_LIMIT, LEAST_LIMIT, UINT64_MAX);
   if (!(file = fopen(path, "we"))) cannot_write();
   writer = getpid();
   print("{\"traceEvents\":[\n"

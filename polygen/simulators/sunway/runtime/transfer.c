@@ -15,39 +15,21 @@ typedef struct {
   size_t offset;
 } Leg;
 
+/* A reply word that has legs in flight. */
 typedef struct {
   size_t offset;
-  ARRAY_OF(Leg) legs; /* in flight; none if this record is free */
-  size_t signals;     /* how many of them the word has risen for */
+  ARRAY_OF(Leg) legs;
+  size_t signals; /* how many of them the word has risen for */
   unsigned reads;
   Site spinner; /* the read that last made it rise */
 } Reply;
 
-typedef struct {
-  ARRAY_OF(Reply) replies;
-  uint32_t *readers; /* for each word, the legs that hold MARK_OUTGOING on it */
-} Pending;
-
-static Pending pending[CPES];
-
-#define FOR_EACH_REPLY(reply, cpe)                                                                                    \
-  for (Reply *reply = pending[(cpe)->id].replies.items, *end = reply + pending[(cpe)->id].replies.count; reply < end; \
-       reply++)
+static ARRAY_OF(Reply) replies[CPES];
 
 static Reply *find_reply(const Cpe *owner, size_t offset) {
-  FOR_EACH_REPLY(reply, owner)
-    if (reply->legs.count && reply->offset == offset) return reply;
+  FOR_EACH(reply, replies[owner->id])
+    if (reply->offset == offset) return reply;
   return NULL;
-}
-
-static Reply *open_reply(Cpe *owner, size_t offset) {
-  Reply *found = find_reply(owner, offset);
-  FOR_EACH_REPLY(reply, owner)
-    if (!found && !reply->legs.count) found = reply;
-  if (!found) *(found = &APPEND(pending[owner->id].replies)) = (Reply){0};
-  found->offset = offset;
-  owner->marks[offset / WORD] |= MARK_REPLY;
-  return found;
 }
 
 static int32_t *word_at(const Cpe *cpe, size_t offset) { return (int32_t *)(cpe->ldm + offset); }
@@ -67,21 +49,20 @@ static const char *describe(const Cpe *owner, const Reply *reply, const Transfer
 }
 
 const char *transfer_note(const Cpe *owner, size_t offset, int mark) {
-  FOR_EACH_REPLY(reply, owner)
-    for (const Leg *leg = reply->legs.items; leg < reply->legs.items + reply->legs.count; leg++)
+  FOR_EACH(reply, replies[owner->id])
+    FOR_EACH(leg, reply->legs)
       if (mark & MARK_REPLY ? offset - reply->offset < WORD : offset - leg->offset < leg->transfer->size)
         return describe(owner, reply, leg->transfer);
   return "";
 }
 
 void transfer_check_none_left(const Cpe *owner) {
-  FOR_EACH_REPLY(reply, owner) {
-    if (!reply->legs.count) continue;
-    const Transfer *transfer = reply->legs.items[0].transfer;
-    self = transfer->issuer;
-    violation("missing-wait", transfer->site, "%s returns while this %s is in flight%s", cpe_name(owner),
-              transfer->name, describe(owner, reply, transfer));
-  }
+  if (!replies[owner->id].count) return;
+  const Reply *reply = replies[owner->id].items;
+  const Transfer *transfer = reply->legs.items[0].transfer;
+  self = transfer->issuer;
+  violation("missing-wait", transfer->site, "%s returns while this %s is in flight%s", cpe_name(owner), transfer->name,
+            describe(owner, reply, transfer));
 }
 
 static const char *place(const Cpe *owner, size_t offset) {
@@ -136,14 +117,10 @@ static void check_buffer(const Transfer *transfer, const Cpe *owner, Direction d
 
 static void set_in_flight(Cpe *owner, Leg leg, bool in_flight) {
   size_t first = leg.offset / WORD, words = leg.transfer->size / WORD;
-  if (leg.direction == INTO_LDM) {
-    memset(owner->marks + first, in_flight ? MARK_INCOMING : 0, words);
-    return;
-  }
-  uint32_t **readers = &pending[owner->id].readers;
-  if (!*readers) *readers = allocate(ldm_extent / WORD * sizeof **readers);
-  for (size_t word = first; word < first + words; word++)
-    owner->marks[word] = ((*readers)[word] += in_flight ? 1 : -1) ? MARK_OUTGOING : 0;
+  if (leg.direction == INTO_LDM) memset(owner->marks + first, in_flight ? MARK_INCOMING : 0, words);
+  else
+    for (size_t word = first; word < first + words; word++)
+      owner->marks[word] = (owner->readers[word] += in_flight ? 1 : -1) ? MARK_OUTGOING : 0;
 }
 
 /* To other CPEs, the leg now looks like an access that its owner made at `site`. */
@@ -151,10 +128,7 @@ static void finish_leg(Leg leg, Site site) {
   Transfer *transfer = leg.transfer;
   Stamp stamp = stamp_now(self, site), *stamps = leg.direction == INTO_LDM ? self->written : self->read;
   for (size_t i = 0, words = transfer->size / WORD; i < words; i++) stamps[leg.offset / WORD + i] = stamp;
-  if (leg.direction == INTO_LDM) {
-    memcpy(self->ldm + leg.offset, transfer->data, transfer->size);
-    ldm_mark_dirty(self, leg.offset, transfer->size);
-  }
+  if (leg.direction == INTO_LDM) memcpy(self->ldm + leg.offset, transfer->data, transfer->size);
   if (transfer->issuer != self) learn(&self->knows, &transfer->issuer_knew);
   if (transfer->memory_read) memory_read_done(transfer->memory_read);
 }
@@ -187,7 +161,9 @@ void transfer_add_leg(Transfer *transfer, Cpe *owner, Direction direction, size_
   }
   set_in_flight(owner, leg, true);
   check_reply(transfer, owner, reply);
-  Reply *record = open_reply(owner, reply);
+  owner->marks[reply / WORD] |= MARK_REPLY;
+  Reply *record = find_reply(owner, reply);
+  if (!record) *(record = &APPEND(replies[owner->id])) = (Reply){reply};
   APPEND(record->legs) = leg;
   transfer->holders++;
   mesh_wake(owner);
@@ -204,21 +180,23 @@ void transfer_issued(Transfer *transfer) {
 
 /* Waiting */
 
+/* The last signal also removes the record. */
 static void signal_once(Reply *reply, Site site) {
   clock_wait(reply->legs.items[reply->signals++].transfer->timing);
   ++*word_at(self, reply->offset);
   reply->reads = 0;
   if (reply->signals < reply->legs.count) return;
 
-  for (const Leg *leg = reply->legs.items; leg < reply->legs.items + reply->legs.count; leg++) {
+  FOR_EACH(leg, reply->legs) {
     set_in_flight(self, *leg, false);
     finish_leg(*leg, site);
     let_go(leg->transfer);
   }
-  reply->legs.count = reply->signals = reply->spinner = 0;
   self->marks[reply->offset / WORD] &= ~MARK_REPLY;
   /* A signal that is not ordered after this wait could have ended it instead. The stamp makes that an error. */
   self->written[reply->offset / WORD] = stamp_now(self, site);
+  release(reply->legs.items);
+  *reply = replies[self->id].items[--replies[self->id].count];
 }
 
 void transfer_poll(Site site, size_t offset, bool idle) {
@@ -229,8 +207,7 @@ void transfer_poll(Site site, size_t offset, bool idle) {
   signal_once(reply, site);
 }
 
-int swsim_wait(const char *where, Pointer word, long value) {
-  Site site = enter_call(where);
+int swsim_wait(Site site, Pointer word, long value) {
   size_t offset = ldm_offset(site, word, "reply word");
   check_unmarked("wait", site, self, offset, "reads", MARK_GUARD | MARK_INCOMING);
   if (!is_set(self, offset))
