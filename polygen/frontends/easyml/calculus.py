@@ -12,7 +12,7 @@ from typing import Any
 from polygen.frontends.easyml.terms import FUNCTIONS, ONE, TRUTHS, ZERO, Term, apply, choose, make_term, number
 from polygen.frontends.easyml.traversal import postorder
 
-_STEPWISE = TRUTHS | {"floor", "ceil", "trunc"}
+_STEPWISE = {*TRUTHS, "floor", "ceil", "trunc"}
 
 
 def differentiate(roots: Sequence[Term], variable: Term) -> list[Term]:

@@ -4,38 +4,24 @@ sympy would reorder the user's arithmetic, and its trees grow exponentially in a
 """
 
 import math
-import operator
 from collections.abc import Callable
 from contextlib import suppress
+from operator import add, eq, ge, gt, le, lt, mul, ne, neg, not_, sub, truediv
 from typing import Any
 from weakref import WeakValueDictionary
 
-ARITHMETIC = frozenset({"+", "-", "*", "/", "negative"})
-COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
-TRUTHS = COMPARISONS | {"&", "|", "!"}
+_Evaluators = dict[str, Callable[..., Any]]
+
+ARITHMETIC: _Evaluators = {"+": add, "-": sub, "*": mul, "/": truediv, "negative": neg}
+COMPARISONS: _Evaluators = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+TRUTHS: _Evaluators = COMPARISONS | {"&": lambda a, b: bool(a and b), "|": lambda a, b: bool(a or b), "!": not_}
 # C's names, by the number of their arguments.
 FUNCTIONS = {
     **dict.fromkeys("exp expm1 log log1p log2 log10 sqrt cbrt fabs floor ceil trunc erf erfc".split(), 1),
     **dict.fromkeys("sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split(), 1),
     **dict.fromkeys("pow atan2 hypot fmod".split(), 2),
 }
-_EVALUATORS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(math, name) for name in FUNCTIONS},
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "negative": operator.neg,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "&": lambda a, b: bool(a and b),
-    "|": lambda a, b: bool(a or b),
-    "!": operator.not_,
-}
+_EVALUATORS = ARITHMETIC | TRUTHS | {name: getattr(math, name) for name in FUNCTIONS}
 _LARGEST_MULTIPLIED_POWER = 16
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from polygen.frontends.easyml.terms import STIMULUS, TIME, Term, apply, make_term
+from polygen.frontends.easyml.terms import STIMULUS, TIME, Term, apply
 
 
 def postorder(roots: Iterable[Term], enters: Callable[[Term], bool] = lambda _: True) -> list[Term]:
@@ -18,19 +18,14 @@ def postorder(roots: Iterable[Term], enters: Callable[[Term], bool] = lambda _: 
     return list(found)
 
 
-def _rebuild(term: Term, operands: Sequence[Term]) -> Term:
-    if tuple(operands) == term.operands:
-        return term
-    return make_term(term.op, *operands, name=term.name) if term.name else apply(term.op, *operands)
-
-
 def rewrite(
     roots: Iterable[Term], change: Callable[[Term, Term], Term], enters: Callable[[Term], bool] = lambda _: True
 ) -> dict[Term, Term]:
     """Map each subterm to `change(old, new)`, bottom up, where `new` is `old` with its operands rewritten."""
     new: dict[Term, Term] = {}
     for term in postorder(roots, enters):
-        new[term] = change(term, _rebuild(term, [new[operand] for operand in term.operands]) if enters(term) else term)
+        operands = tuple(new[operand] for operand in term.operands) if enters(term) else term.operands
+        new[term] = change(term, term if operands == term.operands else apply(term.op, *operands))
     return new
 
 
@@ -39,11 +34,13 @@ def substitute(roots: Sequence[Term], values: Mapping[Term, Term]) -> list[Term]
     return [new[root] for root in roots]
 
 
-def find_dependents(roots: Iterable[Term], is_source: Callable[[Term], bool]) -> set[Term]:
-    """Return the subterms that are sources or contain one."""
+def find_dependents(
+    roots: Iterable[Term], is_source: Callable[[Term], bool], hides: Callable[[Term], bool] = lambda _: False
+) -> set[Term]:
+    """Return the subterms that are sources or contain one, but for a term that `hides` its own."""
     found: set[Term] = set()
     for term in postorder(roots):
-        if is_source(term) or not found.isdisjoint(term.operands):
+        if (is_source(term) or not found.isdisjoint(term.operands)) and not hides(term):
             found.add(term)
     return found
 

@@ -11,7 +11,7 @@ from polygen.codegen.c.rendering import render
 from polygen.codegen.c.runtime import copy_runtime
 from polygen.frontends.easyml.methods.substeps import IS_BEHIND
 from polygen.frontends.easyml.model import IonicModel
-from polygen.frontends.easyml.printer.terms import VECTOR_FUNCTIONS, Dialect, TermPrinter, find_calls, literal
+from polygen.frontends.easyml.printer.terms import Dialect, TermPrinter, find_scalar_calls, literal
 from polygen.frontends.easyml.rewrites.tables import LookupTable, interpolate
 from polygen.frontends.easyml.terms import DT, ONE, TIME, ZERO, Term, apply, cell, choose, make_term, number, parameter
 from polygen.frontends.easyml.traversal import find_varying, postorder, substitute
@@ -55,7 +55,6 @@ class ModelPrinter:
     def files(self, path: str, *, is_trial: bool) -> tuple[list[str], FrontendExtras]:
         """Return the lines of the source, with their marks, and the files that go with it."""
         model, layout, prefix = self._model, self._layout, _prefix_for(path)
-        called = find_calls(find_varying(self._in_region[0].values()))
         features = {
             "HAS_TABLES": bool(self._tables),
             "IS_ADAPTIVE": model.is_adaptive,
@@ -63,13 +62,12 @@ class ModelPrinter:
             "IS_PACKED": model.is_adaptive and not layout.is_kept,
             "IS_VECTORIZED": layout.dialect == "lanes",
             "IS_SMALL": is_trial or layout.dialect != "lanes",
-            **{f"CALLS_{name.upper()}": name in called for name in VECTOR_FUNCTIONS},
         }
         words = {"PREFIX": prefix, "POTENTIAL": model.potential or ""}
         include = partial(copy_runtime, _RUNTIME, features=features, words=words)
-        scalar_calls = {name: arity for name, arity in called.items() if name not in VECTOR_FUNCTIONS}
         values = {"prefix": prefix, "model": model, "fields": self._fields, "layout": layout, "tables": self._tables}
-        values |= {"printer": self, "include": include, "literal": literal, "scalar_calls": scalar_calls}
+        values |= {"printer": self, "include": include, "literal": literal, "features": features}
+        values["scalar_calls"] = find_scalar_calls(find_varying(self._in_region[0].values()))
         source, header, driver = (render(f"{_TEMPLATES}/{name}", **values) for name in ("source", "header", "driver"))
         companions = {".h": "\n".join([*header, ""]), "_driver.c": "\n".join([*driver, ""])}
         return source, FrontendExtras(companions=companions, main=include("trial.c") + "\n")

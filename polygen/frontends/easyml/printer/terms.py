@@ -19,9 +19,7 @@ from polygen.scop.c.lowered import span_marker
 # "lanes" also calls the functions of runtime/vector_math.h, which a C compiler can vectorize.
 Dialect = Literal["plain", "device", "lanes"]
 
-# The functions that runtime/vector_math.h has, and those of them that call others.
-_CALLEES = {"pow": "exp log", "log2": "log", "log10": "log", "tanh": "expm1", "sinh": "expm1", "cosh": "exp"}
-VECTOR_FUNCTIONS = ("exp", "expm1", "log", "sqrt", "fabs", *_CALLEES)
+_VECTOR_FUNCTIONS = {*"exp expm1 log log2 log10 pow sqrt fabs tanh sinh cosh".split()}  # in runtime/vector_math.h
 _SLOW = FUNCTIONS.keys() - {"fabs"} | {"/"}
 _AT_ONCE = 32  # more gain nothing, since their results no longer fit the registers
 
@@ -111,10 +109,9 @@ class TermPrinter:
         return syntax.conditional(*operands) if self.dialect == "plain" else syntax.call("choose", operands)
 
 
-def find_calls(terms: Iterable[Term]) -> dict[str, int]:
-    """Return the functions that these terms call in lanes, also indirectly, with their numbers of arguments."""
-    called = {name for term in terms for name in (term.op, *_CALLEES.get(term.op, "").split())}
-    return {name: FUNCTIONS[name] for name in sorted(called & FUNCTIONS.keys())}
+def find_scalar_calls(terms: Iterable[Term]) -> dict[str, int]:
+    """Return the functions that these terms call and that have no vector form, with their numbers of arguments."""
+    return {op: FUNCTIONS[op] for op in sorted({term.op for term in terms} - _VECTOR_FUNCTIONS) if op in FUNCTIONS}
 
 
 def _order_slow_terms(terms: Sequence[Term]) -> list[Term]:

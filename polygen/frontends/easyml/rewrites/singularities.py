@@ -14,7 +14,7 @@ from itertools import islice
 from polygen.frontends.easyml.calculus import differentiate
 from polygen.frontends.easyml.model import IonicModel
 from polygen.frontends.easyml.terms import ARITHMETIC, ONE, ZERO, Term, cell, choose, make_term, number
-from polygen.frontends.easyml.traversal import are_linear, find_varying, postorder, rewrite, substitute
+from polygen.frontends.easyml.traversal import are_linear, find_dependents, find_varying, postorder, rewrite, substitute
 
 _NEAR = 1e-8
 _SAME_ROOT = 1e-13
@@ -45,13 +45,9 @@ def remove_singularities(model: IonicModel) -> IonicModel:
     return model.map_terms(rewrite(roots, protect).__getitem__)
 
 
-def find_singular_parts(terms: Sequence[Term]) -> set[Term]:
-    """Return the terms between a "nudged" term and its "regular" one. `terms` must be in postorder."""
-    parts: set[Term] = set()
-    for term in terms:
-        if term.op == "nudged" or (term.op != "regular" and not parts.isdisjoint(term.operands)):
-            parts.add(term)
-    return parts
+def find_singular_parts(roots: Sequence[Term]) -> set[Term]:
+    """Return the terms between a "nudged" term and its "regular" one."""
+    return find_dependents(roots, lambda term: term.op == "nudged", lambda term: term.op == "regular")
 
 
 def _is_product(term: Term) -> bool:

@@ -69,20 +69,17 @@ def _find_changing(roots: Sequence[Term]) -> set[Term]:
 def _find_jumps(term: Term, argument: Term, changing: Collection[Term]) -> list[Term]:
     """List the subterms that may jump as the argument moves. The nudge around a 0/0 is too small to count."""
     parts = postorder([term], lambda part: part is not argument and part.op != "nudged" and part in changing)
-    return [part for part in parts if part is not argument and part in changing and _may_jump(part, changing)]
+    return [part for part in parts if part is not argument and _may_jump(part, changing)]
 
 
 def _may_jump(term: Term, changing: Collection[Term]) -> bool:
-    return term.op in _JUMPING or (term.op == "choose" and term.operands[0] in changing)
+    return (term.op in _JUMPING and term in changing) or (term.op == "choose" and term.operands[0] in changing)
 
 
 def choose_tables(roots: Sequence[Term], lookups: Sequence[Lookup], source: Source) -> list[LookupTable]:
     changing, by_argument = _find_changing(roots), {lookup.argument: lookup for lookup in lookups}
-    with_jumps: set[Term] = set()
-    for term in postorder(roots):
-        is_inside = term in changing and term not in by_argument and term.op != "nudged"
-        if is_inside and (_may_jump(term, changing) or not with_jumps.isdisjoint(term.operands)):
-            with_jumps.add(term)
+    barriers = {*by_argument, *(term for term in changing if term.op == "nudged")}
+    with_jumps = find_dependents(roots, lambda term: _may_jump(term, changing), barriers.__contains__)
     tables: list[LookupTable] = []
     for argument, columns in _choose_columns(roots, lookups, with_jumps).items():
         tables += [LookupTable(by_argument[argument], columns, tables[-1].end if tables else 0)] * bool(columns)
@@ -104,7 +101,7 @@ def _choose_columns(
         if owner and not others:
             owners[term] = owner
     needed = {*roots}
-    unfit = {*excluded, *find_singular_parts(terms), *(term for term in terms if term.op in TRUTHS)}
+    unfit = {*excluded, *find_singular_parts(roots), *(term for term in terms if term.op in TRUTHS)}
     for term in reversed(terms):
         if term in arguments or term not in owners or (term in needed and term in unfit):
             needed.update(term.operands)

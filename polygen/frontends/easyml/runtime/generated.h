@@ -6,7 +6,7 @@
 #include "../../../templates/runtime/shared/kept.h"
 #include "interface.h"
 
-enum { LANES = 8, FIELDS = 4, PARAMETERS = 1, TRACED = 1, TABLES = 1, MISSED = 1, STEPS = 2, SIZE = 3 };
+enum { LANES = 8, FIELDS = 4, PARAMETERS = 1, TRACED = 1, TABLES = 1, COPIES = 2, MISSED = 1, STEPS = 2, SIZE = 3 };
 
 extern const long state_fields[];
 extern const struct { const char *word; double value; } flags[2];

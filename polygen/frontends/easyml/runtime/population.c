@@ -7,9 +7,7 @@
 static void fill_field(PREFIX_population *cells, long field, double value) {
   for (long k = 0; k < cells->blocks * LANES; k++)
     cells->state[k / LANES][field][k % LANES] = value;
-#if IS_KEPT
   copy_fields(cells, 0, field, 1);
-#endif
 }
 
 PREFIX_population *PREFIX_new_cells(long count) {
@@ -17,25 +15,14 @@ PREFIX_population *PREFIX_new_cells(long count) {
   if (!cells)
     return 0;
   cells->count = count, cells->blocks = (count + LANES - 1) / LANES;
-#if IS_PACKED
-  cells->memory = calloc(2 * cells->blocks + 1, sizeof *cells->state);
-#else
-  cells->memory = calloc(cells->blocks + 1, sizeof *cells->state);
-#endif
-  int has_memory = cells->memory != 0;
-#if IS_ADAPTIVE
+  cells->memory = calloc(COPIES * cells->blocks + 1, sizeof *cells->state);
   cells->lagging = calloc(count + 1, sizeof *cells->lagging);
-  has_memory &= cells->lagging != 0;
   cells->relative = 1e-6, cells->absolute = 1e-10;
-#endif
-  if (!has_memory) {
+  if (!cells->memory || !cells->lagging) {
     PREFIX_free_cells(cells);
     return 0;
   }
   cells->state = (void *)((char *)cells->memory + (-(size_t)cells->memory & 63));
-#if IS_PACKED
-  cells->packed = cells->state + cells->blocks;
-#endif
 #if IS_KEPT
   cells->kept.host = (char *)cells->state, cells->kept.bytes = cells->blocks * sizeof *cells->state;
 #endif
@@ -48,9 +35,7 @@ void PREFIX_free_cells(PREFIX_population *cells) {
   if (!cells)
     return;
   free(cells->tables);
-#if IS_KEPT
   leave_device(cells);
-#endif
   free(cells->lagging);
   free(cells->memory);
   free(cells);
@@ -67,9 +52,7 @@ int PREFIX_set_parameter(PREFIX_population *cells, const char *name, double valu
     if (field >= 0 && (parameter == k || !cells->is_set[field]))
       fill_field(cells, field, cells->parameters[parameter]);
   }
-#if HAS_TABLES
   cells->has_tables = 0;
-#endif
   return 0;
 }
 
@@ -83,9 +66,7 @@ int PREFIX_get_parameter(const PREFIX_population *cells, const char *name, doubl
 
 void PREFIX_init_cells(PREFIX_population *cells) {
   double cell[FIELDS] = {0};
-#if IS_KEPT
   leave_device(cells);
-#endif
   start_of(cells->parameters, cell);
   for (long k = 0; k < cells->blocks * FIELDS * LANES; k++)
     cells->state[k / LANES / FIELDS][k / LANES % FIELDS][k % LANES] = cell[k / LANES % FIELDS];
@@ -100,18 +81,14 @@ int PREFIX_set_values(PREFIX_population *cells, const char *name, const double *
   cells->is_set[field] = 1;
   for (long k = 0; k < cells->blocks * LANES; k++)
     cells->state[k / LANES][field][k % LANES] = values[k < cells->count ? k : cells->count - 1] / scale_of(field);
-#if IS_KEPT
   copy_fields(cells, 0, field, 1);
-#endif
   return 0;
 }
 
 int PREFIX_get_values(const PREFIX_population *cells, const char *name, double *values) {
   const long field = field_of(name), column = index_of(PREFIX_traced_names, name);
-#if IS_KEPT
   if (field >= 0 || column >= 0)
     copy_fields(cells, 1, field < 0 ? 0 : field, field < 0 ? FIELDS : 1);
-#endif
   for (long k = 0; field >= 0 && k < cells->count; k++)
     values[k] = cells->state[k / LANES][field][k % LANES] * scale_of(field);
   if (field >= 0 || column < 0)
@@ -145,9 +122,7 @@ int PREFIX_set_tolerances(PREFIX_population *cells, double relative, double abso
 /* Counts the values of states that are infinite or NaN. */
 static long count_lost(const PREFIX_population *cells) {
   long count = 0;
-#if IS_KEPT
   copy_fields(cells, 1, 0, FIELDS);
-#endif
   for (const long *field = state_fields; *field >= 0; field++)
     for (long k = 0; k < cells->count; k++)
       count += !is_number(cells->state[k / LANES][*field][k % LANES]);

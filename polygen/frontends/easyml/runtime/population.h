@@ -4,7 +4,7 @@ extern int fegetexcept(void);
 
 struct PREFIX_population {
   long count, blocks;
-  void *memory;
+  void *memory; /* For COPIES of the state. Lagging cells are packed into the second. */
   double (*state)[FIELDS][LANES]; /* The last block is filled up with copies of the last cell. */
   double parameters[PARAMETERS + 1], is_given[PARAMETERS + 1];
   char is_set[FIELDS]; /* Whether a field was set cell by cell, and so no longer follows a default. */
@@ -16,14 +16,9 @@ struct PREFIX_population {
   double relative, absolute; /* The tolerances. */
   double clock; /* The steps since the initial values. */
   long *lagging; /* The cells that have not reached the goal. */
-#if IS_PACKED
-  double (*packed)[FIELDS][LANES];
-#endif
   double *tables; /* Null if the model has none. */
-#if HAS_TABLES
-  double limits[TABLES][2], dt_of_tables;
+  double limits[TABLES + 1][2], dt_of_tables;
   int has_tables;
-#endif
 };
 
 static long index_of(const char *const *names, const char *name) {
@@ -45,4 +40,8 @@ static void leave_device(PREFIX_population *cells) {
   if (cells->kept.device)
     cells->kept.leave(&cells->kept, 0);
 }
+#else
+/* The state never leaves the host. */
+#define copy_fields(cells, is_back, first, count) ((void)0)
+#define leave_device(cells) ((void)0)
 #endif

@@ -4,9 +4,7 @@
 static long find_lagging(PREFIX_population *cells, double goal, long *lacking) {
   long count = 0;
   double sum = 0;
-#if IS_KEPT
   copy_fields(cells, 1, STEPS, 2);
-#endif
   for (long k = 0; k < cells->count; k++) {
     const double steps = cells->state[k / LANES][STEPS][k % LANES];
     if (steps < goal)
@@ -24,17 +22,18 @@ static void reach_goal(PREFIX_population *cells, double start, double dt, double
     const long attempts = lacking + extra / 2; /* Growing, so that a cell with many sub-steps takes few rounds. */
 #if IS_PACKED
     /* The lagging cells are packed into blocks of their own. The last of them fills the spare lanes. */
+    double (*const packed)[FIELDS][LANES] = cells->state + cells->blocks;
     const long blocks = (count + LANES - 1) / LANES;
     for (long k = 0; k < blocks * LANES; k++) {
       const long from = cells->lagging[k < count ? k : count - 1];
       for (long field = 0; field < FIELDS; field++)
-        cells->packed[k / LANES][field][k % LANES] = cells->state[from / LANES][field][from % LANES];
+        packed[k / LANES][field][k % LANES] = cells->state[from / LANES][field][from % LANES];
     }
-    attempt_substeps(cells, start, dt, level, goal, attempts, blocks, cells->packed);
+    attempt_substeps(cells, start, dt, level, goal, attempts, blocks, packed);
     for (long k = 0; k < count; k++) {
       const long to = cells->lagging[k];
       for (long field = 0; field < FIELDS; field++)
-        cells->state[to / LANES][field][to % LANES] = cells->packed[k / LANES][field][k % LANES];
+        cells->state[to / LANES][field][to % LANES] = packed[k / LANES][field][k % LANES];
     }
 #else
     attempt_substeps(cells, start, dt, level, goal, attempts, cells->blocks, cells->state);

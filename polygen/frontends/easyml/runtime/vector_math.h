@@ -28,7 +28,6 @@ IN_LANES double choose(long test, double chosen, double otherwise) {
 IN_LANES double whole_near(double x) {
   return opaque(opaque(opaque(x) + 0x1.8p52) - 0x1.8p52);
 }
-#if HAS_TABLES
 
 IN_LANES double row_below(double position) {
   const double whole = whole_near(position);
@@ -40,8 +39,6 @@ IN_LANES long offset_of(double row, long rows, long columns) {
   const long offset = bits_of(fabs(row * columns) + 0x1p52) & 0xffffffff;
   return offset & -(long)(offset < rows * columns);
 }
-#endif
-#if CALLS_EXP || CALLS_EXPM1
 
 /* Not const, so that each ?: on them becomes one instruction, and not a branch with a case of its own. */
 static __attribute__((used)) double exp_limits[4] = {-709, 709.78, -40, 710};
@@ -71,23 +68,17 @@ IN_LANES double exp_odd(double r2) {
   return 0.16666666666666669 + r2 * (0.008333333333330062 + r2 * (0.00019841269863053618
       + r2 * (2.7557268459997064e-06 + r2 * 2.510038549551032e-08)));
 }
-#endif
-#if CALLS_EXP
 
 IN_LANES double lane_exp(double x) {
   const double y = clip(x, exp_limits[0], exp_limits[1]), split = exp_split(y), r = exp_rest(y, split), r2 = r * r;
   return with_bits(bits_of(split) << 52) * (1 + r2 * exp_even(r2) + r * (1 + r2 * exp_odd(r2)));
 }
-#endif
-#if CALLS_EXPM1
 
 IN_LANES double lane_expm1(double x) {
   const double y = clip(x, exp_limits[2], exp_limits[3]), split = exp_split(y), r = exp_rest(y, split), r2 = r * r;
   const double half = with_bits((bits_of(split) - 1) << 52);
   return 2 * (half * (r + r2 * (exp_even(r2) + r * exp_odd(r2))) + opaque(half - 0.5));
 }
-#endif
-#if CALLS_LOG
 
 /* x = 2^k m with m near 1, and log(m) = 2 atanh(s). */
 IN_LANES double lane_log(double x) {
@@ -100,8 +91,6 @@ IN_LANES double lane_log(double x) {
   const double result = k * 0x1.62e42fefa39efp-1 + (f - s * (f - z * series));
   return choose((x > 0) & (x < HUGE_VAL), result, choose(x == 0, -HUGE_VAL, choose(x < 0, NAN, x)));
 }
-#endif
-#if CALLS_LOG2 || CALLS_LOG10
 
 /* A logarithm in another base, exact for a power of that base. */
 IN_LANES double scaled_log(double x, double factor) {
@@ -111,8 +100,6 @@ IN_LANES double scaled_log(double x, double factor) {
 
 IN_LANES double lane_log2(double x) { return scaled_log(x, 0x1.71547652b82fep0); }
 IN_LANES double lane_log10(double x) { return scaled_log(x, 0x1.bcb7b1526e50ep-2); }
-#endif
-#if CALLS_POW
 
 IN_LANES double lane_pow(double x, double y) {
   const double near = lane_exp(choose((y == 0) | (fabs(x) == 1), 0, y * lane_log(fabs(x))));
@@ -123,8 +110,6 @@ IN_LANES double lane_pow(double x, double y) {
   const double sign = choose(fabs(y) < 0x1p53, with_bits(bits_of(x) & bits_of(rounded) << 63), 0);
   return choose(whole == fabs(y), copysign(size, sign), choose((x < 0) & (x > -HUGE_VAL), NAN, size));
 }
-#endif
-#if CALLS_SQRT
 
 /* Newton's method for 1 / sqrt(x), from a guess at its bits. */
 IN_LANES double lane_sqrt(double x) {
@@ -135,25 +120,18 @@ IN_LANES double lane_sqrt(double x) {
   const double result = (root + 0.5 * inverse * (a - root * root)) * choose(x < 0x1p-900, 0x1p-100, 2);
   return choose((x > 0) & (x < HUGE_VAL), result, choose(x < 0, NAN, x));
 }
-#endif
-#if CALLS_TANH
 
 IN_LANES double lane_tanh(double x) {
   const double e = lane_expm1(-2 * fabs(x));
   return copysign(e / (e + 2), x);
 }
-#endif
-#if CALLS_SINH
 
 IN_LANES double lane_sinh(double x) {
   const double e = lane_expm1(fabs(x));
   return copysign(0.5 * (e + choose(e < HUGE_VAL, e / (e + 1), 0)), x);
 }
-#endif
-#if CALLS_COSH
 
 IN_LANES double lane_cosh(double x) {
   const double e = lane_exp(fabs(x));
   return 0.5 * (e + 1 / e);
 }
-#endif
