@@ -80,7 +80,6 @@ def print_device_files(kernels: Sequence[CpeKernel], mesh: Mesh, prefix: str, ma
         definitions=dict.fromkeys(text for function in functions for text in function.definitions),
         micro_kernels={name: scalar for kernel in kernels for name, scalar in kernel.micro_kernels.items()},
         runtime=[f"sunway/{mesh.dialect}.h", "sunway/kernel.h", *select_runtime(_OPTIONAL_RUNTIME, used)],
-        used=used,
     )
     files = {SLAVE_SUFFIX: slave, LAUNCH_SUFFIX: render("sunway/launch_file", **common)}
     return {suffix: "\n".join(wrap_lines(lines)) for suffix, lines in files.items()}

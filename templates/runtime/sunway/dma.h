@@ -3,6 +3,8 @@
 
 #define polygen_fence() __asm__ __volatile__("memb" ::: "memory")
 
+enum { POLYGEN_GET, POLYGEN_PUT };
+
 /* A reply word, and how far it will count once everything that was started on it is complete. */
 struct polygen_channel {
   volatile long reply;
@@ -19,37 +21,31 @@ static inline void polygen_reset(int number)
 
 /* Start to copy `rows` rows of `bytes` each, on the channel `number`. That takes one strided request if the rows are
  * dense in LDM and ascend in memory, and otherwise one request for each row. */
-static inline void polygen_get(void *to, long to_pitch, void *from, long from_pitch, int rows, int bytes, int number)
+static inline void polygen_transfer(int direction, void *to, long to_pitch, void *from, long from_pitch, int rows,
+    int bytes, int number)
 {
   struct polygen_channel *const channel = &polygen_channels[number];
-  const long gap = from_pitch - bytes;
+  const int is_put = direction == POLYGEN_PUT;
+  const long gap = (is_put ? to_pitch : from_pitch) - bytes;
   polygen_fence();
-  if (rows > 1 && to_pitch == bytes && gap >= 0 && gap <= 0x7fffffff) {
+  if (rows > 1 && (is_put ? from_pitch : to_pitch) == bytes && gap >= 0 && gap <= 0x7fffffff) {
     const int total = rows * bytes, stride = gap;
-    polygen_dma_get_strided(to, from, total, bytes, stride, &channel->reply);
+    if (is_put)
+      polygen_dma_put_strided(to, from, total, bytes, stride, &channel->reply);
+    else
+      polygen_dma_get_strided(to, from, total, bytes, stride, &channel->reply);
     channel->expected++;
     return;
   }
   channel->expected += rows;
   for (; rows > 0; rows--, to = (char *)to + to_pitch, from = (char *)from + from_pitch)
-    polygen_dma_get(to, from, bytes, &channel->reply);
+    if (is_put)
+      polygen_dma_put(to, from, bytes, &channel->reply);
+    else
+      polygen_dma_get(to, from, bytes, &channel->reply);
 }
-
-static inline void polygen_put(void *to, long to_pitch, void *from, long from_pitch, int rows, int bytes, int number)
-{
-  struct polygen_channel *const channel = &polygen_channels[number];
-  const long gap = to_pitch - bytes;
-  polygen_fence();
-  if (rows > 1 && from_pitch == bytes && gap >= 0 && gap <= 0x7fffffff) {
-    const int total = rows * bytes, stride = gap;
-    polygen_dma_put_strided(to, from, total, bytes, stride, &channel->reply);
-    channel->expected++;
-    return;
-  }
-  channel->expected += rows;
-  for (; rows > 0; rows--, to = (char *)to + to_pitch, from = (char *)from + from_pitch)
-    polygen_dma_put(to, from, bytes, &channel->reply);
-}
+#define polygen_get(...) polygen_transfer(POLYGEN_GET, __VA_ARGS__)
+#define polygen_put(...) polygen_transfer(POLYGEN_PUT, __VA_ARGS__)
 
 static inline void polygen_wait_dma(int number)
 {

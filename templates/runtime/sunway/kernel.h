@@ -20,10 +20,10 @@ static void polygen_fail(void)
 static inline void *polygen_align(char *block) { return block + (-(unsigned long)block & 63); }
 
 /* Set up a kernel's channels, and get its arguments. */
-static inline void polygen_begin(struct polygen_channel *channels, int count, void *arguments, void *from, int bytes)
+static inline void polygen_begin(struct polygen_channel *channels, void *arguments, void *from, int bytes)
 {
   polygen_channels = channels;
-  for (int number = 0; number < count; number++)
+  for (int number = 0; number <= POLYGEN_BLOCKING_CHANNEL; number++)
     polygen_reset(number);
   polygen_get_now(arguments, from, bytes);
 }

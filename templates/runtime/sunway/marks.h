@@ -2,8 +2,6 @@
 #include "dma.h"
 
 /* Marks have a bit for each element of a buffer to transfer. A row's words for gets and for puts alternate. */
-enum { POLYGEN_GET, POLYGEN_PUT };
-
 static inline void polygen_mark(unsigned long *marks, long pitch, int rows, int first, int count)
 {
   const int last = first + count - 1;
@@ -43,18 +41,14 @@ static inline int polygen_skip(const unsigned long *marks, unsigned long skipped
 }
 
 /* Start a transfer for each run of marked elements. */
-static inline void polygen_get_marked(void *to, void *from, const unsigned long *marks, int count, int size, int number)
+static inline void polygen_transfer_marked(int direction, void *to, void *from, const unsigned long *marks, int count,
+    int size, int number)
 {
   for (int start = 0, end = 0; (start = polygen_skip(marks, 0, end, count)) < count;) {
     end = polygen_skip(marks, ~0UL, start, count);
-    polygen_get((char *)to + start * size, 0, (char *)from + start * size, 0, 1, (end - start) * size, number);
+    const int skipped = start * size;
+    polygen_transfer(direction, (char *)to + skipped, 0, (char *)from + skipped, 0, 1, end * size - skipped, number);
   }
 }
-
-static inline void polygen_put_marked(void *to, void *from, const unsigned long *marks, int count, int size, int number)
-{
-  for (int start = 0, end = 0; (start = polygen_skip(marks, 0, end, count)) < count;) {
-    end = polygen_skip(marks, ~0UL, start, count);
-    polygen_put((char *)to + start * size, 0, (char *)from + start * size, 0, 1, (end - start) * size, number);
-  }
-}
+#define polygen_get_marked(...) polygen_transfer_marked(POLYGEN_GET, __VA_ARGS__)
+#define polygen_put_marked(...) polygen_transfer_marked(POLYGEN_PUT, __VA_ARGS__)

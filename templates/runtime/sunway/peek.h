@@ -3,7 +3,7 @@
 #include "dma.h"
 
 /* Reads one element of main memory. A narrow one is the start of a whole word. */
-static __thread_local long *polygen_peeked;
+static __thread_local long polygen_peeked[4] __attribute__((aligned(64)));
 static inline void polygen_read(void *value, void *from, int bytes)
 {
   polygen_get_now(polygen_peeked, from, polygen_max(bytes, POLYGEN_DMA_UNIT));

@@ -19,25 +19,20 @@ static inline void polygen_wait_round(int sent, int received)
   polygen_fence();
 }
 
-static inline void polygen_row_broadcast(void *to, void *from, int bytes, int is_owner, int sent, int received)
+static inline void polygen_broadcast(int is_row, void *to, void *from, int bytes, int is_owner, int sent, int received)
 {
   struct polygen_channel *const sender = &polygen_channels[sent], *const receiver = &polygen_channels[received];
   receiver->expected++;
   if (is_owner) {
-    athread_rma_row_ibcast(to, from, bytes, &sender->reply, &receiver->reply);
+    if (is_row)
+      athread_rma_row_ibcast(to, from, bytes, &sender->reply, &receiver->reply);
+    else
+      athread_rma_col_ibcast(to, from, bytes, &sender->reply, &receiver->reply);
     sender->expected++;
   }
 }
-
-static inline void polygen_col_broadcast(void *to, void *from, int bytes, int is_owner, int sent, int received)
-{
-  struct polygen_channel *const sender = &polygen_channels[sent], *const receiver = &polygen_channels[received];
-  receiver->expected++;
-  if (is_owner) {
-    athread_rma_col_ibcast(to, from, bytes, &sender->reply, &receiver->reply);
-    sender->expected++;
-  }
-}
+#define polygen_row_broadcast(...) polygen_broadcast(1, __VA_ARGS__)
+#define polygen_col_broadcast(...) polygen_broadcast(0, __VA_ARGS__)
 
 /* Send every other CPE's value to the same address on the first. */
 static inline void polygen_collect(void *value, int bytes, int sent, int received)
