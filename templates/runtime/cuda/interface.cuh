@@ -2,7 +2,6 @@
 #include "job.cuh"
 
 /* The functions with which the C file describes a nest's data. */
-namespace polygen_FILE {
 
 /* Start a job on `count` arrays, and return its handle. Null if there is no device. */
 extern "C" void *polygen_FILE_open(int count, int has_signed_char)
@@ -107,5 +106,3 @@ extern "C" int polygen_FILE_differs(const void *now, const void *sent, long size
 {
   return memcmp(now, sent, size) != 0;
 }
-
-} /* namespace */

@@ -2,8 +2,6 @@
 #include "../shared/bounds.h"
 #include "process.cuh"
 
-namespace polygen_FILE {
-
 /* Rows of elements to copy. Offsets on the device count elements, and pitches on the host count bytes. */
 struct polygen_block_t {
   char *host;
@@ -23,9 +21,9 @@ enum { polygen_loads, polygen_stores, polygen_changes };
 
 /* The device holds the box around the elements that a nest touches. Kernels keep the user's subscripts. */
 struct polygen_array_t {
-  int rank, has_row_pointers, is_covered, is_laid_out;
+  int rank, has_row_pointers, is_covered;
   long size, *low, *high, *pitch;
-  double elements;
+  double elements; /* 0 until it is laid out */
   char *memory;
   size_t least, most; /* the host's addresses that indirect reads reach, if there are any */
   polygen_list_t moves[3];
@@ -33,6 +31,17 @@ struct polygen_array_t {
    * those elements, so no other thread can be writing them, and the host still has what was sent. */
   bool keeps_sent;
 };
+
+/* Copy rows of `width` bytes, to the host or to the device. */
+static inline cudaError_t polygen_copy(bool to_host, char *device, long device_pitch, char *host, long host_pitch,
+    long width, long rows)
+{
+  const cudaMemcpyKind kind = to_host ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice;
+  char *const sides[] = {device, host};
+  const long pitches[] = {device_pitch, host_pitch};
+  return rows == 1 ? cudaMemcpy(sides[to_host], sides[!to_host], width, kind)
+      : cudaMemcpy2D(sides[to_host], pitches[to_host], sides[!to_host], pitches[!to_host], width, rows, kind);
+}
 
 /* One run of a nest. After any failure it does nothing more, and the host's data is as it was. */
 struct polygen_job_t {
@@ -71,9 +80,8 @@ struct polygen_job_t {
   /* Long rows start on a cache line, counted from index 0, as the tiles of the kernels do. */
   bool lay_out(polygen_array_t &array)
   {
-    if (!is_ok || !array.is_covered || array.is_laid_out)
+    if (!is_ok || !array.is_covered || array.elements > 0)
       return is_ok && array.is_covered;
-    array.is_laid_out = 1;
     array.elements = 1;
     for (int k = array.rank - 1; k >= 0; k--) {
       array.pitch[k] = (long)array.elements;
@@ -149,18 +157,14 @@ struct polygen_job_t {
   static cudaError_t copy_directly(const polygen_array_t &array, const polygen_list_t &list, bool to_host)
   {
     cudaError_t error = cudaSuccess;
-    for (const polygen_block_t *block = list.blocks; block < list.blocks + list.count && !error; block++) {
-      char *const sides[] = {array.memory + block->offset * array.size, block->host};
-      const long width = block->count * array.size, pitches[] = {block->device_pitch * array.size, block->host_pitch};
-      const cudaMemcpyKind kind = to_host ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice;
-      const int to = to_host, from = !to_host;
-      error = block->rows == 1 ? cudaMemcpy(sides[to], sides[from], width, kind)
-          : cudaMemcpy2D(sides[to], pitches[to], sides[from], pitches[from], width, block->rows, kind);
-    }
+    for (const polygen_block_t *block = list.blocks; block < list.blocks + list.count && !error; block++)
+      error = polygen_copy(to_host, array.memory + block->offset * array.size, block->device_pitch * array.size,
+          block->host, block->host_pitch, block->count * array.size, block->rows);
     return error;
   }
 
-  bool allocate_staging(const polygen_array_t &array, polygen_list_t &list)
+  /* Copy the blocks in one call, through `staged`. Those for the host stay there, until `fetch_results` stores them. */
+  void stage(const polygen_array_t &array, polygen_list_t &list, bool to_host)
   {
     list.first = list.last = list.blocks->offset;
     for (const polygen_block_t *block = list.blocks; block < list.blocks + list.count; block++) {
@@ -168,14 +172,12 @@ struct polygen_job_t {
       list.first = polygen_min(list.first, polygen_min(block->offset, other));
       list.last = polygen_max(list.last, polygen_max(block->offset, other) + block->count - 1);
     }
-    return resize(list.staged, (list.last - list.first + 1) * array.size);
-  }
-
-  void copy_staging(const polygen_array_t &array, const polygen_list_t &list, bool to_host)
-  {
-    char *const sides[] = {array.memory + list.first * array.size, list.staged};
-    const cudaMemcpyKind kind = to_host ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice;
-    check(cudaMemcpy(sides[to_host], sides[!to_host], (list.last - list.first + 1) * array.size, kind));
+    const long bytes = (list.last - list.first + 1) * array.size;
+    if (!resize(list.staged, bytes))
+      return;
+    if (!to_host)
+      copy_on_host(array, list, false);
+    check(polygen_copy(to_host, array.memory + list.first * array.size, 0, list.staged, 0, bytes, 1));
   }
 
   static void copy_on_host(const polygen_array_t &array, const polygen_list_t &list, bool to_host)
@@ -221,12 +223,10 @@ struct polygen_job_t {
       polygen_list_t &list = array->moves[polygen_loads];
       if (!array->keeps_sent && is_direct(*array, list))
         check(copy_directly(*array, list, false));
-      else if (list.count && allocate_staging(*array, list)) {
-        copy_on_host(*array, list, false);
-        copy_staging(*array, list, false);
-        if (!array->keeps_sent)
-          free(list.staged), list.staged = 0;
-      }
+      else if (list.count)
+        stage(*array, list, false);
+      if (!array->keeps_sent)
+        free(list.staged), list.staged = 0;
     }
     has_run = is_ok;
   }
@@ -236,19 +236,18 @@ struct polygen_job_t {
   {
     for (polygen_array_t *array = arrays; array < arrays + count && is_ok; array++) {
       polygen_list_t &stores = array->moves[polygen_stores], &changes = array->moves[polygen_changes];
-      if (!is_direct(*array, stores) && allocate_staging(*array, stores))
-        copy_staging(*array, stores, true);
-      if (changes.count && allocate_staging(*array, changes))
-        copy_staging(*array, changes, true);
+      if (!is_direct(*array, stores))
+        stage(*array, stores, true);
+      if (changes.count)
+        stage(*array, changes, true);
     }
     for (polygen_array_t *array = arrays; array < arrays + count && is_ok; array++) {
+      const polygen_list_t &stores = array->moves[polygen_stores];
       store_changes(*array);
-      if (array->moves[polygen_stores].staged)
-        copy_on_host(*array, array->moves[polygen_stores], true);
-      else if (const cudaError_t error = copy_directly(*array, array->moves[polygen_stores], true)) {
-        fprintf(stderr, "polygen: the GPU failed while results were being stored (%s)\n", cudaGetErrorString(error));
-        abort();
-      }
+      if (stores.staged)
+        copy_on_host(*array, stores, true);
+      else
+        polygen_abort_on_error(copy_directly(*array, stores, true), "results were being stored");
     }
   }
 
@@ -271,5 +270,3 @@ struct polygen_job_t {
     return is_done;
   }
 };
-
-} /* namespace */

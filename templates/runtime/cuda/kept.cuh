@@ -2,51 +2,31 @@
 #include "../shared/kept.h"
 #include "job.cuh"
 
-namespace polygen_FILE {
-
-/* For errors after which the original loops cannot run, since the device has the only copy of the data. */
-static void polygen_abort_on_error(cudaError_t error)
-{
-  if (error != cudaSuccess) {
-    fprintf(stderr, "polygen: the GPU failed while it kept the data (%s)\n", cudaGetErrorString(error));
-    abort();
-  }
-}
-
 static void polygen_copy_kept(const polygen_kept *kept, int to_host, long first, long width, long pitch, long rows)
 {
-  char *const sides[] = {kept->device + first, kept->host + first};
-  const cudaMemcpyKind kind = to_host ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice;
   polygen_preserve_error([&] {
-    polygen_abort_on_error(rows == 1 ? cudaMemcpy(sides[to_host], sides[!to_host], width, kind)
-        : cudaMemcpy2D(sides[to_host], pitch, sides[!to_host], pitch, width, rows, kind));
+    cudaError_t error = polygen_copy(to_host, kept->device + first, pitch, kept->host + first, pitch, width, rows);
+    polygen_abort_on_error(error, "it kept the data");
   });
 }
 
 /* The arrays that are on the device. A forked child cannot reach them there, so they are fetched for it beforehand. */
-struct polygen_kept_link {
-  polygen_kept *kept;
-  polygen_kept_link *next;
-};
-static polygen_kept_link *polygen_all_kept;
+static polygen_kept *polygen_all_kept;
 static pthread_mutex_t polygen_kept_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void polygen_before_fork()
 {
   pthread_mutex_lock(&polygen_kept_lock);
-  for (const polygen_kept_link *link = polygen_all_kept; link; link = link->next)
-    polygen_copy_kept(link->kept, 1, 0, link->kept->bytes, 0, 1);
+  for (const polygen_kept *kept = polygen_all_kept; kept; kept = kept->next)
+    polygen_copy_kept(kept, 1, 0, kept->bytes, 0, 1);
 }
 
 static void polygen_after_fork() { pthread_mutex_unlock(&polygen_kept_lock); }
 
 static void polygen_in_child()
 {
-  while (polygen_kept_link *const link = polygen_all_kept) {
-    link->kept->device = 0;
-    polygen_all_kept = link->next;
-    free(link);
-  }
+  for (; polygen_all_kept; polygen_all_kept = polygen_all_kept->next)
+    polygen_all_kept->device = 0;
   polygen_after_fork();
 }
 
@@ -60,33 +40,28 @@ static void polygen_leave_kept(polygen_kept *kept, int copy_back)
       polygen_warn_once(cudaGetErrorString(error));
   });
   kept->device = 0;
-  for (polygen_kept_link **at = &polygen_all_kept, *link; (link = *at) != 0; at = &link->next)
-    if (link->kept == kept) {
-      *at = link->next;
-      free(link);
-      break;
-    }
+  polygen_kept **link = &polygen_all_kept;
+  while (*link != kept)
+    link = &(*link)->next;
+  *link = kept->next;
   pthread_mutex_unlock(&polygen_kept_lock);
 }
 
 /* Send an array to the device. After a failure it stays on the host. */
 static cudaError_t polygen_enter_kept(polygen_kept *kept)
 {
-  polygen_kept_link *const link = (polygen_kept_link *)malloc(sizeof *link);
   void *memory = 0;
-  cudaError_t error = link ? cudaMalloc(&memory, kept->bytes) : cudaErrorMemoryAllocation;
+  cudaError_t error = cudaMalloc(&memory, kept->bytes);
   if (!error && (error = cudaMemcpy(memory, kept->host, kept->bytes, cudaMemcpyHostToDevice)))
     (void)cudaFree(memory);
-  if (error) {
-    free(link);
+  if (error)
     return error;
-  }
   /* After CUDA has started, so that these handlers run before any of its own. */
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] { pthread_atfork(polygen_before_fork, polygen_after_fork, polygen_in_child); });
   pthread_mutex_lock(&polygen_kept_lock);
   kept->device = (char *)memory, kept->copy = polygen_copy_kept, kept->leave = polygen_leave_kept;
-  link->kept = kept, link->next = polygen_all_kept, polygen_all_kept = link;
+  kept->next = polygen_all_kept, polygen_all_kept = kept;
   pthread_mutex_unlock(&polygen_kept_lock);
   return cudaSuccess;
 }
@@ -98,7 +73,7 @@ static void polygen_finish_kept(polygen_job_t &job)
   if (job.is_ok && kept->is_mirrored)
     polygen_copy_kept(kept, 1, 0, kept->bytes, 0, 1);
   if (!job.is_ok && job.has_run) {
-    polygen_abort_on_error(job.is_only_copy ? cudaErrorLaunchFailure : cudaSuccess);
+    polygen_abort_on_error(job.is_only_copy ? cudaErrorLaunchFailure : cudaSuccess, "it kept the data");
     polygen_leave_kept(kept, 0);
   }
 }
@@ -123,5 +98,3 @@ extern "C" int polygen_FILE_keep(void *handle, int number, void *kept_handle, co
   job.finish_kept = polygen_finish_kept;
   return kept.device != 0;
 }
-
-} /* namespace */

@@ -1,12 +1,22 @@
 #pragma once
 #include "platform.cuh"
 
-/* These are inline, so that there is one of each for the whole program, however many files polygen translated. */
+/* Only this file and platform.cuh stand outside the namespace of a translated file.
+ * These are inline, so that there is one of each for the whole program, however many files polygen translated. */
 inline void polygen_warn_once(const char *why)
 {
   static int has_warned;
   if (!__atomic_exchange_n(&has_warned, 1, __ATOMIC_RELAXED))
     fprintf(stderr, "polygen: cannot use a GPU (%s), so the original loops run instead\n", why);
+}
+
+/* For errors after which the original loops cannot run. */
+inline void polygen_abort_on_error(cudaError_t error, const char *when)
+{
+  if (error != cudaSuccess) {
+    fprintf(stderr, "polygen: the GPU failed while %s (%s)\n", when, cudaGetErrorString(error));
+    abort();
+  }
 }
 
 /* Whether this process was forked after the first call. CUDA does not work in such a child. */

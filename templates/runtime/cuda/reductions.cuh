@@ -1,8 +1,6 @@
 #pragma once
 #include "platform.cuh"
 
-namespace polygen_FILE {
-
 /* The operators of reductions. */
 struct polygen_sum { template <class T> static __device__ T of(T a, T b) { return a + b; } };
 struct polygen_product { template <class T> static __device__ T of(T a, T b) { return a * b; } };
@@ -37,39 +35,32 @@ template <class Operator, class T, class Partial> static __device__ void polygen
 template <int bytes> struct polygen_word { typedef unsigned type; };
 template <> struct polygen_word<8> { typedef unsigned long long type; };
 
-template <class Operator, class T> static __device__ void polygen_update_atomically(Operator, T *target, T value)
-{
-  typedef typename polygen_word<sizeof(T)>::type Word;
-  for (Word guess = 0, wanted;;) {
-    T old;
-    memcpy(&old, &guess, sizeof old);
-    const T result = Operator::of(old, value);
-    memcpy(&wanted, &result, sizeof wanted);
-    const Word found = atomicCAS((Word *)target, guess, wanted);
-    if (found == guess)
-      return;
-    guess = found;
-  }
-}
+template <class Operator> struct polygen_is_sum { static const bool value = false; };
+template <> struct polygen_is_sum<polygen_sum> { static const bool value = true; };
 
-template <class T> static __device__ void polygen_update_atomically(polygen_sum, T *target, T value)
-{
-  if ((T)0.5 == 0)
-    atomicAdd((typename polygen_word<sizeof(T)>::type *)target, (typename polygen_word<sizeof(T)>::type)value);
-  else if (sizeof(T) == sizeof(float))
-    atomicAdd((float *)target, (float)value);
-  else
-#if defined __CUDA_ARCH__ && __CUDA_ARCH__ < 600 /* which has no such addition, and is the default of CUDA 12 */
-    polygen_update_atomically<polygen_sum, T>(polygen_sum(), target, value);
-#else
-    atomicAdd((double *)target, (double)value);
-#endif
-}
-
+/* Sums use the GPU's atomic additions. Any other operator takes a loop around compare-and-swap. */
 template <class Operator, class T, class Partial>
 static __device__ void polygen_combine_atomically(T *target, Partial value)
 {
-  polygen_update_atomically(Operator(), (Partial *)target, value);
+  typedef typename polygen_word<sizeof(Partial)>::type Word;
+  const bool is_sum = polygen_is_sum<Operator>::value;
+  if (is_sum && (Partial)0.5 == 0)
+    atomicAdd((Word *)target, (Word)value);
+  else if (is_sum && sizeof(Partial) == sizeof(float))
+    atomicAdd((float *)target, (float)value);
+#if !defined __CUDA_ARCH__ || __CUDA_ARCH__ >= 600 /* the default of CUDA 12 is older, and has no such addition */
+  else if (is_sum)
+    atomicAdd((double *)target, (double)value);
+#endif
+  else
+    for (Word guess = 0, wanted;;) {
+      Partial old;
+      memcpy(&old, &guess, sizeof old);
+      const Partial result = Operator::of(old, value);
+      memcpy(&wanted, &result, sizeof wanted);
+      const Word found = atomicCAS((Word *)target, guess, wanted);
+      if (found == guess)
+        return;
+      guess = found;
+    }
 }
-
-} /* namespace */

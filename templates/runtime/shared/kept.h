@@ -7,6 +7,7 @@ struct polygen_kept {
   int is_mirrored; /* Whether each run copies it back all the same, for checking. */
   /* The nest sets the rest. The functions may be called unless `device` is null. */
   char *device;
+  struct polygen_kept *next; /* The next array that is on the device. */
   void (*copy)(const struct polygen_kept *, int to_host, long first, long width, long pitch, long rows);
   void (*leave)(struct polygen_kept *, int copy_back);
 };
