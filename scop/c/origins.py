@@ -64,20 +64,11 @@ class IncludeTracker:
         self.is_in_system_text = "3" in flags or name == "<built-in>"
         if "1" in flags:
             is_system = "3" in flags or name.startswith("<")
-            self.current = Inclusion(self._folder / _unescape(name), self.current, is_system, epoch, cut)
+            path = self._folder / decode(encode(name).decode("unicode_escape").encode("latin-1"))  # undo C's escapes
+            self.current = Inclusion(path, self.current, is_system, epoch, cut)
             self.inclusions.append(self.current)
         elif "2" in flags and self.current:
             self.current.included_at = self.line - 1
             self.current = self.current.parent
             if self.current:
                 self.current.epochs.append((self.line - 1, epoch))
-
-
-def _unescape(name: str) -> str:
-    """The file name that a line marker quotes."""
-    special = {b"n": b"\n", b"t": b"\t"}
-
-    def byte_of(escape: re.Match[bytes]) -> bytes:
-        return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else special.get(escape[1], escape[1])
-
-    return decode(re.sub(rb"\\([0-3][0-7]{2}|.)", byte_of, encode(name))) if "\\" in name else name

@@ -114,7 +114,7 @@ struct difference {
   int part;
   long indices[max_rank];
 };
-static struct {
+static struct series {
   int number, type, parts, rank, is_before, is_watched;
   long double largest, worst_gap; /* the largest magnitude so far, and the largest difference */
   struct difference worst;
@@ -203,11 +203,8 @@ static void compare_part(char *local, int part, const long *indices, enum presen
 void polygen_verify_begin(int number, int type, int parts, int rank, int is_before, int is_watched)
 {
   if (rank > max_rank) give_up("an array has too many dimensions");
-  series.number = number, series.type = type, series.parts = parts, series.rank = rank;
-  series.is_before = is_before, series.is_watched = is_watched;
-  series.largest = series.worst_gap = 0;
-  series.has_stored = series.has_stray = series.has_ended = 0;
-  series.readable_page = 0;
+  series = (struct series){
+      .number = number, .type = type, .parts = parts, .rank = rank, .is_before = is_before, .is_watched = is_watched};
 }
 
 void polygen_verify_element(const void *address, const long *indices)
