@@ -1,13 +1,14 @@
 """Have isl generate the loops of a schedule tree."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.context import CONTEXT
+from polygen.common.records import ValueRecord
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.axes import steps_along
@@ -28,8 +29,7 @@ class Clamp(NamedTuple):
     is_exact: bool  # each iteration belongs to one chunk
 
 
-@dataclass(frozen=True)
-class LoopInfo:
+class LoopInfo(ValueRecord):
     """The printer's mark on each band. isl drops loops that run once and splits others, so it goes by depth."""
 
     names: dict[str, str]  # for people, by isl's name for the loop
@@ -37,7 +37,6 @@ class LoopInfo:
     clamps: dict[str, Clamp] = field(default_factory=dict)  # by isl's name
 
 
-@dataclass(frozen=True, eq=False)
 class MicroKernelCall(Action):
     """The action that replaces the subtree of a `RegisterTile`."""
 

@@ -7,13 +7,13 @@ viewed as signed for the operations that tell the two apart.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter
 from polygen.codegen.c.names import NameAllocator
 from polygen.codegen.c.rendering import call_macro
 from polygen.codegen.c.syntax import CExpr
+from polygen.common.records import ValueRecord
 from polygen.schedule.ir.marks import RegisterTile
 from polygen.schedule.transform.register_tile import computing_type
 from polygen.scop.model.expr import Call, Expr, Literal, Local, Op, children, is_op, rewrite
@@ -22,8 +22,7 @@ from polygen.scop.model.types import SCALARS, Scalar
 _MASKS = {scalar.size: scalar for scalar in map(SCALARS.__getitem__, ("signed char", "short", "int", "long"))}
 
 
-@dataclass(frozen=True)
-class VectorDialect:
+class VectorDialect(ValueRecord):
     """A tile's main vector type, and a template like `openmp/vectors.j2` that spells what C has no operator for."""
 
     template: str

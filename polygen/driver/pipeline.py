@@ -15,6 +15,7 @@ from polygen.codegen.c.prologue import print_prologue
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.common.options import Options
+from polygen.common.records import ValueRecord
 from polygen.driver.files import files_read_for, read_source, why_not_writable, write_all
 from polygen.driver.loop_list import check_strict, list_loops
 from polygen.driver.mpi.options import MpiChanges, check_ranks, options_for_regions
@@ -32,7 +33,7 @@ from polygen.scop.c.regions import find_function_regions, find_marked_regions
 from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.extract import NestCandidate, extract, has_candidates
-from polygen.targets import Target, files_at, target_for
+from polygen.targets import Target, files_at, target_of
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,7 @@ class Translation:
         write_all(files)
 
 
-@dataclass(frozen=True)
-class Nest:
+class Nest(ValueRecord):
     """A modelled nest and what became of it."""
 
     candidate: NestCandidate
@@ -67,8 +67,7 @@ class Nest:
     region: int  # as a config counts them
 
 
-@dataclass(frozen=True)
-class Compilation:
+class Compilation(ValueRecord):
     """A translation before it is joined into bytes, for tools that need to know where each nest went."""
 
     unit: TranslationUnit
@@ -102,7 +101,8 @@ def compile_source(
     """
     source, options = lower_source(source, options)
     check_ranks(options)
-    target, configs = target_for(source, options), FileConfig(options.config)
+    target, configs = target_of(options), FileConfig(options.config)
+    target.prepare(source)
     with exclusive():
         assumptions = SizeAssumptions(options.assume)
         include_dirs = [*map(Path, options.include_dirs), *(find_mpi_include_dirs() if options.mpi else ())]
@@ -126,7 +126,7 @@ def compile_source(
             target.check(configs.of_region(number))
         searched = list(map(RegionNests, regions, extract(unit, regions, optimize)))
         compilation = _assemble(unit, target, searched, options)
-    configs.check(loops_by_region(compilation))
+    configs.check([found.loops for found in searched])
     if options.strict:
         check_strict(unit, searched, compilation.report, options)
     return compilation
@@ -140,10 +140,6 @@ def recompile(earlier: Compilation, options: Options, generate: Callable[[int, N
         for region, nests in earlier.regions
     ]
     return _assemble(earlier.unit, earlier.target, searched, options)
-
-
-def loops_by_region(compilation: Compilation) -> list[list[str]]:
-    return [found.loops for found in compilation.regions]
 
 
 def _assemble(unit: TranslationUnit, target: Target, searched: list[RegionNests], options: Options) -> Compilation:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.codegen.c import syntax
-from polygen.codegen.c.affine import ProgramPoint
 from polygen.codegen.c.entry_tests import EntryTests
 from polygen.codegen.c.expressions import ExpressionPrinter
 from polygen.codegen.c.names import NameAllocator
@@ -18,6 +17,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.problem import Plan
 from polygen.scop.extract import NestCandidate
 from polygen.scop.model.checks import Parameter
@@ -32,8 +32,7 @@ MAX_SIZES = 8
 _BUDGET = 6_000_000
 
 
-@dataclass(frozen=True)
-class ElementSeries:
+class ElementSeries(ValueRecord):
     """Elements of one variable that are compared together."""
 
     label: str
@@ -47,8 +46,7 @@ class ElementSeries:
         return f"{type_arguments_of(self.type)}, {self.pattern.count(INDEX)}"
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(ValueRecord):
     """The C text that both versions run around one nest."""
 
     parameters: list[tuple[CExpr, str]]  # variables and their values, at the nest's entry
@@ -107,9 +105,8 @@ def build_probe(scop: Scop) -> Probe:
 
 def _print_parameter(scope: CodeScope, parameter: Parameter) -> str:
     when = sets.ALWAYS if parameter.when is None else parameter.when
-    value = ExpressionPrinter(scope, ProgramPoint.at_entry(scope.affine, when)).plain(parameter.value)
-    condition = ProgramPoint.at_entry(scope.affine, sets.ALWAYS).condition(when)
-    return syntax.conditional(condition, value, syntax.FALSE).code
+    value = ExpressionPrinter(scope, scope.entry_point(when)).plain(parameter.value)
+    return syntax.conditional(scope.entry_point(sets.ALWAYS).condition(when), value, syntax.FALSE).code
 
 
 def _probe_counters(scop: Scop) -> Iterator[ElementSeries]:

@@ -13,13 +13,13 @@ of CPUs and Sunway need an `OuterProduct`. A GPU's threads run any scalar code, 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, permutations
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import Record
 from polygen.schedule.analysis.if_conversion import find_final_values, negate
 from polygen.schedule.analysis.speculation import (
     guard_by,
@@ -44,8 +44,7 @@ MIN_STEPS = 8  # with fewer, loading and storing the tile costs as much as compu
 _MAX_TARGETS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Contraction:
+class Contraction(Record):
     """A statement whose stores go to elements that stay the same along the step loop."""
 
     statement: Statement
@@ -87,7 +86,6 @@ def find_contraction(statement: Statement, steps: Sequence[int]) -> Contraction 
     return Contraction(statement, targets, steps[-1])
 
 
-@dataclass(frozen=True, eq=False)
 class OuterProduct(Contraction):
     """A contraction whose update is straight-line code on row and lane operands, so that it can run in vectors."""
 

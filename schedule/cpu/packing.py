@@ -7,12 +7,13 @@ statement loops over the contraction's counters, where the copies of `transform/
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.records import ValueRecord
 from polygen.schedule.analysis.contraction import MIN_STEPS, OuterProduct, mentions
 from polygen.schedule.analysis.footprints import may_skip_stores
 from polygen.schedule.analysis.speculation import is_total_operation
@@ -40,8 +41,7 @@ from polygen.scop.model.scop import Statement, source_loop
 from polygen.scop.model.types import INT
 
 
-@dataclass(frozen=True)
-class Blocking:
+class Blocking(ValueRecord):
     """The sizes of a contraction's register tile and panels."""
 
     rows: int  # of a register tile
@@ -58,8 +58,7 @@ class Blocking:
         return replace(self, steps=int(min(max(MIN_STEPS, steps), self.steps)), columns=columns)
 
 
-@dataclass(frozen=True)
-class _PanelAxis:
+class _PanelAxis(ValueRecord):
     """One dimension of a panel: `size` values of a statement's counter, or `size` groups of `group` values."""
 
     level: int

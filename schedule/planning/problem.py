@@ -1,10 +1,11 @@
 """The input and the result of a target's strategy."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import islpy as isl
 
+from polygen.common.records import ValueRecord
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.decisions import DecisionLog
 from polygen.schedule.planning.formula import Formula, variable
@@ -18,8 +19,7 @@ class NotOffloadable(Exception):
     """Some loops cannot run on the device. The argument says why."""
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(ValueRecord):
     """A nest to schedule, with the user's options."""
 
     scop: Scop
@@ -57,8 +57,7 @@ class RunTimeChoice(NamedTuple):
     waking: int = 0  # cycles, below which threads cannot pay; 0 where the user has asked for them
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(ValueRecord):
     """A strategy's schedule, with the amounts of work from which it is faster than the original loops."""
 
     schedule: isl.Schedule | None  # None if the nest is best left as written

@@ -5,7 +5,7 @@ They are exact: each access depends on the nearest ones that it conflicts with, 
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.graphs import sort_components
+from polygen.common.records import Record
 from polygen.scop.analysis.bounds import count_divisions_by_piece
 from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
@@ -24,8 +25,7 @@ FLOW_BUDGET = 2_000_000
 _MAX_HARD_PIECES, _MAX_DIVISIONS = 4, 3
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Dependences:
+class Dependences(Record):
     """Relations from the instance that must run first to the one that must run later."""
 
     flow: dict[Array, isl.UnionMap]  # a write, and a read of its value

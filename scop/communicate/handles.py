@@ -6,10 +6,10 @@ allocating, freeing, testing, passing or assigning it to another of the names, `
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, product
 
 from polygen.common.diagnostics import PolygenError, Span
+from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import ArrayOf, Pointer, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import Token, is_name, match_brackets
@@ -29,23 +29,14 @@ _MAX_DIMENSIONS = 6
 _STEPS = ("++", "--")
 
 
-@dataclass(frozen=True)
-class AllocatorCall:
-    """A call that allocates or frees a distributed array, as the token of the function's name."""
-
-    function: Token
-
-
-@dataclass(frozen=True)
-class ElementUpdate:
+class ElementUpdate(ValueRecord):
     """An assignment to an element, or an increment or decrement of it."""
 
     operator: str
     offsets: range  # of the whole expression
 
 
-@dataclass(frozen=True)
-class ElementUse:
+class ElementUse(ValueRecord):
     """A read or an update of one element of a distributed array."""
 
     name: str
@@ -59,21 +50,19 @@ class ElementUse:
 
 def find_handle_uses(
     unit: TranslationUnit, names: Collection[str], nests: Sequence[range]
-) -> list[AllocatorCall | ElementUse]:
-    """The uses to rewrite outside the `nests`, given by their offsets. Raises `PolygenError` for any other kind."""
+) -> tuple[list[Token | ElementUse], list[Guard]]:
+    """The uses to rewrite outside the `nests`, given by their offsets. Raises `PolygenError` for any other kind.
+
+    A token names the function of a call that allocates or frees. Under the guards, which are for the end of the file,
+    another build has no further uses.
+    """
     finder = _UseFinder(unit, names, nests)
     for name in sorted(set(names) - {variable.name for variable in finder.variables}):
         advice = "name the pointers that malloc gives, and the parameters that they are passed to"
         raise PolygenError(f"{unit.source.path} has no array {name!r} to distribute", code="distribute", help=advice)
     finder.check_expansions()
-    return list(finder.find_uses())
-
-
-def find_handle_guards(unit: TranslationUnit, names: Collection[str], nests: Sequence[range]) -> list[Guard]:
-    """Guards for the end of the file, under which another build has no uses but those that were found."""
-    finder = _UseFinder(unit, names, nests)
     try:
-        return guards_at_end(unit, {*names, *finder.takers}, finder.find_uncompiled())
+        return list(finder.find_uses()), guards_at_end(unit, {*names, *finder.takers}, finder.find_uncompiled())
     except Unguardable as why:
         raise PolygenError(f"the code that uses a distributed array {why}", code="distribute") from None
 
@@ -161,7 +150,7 @@ class _UseFinder:
         named = (at for at, token in enumerate(self._saved) if token.text in self._names)
         return {self._saved[at].start for at in named if self._place_of(at) is None}
 
-    def find_uses(self) -> Iterator[AllocatorCall | ElementUse]:
+    def find_uses(self) -> Iterator[Token | ElementUse]:
         openings: list[int] = []
         skipped_until = 0
         for at, token in enumerate(self._saved):
@@ -176,7 +165,7 @@ class _UseFinder:
             elif variable := self._variable_at(at):
                 yield from self._read_use(at, variable, openings)
 
-    def _read_use(self, at: int, variable: Declaration, openings: list[int]) -> Iterator[AllocatorCall | ElementUse]:
+    def _read_use(self, at: int, variable: Declaration, openings: list[int]) -> Iterator[Token | ElementUse]:
         """Classify the use at a saved token, inside the brackets that open at `openings`."""
         texts, name, span = self._texts, variable.name, self._span(at)
         before, after = texts[at - 1], texts[at + 1]
@@ -201,7 +190,7 @@ class _UseFinder:
         elif after == "=" and before != "*":
             yield from self._read_assigned(at + 2, name)
         elif is_argument and callee == "free":
-            yield AllocatorCall(self._saved[openings[-1] - 1])
+            yield self._saved[openings[-1] - 1]
         else:
             is_passed = callee in self.takers and at in self._arguments(openings[-1], self.takers[callee])
             is_copied = before == "=" and after in (";", ",") and self._is_handle_before(at - 1)
@@ -228,7 +217,7 @@ class _UseFinder:
     def _offsets(self, first: int, last: int) -> range:
         return range(self._saved[first].start, self._saved[last].end)
 
-    def _read_assigned(self, at: int, name: str) -> Iterator[AllocatorCall]:
+    def _read_assigned(self, at: int, name: str) -> Iterator[Token]:
         """Check the value, starting at a token, that a distributed variable is assigned."""
         texts = self._texts
         at = self._partner[at] + 1 if texts[at] == "(" and is_name(texts[self._partner[at] + 1]) else at  # a cast
@@ -237,7 +226,7 @@ class _UseFinder:
         if not ends_there or not (is_call or texts[at] in ("0", "NULL") or self._variable_at(at)):
             advice = "assign it malloc(...), calloc(...) or aligned_alloc(...) itself, or another distributed array"
             raise _refusal(name, "polygen has to see its allocation", self._span(at), advice)
-        yield from [AllocatorCall(self._saved[at])] * is_call
+        yield from [self._saved[at]] * is_call
 
     def _is_handle_before(self, equals: int) -> bool:
         """Whether what is assigned to, or declared with an initializer, is a distributed variable itself."""

@@ -5,13 +5,13 @@ constraints. The other generators and filters are `deferred`: they run, in their
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.common.diagnostics import Span
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.model.effects import relation_on
 from polygen.scop.model.scop import Scop
@@ -28,8 +28,7 @@ class Uniformity(IntEnum):
     BY_RANK = 2
 
 
-@dataclass(frozen=True)
-class BlockInput:
+class BlockInput(ValueRecord):
     """A variable, element or call that a block reads from its surroundings."""
 
     text: str
@@ -42,8 +41,7 @@ class BlockInput:
         return self.uniformity == Uniformity.BY_RANK
 
 
-@dataclass(frozen=True)
-class IntegerExpr:
+class IntegerExpr(ValueRecord):
     """An expression, and its value as a function of the transfer's coordinates if that is affine."""
 
     text: str
@@ -52,22 +50,19 @@ class IntegerExpr:
     inputs: tuple[BlockInput, ...] = ()
 
 
-@dataclass(frozen=True)
-class Generator:
+class Generator(ValueRecord):
     """A variable of a `where` clause, and the intervals that it runs over."""
 
     name: str
     intervals: tuple[tuple[IntegerExpr, IntegerExpr], ...]
 
 
-@dataclass(frozen=True)
-class Slice:
+class Slice(ValueRecord):
     first: IntegerExpr
     length: IntegerExpr
 
 
-@dataclass(frozen=True)
-class TransferSide:
+class TransferSide(ValueRecord):
     """The source or the target of a transfer. `steps` lead from `base` to the elements; a string is a member."""
 
     base: str
@@ -95,14 +90,8 @@ class TransferSide:
         """An expression with the type of the elements, which mentions no generator."""
         return self.base + "".join(step if isinstance(step, str) else "[0]" for step in self.steps)
 
-    @property
-    def coordinates(self) -> list[isl.PwAff] | None:
-        values = [part.value for part in self.rank if part.value is not None]
-        return values if len(values) == len(self.rank) else None
 
-
-@dataclass(frozen=True, eq=False)
-class BlockTransfer:
+class BlockTransfer(Record):
     """One statement of a block: `target <<= source where clauses`."""
 
     target: TransferSide
@@ -122,7 +111,7 @@ class BlockTransfer:
     @property
     def is_exact(self) -> bool:
         """Whether the domain and the ranks' affine values say exactly who sends to whom."""
-        return not self.deferred and None not in (self.source.coordinates, self.target.coordinates)
+        return not self.deferred and all(part.value is not None for part in self.source.rank + self.target.rank)
 
     @property
     def has_exact_writes(self) -> bool:
@@ -144,8 +133,7 @@ class BlockTransfer:
         return relation_on(self.domain, (part.value for part in side.rank))
 
 
-@dataclass(frozen=True, eq=False)
-class CommunicateBlock:
+class CommunicateBlock(Record):
     """The model of a `@communicate` block."""
 
     transfers: tuple[BlockTransfer, ...]

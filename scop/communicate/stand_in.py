@@ -10,8 +10,8 @@ Each block is replaced by plain C that touches what it touches, and that is lowe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from polygen.common.records import Record
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import StatementOutline
@@ -33,8 +33,7 @@ class NotPipelined(Exception):
     """Raised for blocks that cannot be pipelined. The arguments are the condition that fails, and why."""
 
 
-@dataclass(frozen=True, eq=False)
-class TransferStatements:
+class TransferStatements(Record):
     """A transfer's stand-ins. Their last coordinates are the generators in `names`, then one for each slice."""
 
     transfer: BlockTransfer
@@ -44,8 +43,7 @@ class TransferStatements:
     origins: tuple[IntegerExpr | None, ...]  # where the coordinate of each slice starts, if not at 0
 
 
-@dataclass(frozen=True, eq=False)
-class BlockStep:
+class BlockStep(Record):
     """A block as one step of the loops around it."""
 
     block: CommunicateBlock
@@ -55,22 +53,11 @@ class BlockStep:
     traffic: tuple[TransferStatements, ...]
 
 
-@dataclass(frozen=True)
-class BlockNest:
-    """Loops in which stand-in statements replace the blocks."""
-
-    scop: Scop
-    steps: list[BlockStep]
-
-
 def lower_with_loops(
-    unit: TranslationUnit,
-    knowledge: GlobalKnowledge,
-    statements: Sequence[StatementOutline],
-    blocks: dict[WrittenBlock, CommunicateBlock],
-) -> BlockNest:
+    knowledge: GlobalKnowledge, statements: Sequence[StatementOutline], blocks: dict[WrittenBlock, CommunicateBlock]
+) -> tuple[Scop, list[BlockStep]]:
     """Model consecutive statements that hold just these blocks. Raises `Unsupported` or `NotPipelined`."""
-    extent = range(statements[0].tokens.start, statements[-1].tokens.stop)
+    unit, extent = knowledge.unit, range(statements[0].tokens.start, statements[-1].tokens.stop)
     variables = {written: _inner_variables(knowledge, written, blocks[written], extent) for written in blocks}
     edits = []
     for number, (written, block) in enumerate(blocks.items()):
@@ -78,8 +65,7 @@ def lower_with_loops(
         lines = unit.source.line_of(written.offsets.stop) - unit.source.line_of(written.offsets.start)
         edits.append(Edit(written.offsets.start, written.offsets.stop, text + "\n" * lines))
     scop = _lower_edited(unit, edits, statements)
-    steps = [_find_step(scop, k, blocks[written], variables[written]) for k, written in enumerate(blocks)]
-    return BlockNest(scop, steps)
+    return scop, [_find_step(scop, k, blocks[written], variables[written]) for k, written in enumerate(blocks)]
 
 
 def _inner_variables(

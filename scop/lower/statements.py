@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import islpy as isl
@@ -10,6 +10,7 @@ from pycparser import c_ast
 from pycparser.c_parser import Coord
 
 from polygen.common.diagnostics import Unsupported
+from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.expressions import ExpressionLowerer
@@ -35,8 +36,7 @@ _CONTROL = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class RawStatement:
+class RawStatement(ValueRecord):
     """A statement whose references are not yet accesses; or, with `variable`, a new value of a tracked variable."""
 
     node: Node

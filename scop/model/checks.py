@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import islpy as isl
 
+from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.device_functions import DeviceFunction
 from polygen.scop.model.expr import Access, Expr, Stride
 from polygen.scop.model.guards import Guard
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(ValueRecord):
     """An integer that does not change during the nest."""
 
     name: str  # in isl
@@ -37,8 +37,7 @@ class IndexLimits(NamedTuple):
         return not self.holds.is_subset(self.low.nonneg_set())
 
 
-@dataclass(frozen=True, eq=False)
-class IndexTerm:
+class IndexTerm(Record):
     """A part of a subscript whose least and greatest value a loop over `points` finds."""
 
     value: Expr
@@ -53,8 +52,7 @@ class MeasuredIndex(NamedTuple):
     terms: tuple[tuple[int, IndexTerm], ...]
 
 
-@dataclass(frozen=True, eq=False)
-class IndexRange:
+class IndexRange(Record):
     """The ways to enclose a subscript that depends on data. There is at least one."""
 
     when: isl.Set  # it is evaluated
@@ -62,8 +60,7 @@ class IndexRange:
     measured: MeasuredIndex | None
 
 
-@dataclass(frozen=True, eq=False)
-class AddressRange:
+class AddressRange(Record):
     """The bytes from the element `first` to the end of the element `last`, or the whole variable `first` is in."""
 
     when: isl.Set
@@ -73,8 +70,7 @@ class AddressRange:
     gathered: tuple[tuple[int, IndexRange], ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class RangeScan:
+class RangeScan(Record):
     """Address ranges that only a loop can test: one for each row pointer."""
 
     extent: AddressRange  # a function of the points of its `when`

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from polygen.codegen.c.nest import splice_block
@@ -43,11 +43,7 @@ class _StandaloneBlock(NamedTuple):
 
 def translate_blocks(unit: TranslationUnit, options: Options, strip: int | None, nests: Sequence[range]) -> MpiChanges:
     """Translate all blocks. `nests` are the offsets of the loops that regions have taken."""
-    try:
-        blocks = _BlockTranslator(unit, options, strip, nests).translate()
-    except Unsupported as refusal:  # a block cannot stay as it is
-        found = refusal.diagnostic
-        raise PolygenError(found.message, found.span, found.code, found.help) from None
+    blocks = _BlockTranslator(unit, options, strip, nests).translate()  # what it refuses is an error, not a warning
     if isinstance(unit.source, LoweredSource):  # the user wrote no block, so news of them would only puzzle
         return MpiChanges(blocks.block_edits)
     if nests and not options_for_regions(unit, options).mpi:
@@ -74,8 +70,9 @@ class _BlockTranslator:
     def translate(self) -> MpiChanges:
         result, obstacles = MpiChanges(), {}
         for written in self._written if self._strip != 0 else ():
-            if written not in self._pipelines and (obstacle := self._pipeline(written, result.block_edits)):
-                obstacles[written] = obstacle
+            with _fail_on_timeout(written, "set the config's 'strip' to 0, so that no pipeline is tried"):
+                if written not in self._pipelines and (obstacle := self._pipeline(written, result.block_edits)):
+                    obstacles[written] = obstacle
         for written in self._written:
             result.diagnostics.extend(self._warnings(written))
             facts: dict[str, Any] = {"pipelined": written in self._pipelines, "failed_condition": None, "reason": ""}
@@ -102,7 +99,7 @@ class _BlockTranslator:
 
     def _translate_standalone(self, written: WrittenBlock) -> _StandaloneBlock:
         def attempt(*, skips_affine: bool) -> _StandaloneBlock:
-            plan = plan_block(lower_block(self._unit, written, self._knowledge, skips_affine=skips_affine))
+            plan = plan_block(lower_block(self._knowledge, written, skips_affine=skips_affine))
             _log.debug("block at %s: %s", written.span, [str(transfer.domain) for transfer in plan.block.transfers])
             try:
                 flow: FlowDirections | NotPipelined = check_conditions(plan.block, any_size=self._any_size)
@@ -110,7 +107,7 @@ class _BlockTranslator:
                 flow = failure
             return _StandaloneBlock(print_block(plan), describe_block(plan), flow)
 
-        with suppress(OverBudget, TimedOut):  # a block cannot be left as written
+        with suppress(OverBudget), _fail_on_timeout(written, "simplify its index sets and conditions"):
             return run_isolated(QUOTAS[0], lambda: attempt(skips_affine=False))
         return attempt(skips_affine=True)
 
@@ -128,12 +125,14 @@ class _BlockTranslator:
         if isinstance(flow := self._standalone[written].flow, NotPipelined):
             return flow
         obstacles = []
-        for statements in propose_statements(self._unit, self._knowledge, written, self._is_free):
+        for statements in propose_statements(self._knowledge, written, self._is_free):
             tokens = range(statements[0].tokens.start, statements[-1].tokens.stop)
             if tokens not in self._attempts:
                 try:
                     edits.append(self._try(statements, tokens))
                     return None
+                except TimedOut:
+                    raise
                 except Exception as failure:  # the block is right without a pipeline
                     self._attempts[tokens] = _as_obstacle(failure)
             obstacles.append(self._attempts[tokens])
@@ -169,15 +168,25 @@ class _BlockTranslator:
     def _generate(
         self, statements: list[StatementOutline], written: list[WrittenBlock]
     ) -> tuple[list[str], list[str]] | NotPipelined:
-        blocks = {block: lower_block(self._unit, block, self._knowledge) for block in written}
+        blocks = {block: lower_block(self._knowledge, block) for block in written}
         flows = [flow for block in written if not isinstance(flow := self._standalone[block].flow, NotPipelined)]
         try:
-            model = lower_with_loops(self._unit, self._knowledge, statements, blocks)
-            _log.debug("model of the loops around the block at %s:\n%s", written[0].span, model.scop)
-            pipeline = plan_pipeline(model, [plan_block(block) for block in blocks.values()], flows)
+            scop, steps = lower_with_loops(self._knowledge, statements, blocks)
+            _log.debug("model of the loops around the block at %s:\n%s", written[0].span, scop)
+            pipeline = plan_pipeline(scop, steps, flows)
         except NotPipelined as failure:  # returned, since a child process would pass it on as an internal error
             return failure
         return print_pipeline(pipeline, self._strip), [printable(name) for name in pipeline.loop_names]
+
+
+@contextmanager
+def _fail_on_timeout(written: WrittenBlock, advice: str) -> Iterator[None]:
+    """A block cannot stay as it is, and simpler code for it would make the output depend on this machine's speed."""
+    try:
+        yield
+    except TimedOut:
+        message = "analysing this block takes too long on this machine, so the watchdog stopped it"
+        raise PolygenError(message, written.span, "watchdog", advice) from None
 
 
 def _as_obstacle(failure: Exception) -> NotPipelined:
@@ -186,7 +195,7 @@ def _as_obstacle(failure: Exception) -> NotPipelined:
     if isinstance(failure, Unsupported):
         found = failure.diagnostic
         return NotPipelined("fusion", f"at line {found.span.line}, {found.message}" if found.span else found.message)
-    if isinstance(failure, OverBudget | TimedOut | RecursionError):
+    if isinstance(failure, OverBudget | RecursionError):
         return NotPipelined("fusion", "analysing its loops takes too long")
     _log.debug("internal error", exc_info=True)
     return NotPipelined("fusion", f"internal error: {failure!r}; please report this")

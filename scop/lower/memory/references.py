@@ -1,6 +1,5 @@
 """A use of memory as lowering first meets it, before references are grouped into arrays."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import islpy as isl
@@ -15,7 +14,6 @@ POINTER = Scalar("void *", "unsigned", 8, 4)
 RawIndex = Polynomial | Expr  # an `Expr` if it depends on data
 
 
-@dataclass(frozen=True, eq=False)
 class RawAccess(Expr):
     """A load or store through an lvalue. It stands in an `Expr` tree until `ArrayTable` makes it an `Access`."""
 
