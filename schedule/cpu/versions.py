@@ -36,12 +36,12 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
         original = formula.minimum(original, before.alone)
     versions = [_add_margins(name, trees[name], prices[name], state) for name in trees]
     points, waking = state.sizes_to_try, 0 if problem.scop.threaded_statements else 3 * _WAKING // 2
-    if state.is_tuned(problem.scop.statements) and not _wins(versions[0], original, [], points, 1):
-        # The user has measured what the model doubts.
-        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],), waking)
     kept = [version for version in versions if _wins(version, original, [], points, 1)]
     if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
         kept = kept[1:]
+    if state.is_tuned(problem.scop.statements) and versions[0] not in kept[:1]:
+        # The user has measured what the model doubts.
+        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],), waking)
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
     if any(version.threaded for version in kept) and _mixes_rows_and_plain_arrays(problem.scop):

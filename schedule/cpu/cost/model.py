@@ -282,7 +282,7 @@ def _price_copies(path: Path) -> Formula:
         uses = (use for use in path.shape.references.values() if use.array is buffer.replaces and is_copy)
         if sizes := [formula.product(elements_of(use, path.spans(depth))) for use in uses]:
             directions = 1 + (buffer.replaces in path.statement.writes)
-            cycles.append(path.visits(depth) * min(sizes, key=lambda size: str(size.terms)) * (_COPY * directions))
+            cycles.append(path.visits(depth) * sizes[0] * (_COPY * directions))
     return formula.total(cycles)
 
 

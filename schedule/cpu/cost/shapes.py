@@ -42,7 +42,7 @@ class Shape(NamedTuple):
 
 
 def shape_of(statement: Statement) -> Shape:
-    accesses = {effect.access for effect in statement.effects}
+    accesses = [effect.access for effect in statement.effects]
     lengths, windows = _mean_lengths(statement)
     return Shape(lengths, {access: _read_access(access, statement.depth) for access in accesses}, windows)
 

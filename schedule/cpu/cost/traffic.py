@@ -33,9 +33,9 @@ class Traffic:
         return self._byte_cycles(path.loops[depth - 1].key if depth else None)
 
     def price(self, path: Path) -> Formula:
-        return formula.total(self._price_stream(path, *stream) for stream in self._streams[id(path)])
+        return formula.total(self._price_stream(path, stream) for stream in self._streams[id(path)])
 
-    def _price_stream(self, path: Path, stream: list[Reference], is_written: bool) -> Formula:
+    def _price_stream(self, path: Path, stream: list[Reference]) -> Formula:
         array, parts = stream[0].array, []
         # A buffer, and what an earlier statement has touched, are never fetched from further away.
         owned = [depth for depth, buffer, is_copy in path.buffers if buffer.replaces is array and not is_copy]
@@ -47,13 +47,15 @@ class Traffic:
             now = path.visits(depth) * _bytes_of(path, stream, depth, weigh=True)
             parts.append((now - moved) * self.byte_cycles(path, depth))
             moved = now
+        effects = ((other, effect) for other in self._paths for effect in other.statement.effects if effect.is_write)
+        is_written = any(other.shape.references[effect.access].stream == stream[0].stream for other, effect in effects)
         return formula.total(parts) * (_STORE_WEIGHT if is_written else 1)
 
     def _price_footprint(self, key: object) -> Formula:
         sizes: dict[object, Formula] = {}
         for path in sorted(self._paths, key=lambda path: -path.statement.depth):
             depths = [0] if key is None else [k + 1 for k, loop in enumerate(path.loops) if loop.key == key]
-            for depth, (stream, _) in ((depth, found) for depth in depths for found in self._streams[id(path)]):
+            for depth, stream in ((depth, found) for depth in depths for found in self._streams[id(path)]):
                 sizes.setdefault(stream[0].array, _bytes_of(path, stream, depth))
         footprint = formula.total(sizes.values())
         most = footprint.bounds[1]  # a tile counts as full, which makes its price a constant
@@ -70,13 +72,12 @@ def _shared_loops(path: Path, other: Path) -> int:
     return max((depth + 1 for depth, loop in enumerate(path.loops) if loop.key in keys), default=0)
 
 
-def _group_streams(path: Path) -> list[tuple[list[Reference], bool]]:
-    """A statement's references that differ only by constants, each group with whether it is written."""
-    streams: dict[object, tuple[list[Reference], bool]] = {}
+def _group_streams(path: Path) -> list[list[Reference]]:
+    """A statement's references that differ only by constants, in groups."""
+    streams: dict[object, list[Reference]] = {}
     for effect in path.statement.effects:
         if any(map(any, (reference := path.shape.references[effect.access]).factors)):
-            members, is_written = streams.get(reference.stream, ([], False))
-            streams[reference.stream] = [*members, reference], is_written or effect.is_write
+            streams.setdefault(reference.stream, []).append(reference)
     return list(streams.values())
 
 

@@ -51,7 +51,9 @@ CASES = {
 
 
 def counted(translate, monkeypatch, body, stores, cores):
-    cpu = Cpu(vector_bits=256, vector_registers=16, cores=cores, l1_bytes=32 << 10, l2_bytes=512 << 10)
+    cpu = Cpu(
+        vector_bits=256, vector_registers=16, cores=cores, l1_bytes=32 << 10, l2_bytes=512 << 10, l3_bytes=32 << 20
+    )
     monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: cpu)
     return CountedProgram(translate(SOURCE.format(body)), stores)
 

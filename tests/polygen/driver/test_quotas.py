@@ -32,7 +32,7 @@ def spend(operations):
         isl.Val.zero(CONTEXT)
 
 
-def spin(*arguments):
+def spin(*arguments, **options):
     while True:
         time.process_time()
 
@@ -145,11 +145,11 @@ def test_nests_are_translated_at_the_same_time(translate, monkeypatch, tmp_path,
     (started := tmp_path / "started").mkdir()
     simplify = nest.normalize
 
-    def meet(scop):
+    def meet(scop, **options):
         (started / str(os.getpid())).touch()
         while len(list(started.iterdir())) < 2:
             pass
-        return simplify(scop)
+        return simplify(scop, **options)
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2))
     monkeypatch.setattr(nest, "normalize", meet)

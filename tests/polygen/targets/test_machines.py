@@ -78,7 +78,7 @@ def test_nothing_of_this_computer_reaches_code_for_another(command, monkeypatch)
         monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: cpu)
         return command(f"gemm.c -o out.c {flags}"), Path("out.c").read_text()
 
-    small, large = Cpu(128, 16, 1, 16 << 10, 128 << 10), Cpu(512, 32, 56, 48 << 10, 2 << 20)
+    small, large = Cpu(128, 16, 1, 16 << 10, 128 << 10, 1 << 20), Cpu(512, 32, 56, 48 << 10, 2 << 20, 105 << 20)
     printed, code = translate_on(small, "--machine xeon-8480")
 
     assert code == translate_on(large, "")[1] != translate_on(small, "")[1]

@@ -57,9 +57,9 @@ def test_floating_point_reductions_need_fast_math(translate, statement):
 
 
 def test_a_reduction_into_an_array_element_is_vectorized(translate):
-    body = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) counts[i] += bytes[i][j];"
+    body = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) counts[i] += terms[i][j];"
     text = program(
-        body, declarations="int counts[48]; char bytes[48][48];", before="FILL(bytes, char);", after="DUMP(counts);"
+        body, declarations="int counts[48]; int terms[48][48];", before="FILL(terms, int);", after="DUMP(counts);"
     )
     translated = translate(text)
 

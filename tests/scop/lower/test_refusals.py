@@ -129,5 +129,5 @@ def test_autodetect_finds_nests_without_pragmas(translate):
     assert translate(text).code == text
     translated = translate(text, autodetect=True, strict=True)
     assert any(region["parallel"] for region in translated.regions)
-    assert re.search(r"#pragma omp simd.*\n.*\n.*A\[i\]\[j\] = A\[i\]\[j\] / 2", translated.body)
+    assert re.search(r"#pragma omp simd.*\n *for [^)]*\)[^A]*A\[i\]\[j\] = A\[i\]\[j\] / 2", translated.body)
     translated.check()

@@ -112,7 +112,8 @@ def test_a_tile_must_fit_the_chips_ldm_and_is_then_used():
 def test_what_is_odd_gets_a_warning_at_its_line(translate):
     unused = translate(PLAIN.replace("first[x-1][y] + ", ""), "in.stencil")
     assert [(warning.code, warning.span.line) for warning in unused.warnings] == [("unused", 6)]
-    assert "first" not in unused.code
+    assert not re.search(r"\bfirst\[", unused.code)
+    assert re.search(r"\bfirst\[", translate(PLAIN, "in.stencil").code)
 
     assert [warning.code for warning in translate(PLAIN.replace("heat", "signal"), "in.stencil").warnings] == [
         "reserved"
