@@ -37,7 +37,7 @@ from polygen.common.sets import kind_of
 from polygen.schedule.ir import marks
 from polygen.schedule.ir.marks import Action, Buffer, Parallel, Reduction, RegisterTile, Simd
 from polygen.schedule.ir.tree import loop_for
-from polygen.scop.model.scop import Statement, arrays_of
+from polygen.scop.model.scop import Statement
 
 _SHORT_LOOP = 16  # lines
 _FEW_VECTORS = 4
@@ -262,7 +262,7 @@ class OpenMpPrinter(AstPrinter):
             and (conditional := print_conditional_loop(self, node, self._range_of(node), pragma, mark.length))
         ):
             return conditional
-        heading = [] if self._reduces_narrow_integers(node, mark) else [pragma]
+        heading = [] if self._only_reduces_integers(node, mark) else [pragma]
         outer, self._lanes = self._lanes, iterator_of(node) if self._has_unit_step(node) else ""
         lines = self._in_lanes(node, heading, self.plain_loop(node))
         whole = find_whole_tile(node, self.scope.affine) if mark.is_short and len(lines) <= _SHORT_LOOP else None
@@ -282,8 +282,8 @@ class OpenMpPrinter(AstPrinter):
         directive = [f"{pragma} linear({name})" for pragma in heading]
         return format_block("", [start, *directive, *format_block(loop[0].removesuffix(" {"), body)])
 
-    def _reduces_narrow_integers(self, loop: isl.AstNode, mark: Simd) -> bool:
-        """Whether all that a loop does is reduce integers of one or two bytes, which compilers vectorize unasked.
+    def _only_reduces_integers(self, loop: isl.AstNode, mark: Simd) -> bool:
+        """Whether all that a loop does is reduce integers, which compilers vectorize unasked.
 
         Under a `reduction` clause GCC keeps a result for each lane. It combines those one by one, and cannot use the
         instructions that add neighbouring lanes: sums of absolute differences, and dot products.
@@ -293,9 +293,7 @@ class OpenMpPrinter(AstPrinter):
             return False
         names = {name_called(node) for node in walk_to(loop) if kind_of(node) == AstKind.user}
         statements = [statement for statement in self.scope.scop.statements if statement.name in names]
-        terms = [array.element for array in arrays_of(statements) if array.rank and array not in results]
-        is_narrow = bool(terms) and all(scalar.is_integer and scalar.size <= 2 for scalar in terms)
-        return is_narrow and all(results.issuperset(statement.writes) for statement in statements)
+        return all(results.issuperset(statement.writes) for statement in statements)
 
     def _reduction_clauses(self, reductions: tuple[Reduction, ...]) -> str:
         buffers = {buffer.replaces: buffer.array for buffer in self.buffers}

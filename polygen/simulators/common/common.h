@@ -120,4 +120,4 @@ uint64_t read_setting(const char *name, uint64_t otherwise, uint64_t least, uint
 /* Whether POLYGEN_SIM_STATS was set when this was first called. Call it before main. */
 bool totals_wanted(void);
 /* Writes that file, if it is wanted. */
-void totals_write(const char *json);
+void totals_write(const char *format, ...) __attribute__((format(printf, 1, 2)));

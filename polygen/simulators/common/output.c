@@ -43,11 +43,14 @@ bool totals_wanted(void) {
   return *totals_path;
 }
 
-void totals_write(const char *json) {
+void totals_write(const char *format, ...) {
   if (!totals_wanted()) return;
   FILE *file = fopen(totals_path, "a");
   /* The ranks of an MPI program may share the file. Then it holds the totals of the last one to end. */
   if (file && (flock(fileno(file), LOCK_EX), ftruncate(fileno(file), 0))) errno = 0; /* a terminal cannot be emptied */
-  if (file) fputs(json, file);
+  va_list arguments;
+  va_start(arguments, format);
+  if (file) vfprintf(file, format, arguments);
+  va_end(arguments);
   if (!file || fclose(file)) FAIL("cannot write %s: %s", totals_path, strerror(errno));
 }

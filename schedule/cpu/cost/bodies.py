@@ -11,7 +11,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
-from polygen.schedule.cpu.cost.shapes import Reference, Shape
+from polygen.schedule.cpu.cost.shapes import Reference, Shape, record_size
 from polygen.schedule.ir.marks import Buffer
 from polygen.schedule.planning.problem import Problem
 from polygen.scop.analysis.reductions import match_update
@@ -42,7 +42,9 @@ _INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled t
 _SHUFFLES = 2.0  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
 _MOST_INLINED = 40  # operations in a function that the compiler inlines unasked
-_UNKNOWN_CALL = 30
+_GATHERED = 1.5  # operations to put one element into a vector, or take it out
+_BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 4.5, 30
+_REAL_LATENCY, _DIVISION_LATENCY = 3, 12
 
 # The cycles of a library function on a scalar, and whether it has a vector form without and with --fast-math.
 _INSTRUCTIONS = dict.fromkeys("fabs abs labs llabs fma copysign expect creal cimag conj".split(), (0.5, True, True))
@@ -147,7 +149,7 @@ class _Tally:
             self._add(kind, count, size)
             if (stride := _stride(reference, part)) is None:
                 self.vector[kind] += count * _VECTOR_RATES[kind] / _SCALAR_RATES[kind]
-                self.vector["integer"] += 1.5 * count
+                self.vector["integer"] += _GATHERED * count
                 self.scalar["integer"] += 0.5 * count
                 self.can_vectorize &= effect.is_must
             elif stride > 1:
@@ -176,14 +178,14 @@ class _Tally:
                 self._add("integer", count * (not part.is_interior), 4)
             elif isinstance(node, Op) and node.op in ("/", "/=", "%", "%="):
                 is_constant = isinstance(node.operands[1], Literal | Index) and kind == "integer"
-                self._add("integer" if is_constant else "slow", count * (3 if is_constant else 4.5), size)
+                self._add("integer" if is_constant else "slow", count * (3 if is_constant else _DIVISION), size)
                 self.can_vectorize &= is_constant or kind == "real"
             elif is_op(node, "*", "*=") and kind == "real" and fused:
                 fused -= 1
             else:
                 self._add(kind, count * (4 if node.type.kind == "complex" or size > 8 else 1), size)
             if is_op(node, "if", "?:") and not isinstance(children(node)[0], Condition):
-                self.scalar["slow"] += 0.5 * count
+                self.scalar["slow"] += _BRANCH * count
                 self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
 
     def _add_call(self, call: Call, count: int, size: int) -> None:
@@ -208,6 +210,8 @@ def _stride(reference: Reference, part: BodyStatement) -> int | None:
         unrolled = max((copies for level, copies in part.copies.items() if reference.factors[-1][level]), default=1)
         stride = 3 if isinstance(reference.array.steps[-1], str) else 1 if unrolled == moves[-1] else abs(moves[-1])
         return stride if stride <= _INTERLEAVED else None
+    if not any(moves[:-2]) and abs(moves[-2]) == 1 and (fields := record_size(reference, part.shape)):
+        return fields
     # A last subscript that only unrolled loops move, as for the channels of a pixel, belongs to short rows.
     levels = [level for level, factor in enumerate(reference.factors[-1]) if factor]
     is_short = all(level in part.copies for level in levels) and not any(moves[:-2]) and not moves[-1]
@@ -281,8 +285,8 @@ def _latency_of(expr: Expr) -> float:
         return 4 + 2 * _FUNCTIONS.get(stem_of(expr.function), (_UNKNOWN_CALL / 2,))[0]
     operator = expr.op if isinstance(expr, Op) else "?:"
     if operator in ("/", "/=", "%", "%="):
-        return 12
-    return 0 if operator == "=" else 1 if expr.type.is_integer and operator[0] != "*" else 3
+        return _DIVISION_LATENCY
+    return 0 if operator == "=" else 1 if expr.type.is_integer and operator[0] != "*" else _REAL_LATENCY
 
 
 def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> bool:
@@ -296,6 +300,15 @@ def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> b
         if _reads_own_row(part):
             return True
     doubtful = {frozenset((a.first.array, b.first.array)) for a, b in checks.disjoint}
+    for scan in checks.scans:
+        others = [*scan.avoids, *(other.extent for other in checks.scans if scan.is_written)]
+        doubtful |= {frozenset((scan.extent.first.array, other.first.array)) for other in others}
+    present = {array for array, _ in streams.values()}
+    for part, store in ((one, e.access) for one in body for e in one.statement.effects if e.is_write):
+        reloads_rows = store.type.size == 1 and any(array.pointer_rank for array in present)
+        is_still = _is_in_register(part.shape.references[store], part) and store.array not in part.buffers
+        if reloads_rows or (is_still and any({store.array, other} in doubtful for other in present)):
+            return True
     written = [array for array, is_written in streams.values() if is_written]
     return sum({a, b} in doubtful for a in written for b, _ in streams.values()) > _MOST_OVERLAP_TESTS
 

@@ -40,12 +40,14 @@ _LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 3, 6, 3, 10
 _SCALAR_ENDS = 0.5  # vectors' worth of iterations, in each run of a vector loop
 _OVERLAPPED = 12  # iterations of a recurrence that the core runs beside those of the loop's next run
 _WINDOW = 40  # cycles' worth of operations that the core looks ahead
+_COMBINING = 12  # the lanes of a reduction
 _FEW_TRIPS = 7  # which the compiler had better unroll
 _JAMMED = 1.5  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 15  # to choose among a statement's pieces
 _COPY = 0.7  # for each element that goes into a buffer or out of it
 _KERNEL_CALL, _KERNEL_EDGE = 30, 120  # for each register tile, and for one that is not whole
-_KERNEL_RATE = 1.8  # vector operations in a cycle
+_PACKING, _PACKED_ROW = 0.7, 2  # for each value that goes into a panel, and each row of them
+_KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.8, 1.0  # vector operations in a cycle
 _IRREGULAR_STEPS = 40  # of an element in a triangular nest, which no micro-kernel takes
 _HIDDEN = 0.75  # the share of computing or of waiting for memory that the other hides
 _FORK, _TASK = 4000, 2000  # on several threads
@@ -137,7 +139,8 @@ class CostModel:
         cycles = iterations * each
         if vector and not loop.is_fixed:
             ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(8, cost.lanes), "ends")
-            cycles += loop.runs * (ends * max(0, cost.scalar - vector) + _VECTOR_LOOP)
+            start = _VECTOR_LOOP + _COMBINING * (isinstance(loop.mark, Simd) and len(loop.mark.reductions))
+            cycles += loop.runs * (ends * max(0, cost.scalar - vector) + start)
         if cost.latency > each:
             overlapped = min(_OVERLAPPED, _WINDOW / cost.scalar)
             cycles += loop.runs * formula.maximum(loop.trips - overlapped, 0, "chain") * (cost.latency - each)
@@ -307,10 +310,11 @@ def _price_kernel(path: Path) -> Formula:
     lengths = [path.shape.lengths[loop.level] for loop in loops]
     counts = [formula.ceiling(length / loop.size, "tiles") for length, loop in zip(lengths, loops, strict=True)]
     calls = path.instances / formula.product(lengths) / steps * formula.product(counts)
-    step = tile.rows * tile.vectors * max(1, OperationCounts.of(tile.update).arithmetic) / _KERNEL_RATE
+    rate = _INTEGER_KERNEL_RATE if tile.element.is_integer else _KERNEL_RATE
+    step = tile.rows * tile.vectors * max(1, OperationCounts.of(tile.update).arithmetic) / rate
     edges = formula.total(formula.ONE / count for count in counts) * _KERNEL_EDGE
     cycles = calls * (steps * step + edges + _KERNEL_CALL) + _packed_values(path) * (
-        formula.ONE * _COPY + formula.ONE * 2 / steps
+        formula.ONE * _PACKING + formula.ONE * _PACKED_ROW / steps
     )
     if path.splits:
         assert path.kernel is not None

@@ -130,11 +130,11 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
             if not (found := _identify(value, values[:1], statement, tiles)):
                 continue
             level, size, is_skewed, is_wave = found
+            copies = tiles.get(level, 1) if tree.is_unrolled(node, member) else 0
             tiles[level], spans = min(size, tiles.get(level, size)), [*path.spans(len(path.loops))]
             whole, runs = spans[level], path.visits(len(path.loops))
             spans[level] = formula.minimum(shape.lengths[level], tiles[level], f"{statement.loops[level]}_span")
             trips = whole / spans[level]
-            copies = round(whole.bounds[1]) if tree.is_unrolled(node, member) else 0
             facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies > 0, copies
             path.loops.append(PathLoop((place, member), value, level, size, *facts))
         pending = None if place in members else pending

@@ -10,9 +10,10 @@ from polygen.common import sets
 from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula
-from polygen.scop.model.expr import Access, Array, Expr, Index, Local, walk
+from polygen.scop.model.expr import Access, Array, Expr, Index, Local, children, is_op, structural_key, walk
 from polygen.scop.model.scop import Statement
 
+_LARGEST_RECORD = 16
 _ABSURD_TRIPS = 1e9  # a bound that comes from the counter's type
 
 
@@ -41,6 +42,18 @@ class Shape(NamedTuple):
     windows: dict[int, int]  # for a loop whose two bounds slide with an outer counter, the level of that counter
 
 
+def record_size(reference: Reference, shape: Shape) -> int:
+    """The elements in each small record of which a reference reads a field, as in `rgb[y][x][1]`. 0 if it is none."""
+    if (
+        len(reference.factors) < 2
+        or any(reference.factors[-1])
+        or reference.array.pointer_rank == reference.array.rank - 1
+    ):
+        return 0
+    fields = {other.offsets[-1] for other in shape.references.values() if other.stream == reference.stream}
+    return max(fields) + 1 if len(fields) > 1 and max(fields) < _LARGEST_RECORD else 0
+
+
 def shape_of(statement: Statement) -> Shape:
     accesses = [effect.access for effect in statement.effects]
     lengths, windows = _mean_lengths(statement)
@@ -49,7 +62,9 @@ def shape_of(statement: Statement) -> Shape:
 
 def _read_access(access: Access, depth: int) -> Reference:
     factors, parameters, offsets, clamped, scattered = [], [], [], set[int](), set[int]()
-    for index in access.indices:
+    for whole in access.indices:
+        index, rest = _split_subscript(whole)
+        scattered.update(level for term in rest for level in _levels_of(term, depth))
         pieces = index.value.get_pieces() if isinstance(index, Index) else []
         plain = [aff for _, aff in pieces if not aff.involves_locals()]
         aff = max(plain, key=lambda aff: sum(map(bool, sets.coefficients(aff))), default=None)
@@ -60,10 +75,20 @@ def _read_access(access: Access, depth: int) -> Reference:
         else:
             factors.append(tuple(sets.coefficients(aff) or [0] * depth))
             clamped.update(_levels_of(index, depth) if len(pieces) > 1 else ())
-        parameters.append(str(_parameter_terms(aff) if aff else id(index)))
+        parameters.append(str(_parameter_terms(aff) if aff and not rest else structural_key(whole)))
         offsets.append(int(aff.get_constant_val().to_python()) if aff else 0)
     moves = frozenset(clamped), frozenset(scattered)
     return Reference(access.array, tuple(factors), tuple(parameters), tuple(offsets), *moves)
+
+
+def _split_subscript(index: Expr) -> tuple[Expr, list[Expr]]:
+    """The affine term of a subscript such as `j - weight[i]`, and the others."""
+    if is_op(index, "+", "-"):
+        left, right = children(index)
+        for term, other in ((left, right), (right, left))[: 1 + is_op(index, "+")]:
+            if isinstance((found := _split_subscript(term))[0], Index):
+                return found[0], [*found[1], other]
+    return index, []
 
 
 def _levels_of(index: Expr, depth: int) -> list[int]:

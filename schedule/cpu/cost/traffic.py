@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from polygen.schedule.cpu.cost.paths import Path
-from polygen.schedule.cpu.cost.shapes import Reference
+from polygen.schedule.cpu.cost.shapes import Reference, record_size
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula
 from polygen.schedule.planning.machine import Cpu
@@ -109,5 +109,6 @@ def _bytes_of(path: Path, stream: list[Reference], depth: int, *, weigh: bool = 
         # A column takes a line from each row, unless the rows are shorter than that.
         line = _LINE * (_COLUMN_WEIGHT if weigh else 1)
         whole = elements_of(first, path.shape.lengths)[-1] * size
-        row_bytes = formula.minimum(whole, line, "line_bytes") if any(first.factors[-1]) else formula.as_formula(line)
+        record = formula.as_formula(record_size(first, path.shape) * size or line)
+        row_bytes = formula.minimum(whole, line, "line_bytes") if any(first.factors[-1]) else record
     return formula.product([planes, *outer, row_bytes])

@@ -98,11 +98,11 @@ __attribute__((destructor(101))) static void finish(void) {
     violation("launch-limit", refused.site, "%s\nhelp: the launch failed, and cudaGetLastError would have said so",
               refused.reason);
   // clang-format off
-  totals_write(text("{\"version\": 1" TOTAL("calls") TOTAL("launches") TOTAL("bytes_to_device") TOTAL("bytes_to_host")
-                    TOTAL("device_peak_bytes") TOTAL("leaked_bytes") TOTAL("shared_peak_bytes") TOTAL("global_bytes")
-                    TOTAL("global_sectors") TOTAL("shared_requests") TOTAL("bank_conflicts") TOTAL("barriers") "}\n",
-                    totals.calls, totals.launches, totals.bytes_to_device, totals.bytes_to_host,
-                    totals.device_peak_bytes, totals.device_bytes, totals.shared_peak_bytes, totals.global_bytes,
-                    totals.global_sectors, totals.shared_requests, totals.bank_conflicts, totals.barriers));
+  totals_write("{\"version\": 1" TOTAL("calls") TOTAL("launches") TOTAL("bytes_to_device") TOTAL("bytes_to_host")
+               TOTAL("device_peak_bytes") TOTAL("leaked_bytes") TOTAL("shared_peak_bytes") TOTAL("global_bytes")
+               TOTAL("global_sectors") TOTAL("shared_requests") TOTAL("bank_conflicts") TOTAL("barriers") "}\n",
+               totals.calls, totals.launches, totals.bytes_to_device, totals.bytes_to_host,
+               totals.device_peak_bytes, totals.device_bytes, totals.shared_peak_bytes, totals.global_bytes,
+               totals.global_sectors, totals.shared_requests, totals.bank_conflicts, totals.barriers);
   // clang-format on
 }
