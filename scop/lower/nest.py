@@ -71,7 +71,8 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
             depths, at = list(range(len(found.loops))), found.node.coord.line
             domain = unbind_set(found.where, depths).set_tuple_name(f"S{len(built)}")
             body = arrays.resolve(found.value, depths)
-            built.append(Statement(domain, body, found.loops, found.position, unit.tokens.span(at), omp.marking_at(at)))
+            place = found.loops, found.position, unit.tokens.span(at)
+            built.append(Statement(domain, body, *place, omp.marking_at(at), found.is_tested))
     statements = _rename_loops(unit, built)
 
     aliasing = AliasChecker(state, exprs, arrays)

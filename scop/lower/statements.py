@@ -15,7 +15,7 @@ from polygen.scop.c.ctypes import ArrayOf, CType, Pointer, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.parameters import LARGEST
-from polygen.scop.lower.integers.polynomial import Polynomial
+from polygen.scop.lower.integers.polynomial import Polynomial, unbind_set
 from polygen.scop.lower.loops import ADVICE, analyse_loop, can_wrap
 from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState, NotAffine
@@ -46,6 +46,15 @@ class RawStatement(ValueRecord):
     value: Expr | Polynomial
     variable: Declaration | None = None
     is_speculative: bool = False
+    in_loop: isl.Set | None = None  # the iterations of the loop around it, of which an `if` may leave only `where`
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether an `if` around it tests the counter of its loop."""
+        if self.in_loop is None or self.where is self.in_loop:
+            return False
+        test = unbind_set(self.where.gist(self.in_loop), list(range(len(self.loops))))
+        return test.involves_dims(isl.dim_type.set, len(self.loops) - 1, 1)
 
 
 class StatementWalker:
@@ -56,6 +65,7 @@ class StatementWalker:
         self.loop_tokens: dict[tuple[int, ...], int] = {}
         self._position = [0]
         self._loops: tuple[str, ...] = ()
+        self._in_loop: isl.Set | None = None
         self._flags: list[Expr] = []  # conditions on data that enclose the current loop
         self._branch: list[Expr] | None = None  # collects a branch that becomes part of one statement
 
@@ -96,7 +106,8 @@ class StatementWalker:
             message = f"the loops hold more than {MAX_STATEMENTS} statements"
             raise self._syntax.refuse(node, message, "too-large", "split them into smaller regions")
         position, loops = tuple(self._position), self._loops
-        self.found.append(RawStatement(node, state.reached, position, loops, value, variable, state.is_speculative))
+        details = value, variable, state.is_speculative, self._in_loop
+        self.found.append(RawStatement(node, state.reached, position, loops, *details))
         self._position[-1] += 1
 
     def _emit(self, node: Node, body: Expr) -> None:
@@ -309,7 +320,9 @@ class StatementWalker:
         self.loop_tokens[tuple(position)] = node.coord.line
         state.reached, state.depth = loop.domain, state.depth + 1
         self._position, self._loops = [*position, 0], (*loops, loop.name)
+        outer, self._in_loop = self._in_loop, loop.domain
         self.walk(_statements_of(node.stmt), ends_iteration=True)
+        self._in_loop = outer
         state.reached, state.depth, self._position, self._loops = outside, state.depth - 1, position, loops
         position[-1] += 1
 

@@ -45,6 +45,7 @@ class Statement(Record):
     position: tuple[int, ...] = ()
     span: Span | None = None
     omp: OmpClauses = OmpClauses()
+    is_tested: bool = False  # in the source, an `if` on its loop's counter selects some of the domain
 
     @property
     def name(self) -> str:

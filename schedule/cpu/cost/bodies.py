@@ -35,16 +35,16 @@ from polygen.scop.model.expr import (
 from polygen.scop.model.scop import Statement
 
 # How many operations of each kind start in a cycle, on scalars and on vectors.
-_SCALAR_RATES = {"load": 2.2, "store": 1.2, "real": 2.5, "integer": 3.5, "slow": 1}
-_VECTOR_RATES = {"load": 1.6, "store": 0.8, "real": 2.2, "integer": 3, "slow": 1}
-_ISSUE_WIDTH = 4.5
+_SCALAR_RATES = {"load": 2.3, "store": 1.4, "real": 2.5, "integer": 3.1, "slow": 1}
+_VECTOR_RATES = {"load": 1.35, "store": 0.6, "real": 2.3, "integer": 2.1, "slow": 1}
+_ISSUE_WIDTH = 4.8
 _INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled together and not gathered
-_SHUFFLES = 2.0  # for each vector of such an access
+_SHUFFLES = 3.3  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
 _MOST_INLINED = 40  # operations in a function that the compiler inlines unasked
-_GATHERED = 1.5  # operations to put one element into a vector, or take it out
-_BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 4.5, 30
-_REAL_LATENCY, _DIVISION_LATENCY = 3, 12
+_GATHERED = 2.0  # operations to put one element into a vector, or take it out
+_BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 3.8, 30
+_REAL_LATENCY, _DIVISION_LATENCY = 2.5, 12
 
 # The cycles of a library function on a scalar, and whether it has a vector form without and with --fast-math.
 _INSTRUCTIONS = dict.fromkeys("fabs abs labs llabs fma copysign expect creal cimag conj".split(), (0.5, True, True))
@@ -61,6 +61,7 @@ class BodyStatement(NamedTuple):
     copies: Mapping[int, int]  # by level, of the unrolled loops around it in the body
     buffers: Mapping[Array, Buffer]  # by the array that each replaces
     is_interior: bool  # its borders are peeled off
+    has_test: bool = False  # of the loop's counter, around it
 
     @property
     def times(self) -> int:
@@ -85,7 +86,11 @@ def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: in
         tally.add_operations(part)
     recurrences = [*_find_recurrences(body, problem)]
     is_blocked = any(not is_reduction and distance < 2 for _, distance, is_reduction in recurrences)
-    can_vectorize = tally.can_vectorize and (is_simd or not (is_blocked or _has_doubtful_overlaps(body, problem)))
+    can_vectorize = (
+        tally.can_vectorize
+        and not _reloads_rows(body)
+        and (is_simd or not (is_blocked or _has_doubtful_overlaps(body, problem)))
+    )
     lanes = vector_bytes / tally.widest if can_vectorize else 1
     latency = max((cycles / (lanes if is_sum else apart) for cycles, apart, is_sum in recurrences), default=0)
     scalar = max(1 / (1 + all(part.copies for part in body)), _bottleneck(tally.scalar, _SCALAR_RATES))
@@ -166,6 +171,8 @@ class _Tally:
         stored = max((access.type.size for access in streamed), default=4)
         operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
         fused = min(operators["*"], operators["+"] + operators["-"])
+        self.scalar["integer"] += 2 * count * part.has_test
+        self.can_vectorize &= not part.has_test or (not _may_trap(part.statement.body) or self._fast_math)
         for node in nodes:
             kind = "integer" if node.type.is_integer else "real"
             # Compilers keep arithmetic on narrow integers narrow.
@@ -289,6 +296,13 @@ def _latency_of(expr: Expr) -> float:
     return 0 if operator == "=" else 1 if expr.type.is_integer and operator[0] != "*" else _REAL_LATENCY
 
 
+def _reloads_rows(body: Sequence[BodyStatement]) -> bool:
+    """Whether a loop stores bytes, which for all the compiler knows could be part of its row pointers."""
+    effects = [effect for part in body for effect in part.statement.effects if effect.access.indices]
+    has_rows = any(effect.access.array.pointer_rank for effect in effects)
+    return has_rows and any(effect.is_write and effect.access.type.size == 1 for effect in effects)
+
+
 def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> bool:
     """Whether the compiler's own tests for overlap would be too many, or fail."""
     checks, streams = problem.scop.checks, dict[object, tuple[Array, bool]]()
@@ -305,9 +319,8 @@ def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> b
         doubtful |= {frozenset((scan.extent.first.array, other.first.array)) for other in others}
     present = {array for array, _ in streams.values()}
     for part, store in ((one, e.access) for one in body for e in one.statement.effects if e.is_write):
-        reloads_rows = store.type.size == 1 and any(array.pointer_rank for array in present)
         is_still = _is_in_register(part.shape.references[store], part) and store.array not in part.buffers
-        if reloads_rows or (is_still and any({store.array, other} in doubtful for other in present)):
+        if is_still and any({store.array, other} in doubtful for other in present):
             return True
     written = [array for array, is_written in streams.values() if is_written]
     return sum({a, b} in doubtful for a in written for b, _ in streams.values()) > _MOST_OVERLAP_TESTS

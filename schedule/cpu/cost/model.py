@@ -36,26 +36,26 @@ from polygen.scop.model.expr import number
 from polygen.scop.model.scop import Scop, Statement
 
 # Cycles to start a loop. Bounds take longer to work out inside tiles, and longer still where those are skewed.
-_LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 3, 6, 3, 10
-_SCALAR_ENDS = 0.5  # vectors' worth of iterations, in each run of a vector loop
-_OVERLAPPED = 12  # iterations of a recurrence that the core runs beside those of the loop's next run
+_LOOP, _VECTOR_LOOP, _IN_TILE, _IN_SKEWED_TILE = 2.5, 4, 3, 8
+_SCALAR_ENDS = 0.65  # vectors' worth of iterations, in each run of a vector loop
+_OVERLAPPED = 14  # iterations of a recurrence that the core runs beside those of the loop's next run
 _WINDOW = 40  # cycles' worth of operations that the core looks ahead
-_COMBINING = 12  # the lanes of a reduction
+_COMBINING = 10  # the lanes of a reduction
 _FEW_TRIPS = 7  # which the compiler had better unroll
-_JAMMED = 1.5  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
-_PIECES = 15  # to choose among a statement's pieces
-_COPY = 0.7  # for each element that goes into a buffer or out of it
-_KERNEL_CALL, _KERNEL_EDGE = 30, 120  # for each register tile, and for one that is not whole
-_PACKING, _PACKED_ROW = 0.7, 2  # for each value that goes into a panel, and each row of them
-_KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.8, 1.0  # vector operations in a cycle
-_IRREGULAR_STEPS = 40  # of an element in a triangular nest, which no micro-kernel takes
-_HIDDEN = 0.75  # the share of computing or of waiting for memory that the other hides
+_JAMMED = 1.7  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
+_PIECES = 13  # to choose among a statement's pieces
+_COPY = 0.55  # for each element that goes into a buffer or out of it
+_KERNEL_CALL, _KERNEL_EDGE = 30, 100  # for each register tile, and for one that is not whole
+_PACKING, _PACKED_ROW = 0.6, 2  # for each value that goes into a panel, and each row of them
+_KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.4, 1.3  # vector operations in a cycle
+_IRREGULAR_STEPS = 32  # of an element in a triangular nest, which no micro-kernel takes
+_HIDDEN = 0.5  # the share of computing or of waiting for memory that the other hides
 _FORK, _TASK = 4000, 2000  # on several threads
-_IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1500, 60, 500  # on one; a step is a band inside a region that is open already
+_IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1800, 60, 500  # on one; a step is a band inside a region that is open already
 _PRIVATE_BYTES = 256
-_THREAD_EFFICIENCY = 0.8
+_THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
-_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 1 / 24, 0.5
+_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.07, 0.5
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
 
 
@@ -88,6 +88,7 @@ class CostModel:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
         source = self._problem.source or self._problem.scop
         paths = self._read(source.original_schedule.get_root(), source)
+        paths = [path._replace(has_test=path.statement.is_tested) for path in paths]
         for path in paths:
             marked = (k for k, loop in enumerate(path.loops) if _is_threaded(source, path.statement, loop.level))
             if (depth := next(marked, None)) is not None:
@@ -106,7 +107,7 @@ class CostModel:
             regions.setdefault(next((loop.key[0] for loop in path.loops if _is_shared(loop)), None), []).append(path)
         for band, members in regions.items():
             work = formula.group(self._price_work(members, traffic), "work")
-            cycles = Cycles(work, work) if band is None else _share(work, max(members, key=lambda p: len(p.loops)))
+            cycles = Cycles(work, work) if band is None else _share(work, max(members, key=_count_long_loops))
             alone.append(cycles.alone)
             threaded.append(cycles.threaded or work)
         return Cycles(formula.total(alone), formula.total(threaded) if any(regions) else None)
@@ -127,7 +128,7 @@ class CostModel:
 
     def _price_body(self, body: list[Path], everything: Sequence[Path]) -> Formula:
         """The time of the statements that stand side by side in one loop, or in none."""
-        first, cost = max(body, key=lambda path: len(path.loops)), self._price_iteration(body)
+        first, cost = max(body, key=_count_long_loops), self._price_iteration(body)
         unrolled = first.loops[first.rolled :]
         if not first.rolled:
             return formula.as_formula(cost.scalar)
@@ -138,7 +139,7 @@ class CostModel:
         each = vector or cost.scalar
         cycles = iterations * each
         if vector and not loop.is_fixed:
-            ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(8, cost.lanes), "ends")
+            ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(16, cost.lanes), "ends")
             start = _VECTOR_LOOP + _COMBINING * (isinstance(loop.mark, Simd) and len(loop.mark.reductions))
             cycles += loop.runs * (ends * max(0, cost.scalar - vector) + start)
         if cost.latency > each:
@@ -213,6 +214,11 @@ def _is_threaded(scop: Scop, statement: Statement, level: int) -> bool:
     return scop.loop_tokens.get(statement.position[: level + 1]) in statement.omp.threaded_loops
 
 
+def _count_long_loops(path: Path) -> tuple[int, int]:
+    """A key by which the statement with the most instances is the greatest."""
+    return sum(length.constant is None for length in path.shape.lengths), len(path.loops)
+
+
 def _is_shared(loop: PathLoop) -> bool:
     return isinstance(loop.mark, Parallel)
 
@@ -225,7 +231,7 @@ def _as_body(path: Path) -> BodyStatement:
         step = direction_of(statement, rolled[-1].value, others) or step
     copies = {loop.level: loop.unrolled for loop in path.loops[path.rolled :]}
     buffers = {buffer.replaces: buffer for _, buffer, _ in path.buffers if buffer.replaces}
-    return BodyStatement(statement, path.shape, step, copies, buffers, bool(path.splits))
+    return BodyStatement(statement, path.shape, step, copies, buffers, bool(path.splits), path.has_test)
 
 
 def _share(work: Formula, path: Path) -> Cycles:

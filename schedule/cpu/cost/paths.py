@@ -49,6 +49,7 @@ class Path(NamedTuple):
     splits: list[int]  # where its pieces part
     kernel: tuple[int, RegisterTile] | None
     has_tasks: bool
+    has_test: bool = False  # its loop runs more often than it does, and tests the counter
 
     @property
     def instances(self) -> Formula:

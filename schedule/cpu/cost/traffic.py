@@ -14,10 +14,9 @@ from polygen.schedule.planning.formula import Formula
 from polygen.schedule.planning.machine import Cpu
 
 _LINE = 64
-_BYTE_CYCLES = (0, 1 / 28, 1 / 16, 1 / 6)  # streaming from each level of cache, and from memory
-_USABLE = 0.75  # of a cache
-_STORE_WEIGHT = 1.5  # a line that is stored to goes back as well
-_COLUMN_WEIGHT = 1.25  # lines that are far apart are not prefetched
+_BYTE_CYCLES = (0, 0.029, 0.055, 0.14)  # streaming from each level of cache, and from memory
+_USABLE = 0.9  # of a cache
+_STORE_WEIGHT = 1.25  # a line that is stored to goes back as well
 
 
 class Traffic:
@@ -44,7 +43,7 @@ class Traffic:
         outermost = max([0, *owned, *shared])
         moved = formula.total([])
         for depth in range(outermost, len(path.loops)):
-            now = path.visits(depth) * _bytes_of(path, stream, depth, weigh=True)
+            now = path.visits(depth) * _bytes_of(path, stream, depth)
             parts.append((now - moved) * self.byte_cycles(path, depth))
             moved = now
         effects = ((other, effect) for other in self._paths for effect in other.statement.effects if effect.is_write)
@@ -93,7 +92,7 @@ def elements_of(reference: Reference, spans: Sequence[Formula]) -> list[Formula]
     return [formula.group(side, "side") if side else formula.as_formula(1) for side in reversed(sides)]
 
 
-def _bytes_of(path: Path, stream: list[Reference], depth: int, *, weigh: bool = False) -> Formula:
+def _bytes_of(path: Path, stream: list[Reference], depth: int) -> Formula:
     """The bytes of the cache lines that a stream touches in one visit of the place inside `depth` loops."""
     first, spans = stream[0], path.spans(depth)
     *outer, row = sides = elements_of(first, spans)
@@ -107,8 +106,7 @@ def _bytes_of(path: Path, stream: list[Reference], depth: int, *, weigh: bool = 
     is_transposed = any(b.replaces is first.array and b.fastest is not None and k < depth for k, b, _ in path.buffers)
     if row.constant == 1 and len(still) < len(outer) and not is_transposed:
         # A column takes a line from each row, unless the rows are shorter than that.
-        line = _LINE * (_COLUMN_WEIGHT if weigh else 1)
         whole = elements_of(first, path.shape.lengths)[-1] * size
-        record = formula.as_formula(record_size(first, path.shape) * size or line)
-        row_bytes = formula.minimum(whole, line, "line_bytes") if any(first.factors[-1]) else record
+        record = formula.as_formula(record_size(first, path.shape) * size or _LINE)
+        row_bytes = formula.minimum(whole, _LINE, "line_bytes") if any(first.factors[-1]) else record
     return formula.product([planes, *outer, row_bytes])
