@@ -101,6 +101,9 @@ class EntryTests:
         if not self._plan.least_work:
             return syntax.TRUE
         costs = [syntax.integer(self._plan.least_work)]
+        if self._plan.choice:  # a tiny nest pays for this test alone, and a count that wraps only costs speed
+            has_enough = syntax.binary(">=", print_work(self._scope, "unsigned long"), costs[0])
+            return self._trace(syntax.call("__builtin_expect", [has_enough, syntax.FALSE]), FallbackCause.SMALL)
         for points, cost in self._plan.costs:
             costs.append(syntax.product([CExpr(f"{cost:g}"), print_volume(self._scope, points, "double")]))
         return self._trace(syntax.binary(">=", print_work(self._scope), syntax.total(costs)), FallbackCause.SMALL)

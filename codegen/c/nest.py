@@ -112,7 +112,7 @@ def _guard_choice(scope: CodeScope, choice: Sequence[str], test: CExpr) -> list[
     return [
         f"int {version} = 0;",
         f"long {threads} __attribute__((__unused__)) = 1;",
-        *format_block(f"if (__builtin_expect({test}, 0))", choice),
+        *format_block(f"if ({test})", choice),
     ]
 
 

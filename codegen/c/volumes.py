@@ -13,10 +13,10 @@ from polygen.schedule.ir.marks import KernelLaunch
 from polygen.scop.model.scop import Scop
 
 
-def print_work(scope: CodeScope) -> CExpr:
-    """Count the instances of the deepest statements, in floating point so that it cannot overflow."""
+def print_work(scope: CodeScope, type_name: str = "double") -> CExpr:
+    """Count the instances of the deepest statements, by default in floating point so that it cannot overflow."""
     deepest = max(statement.depth for statement in scope.scop.statements)
-    volumes = [print_volume(scope, s.domain, "double") for s in scope.scop.statements if s.depth == deepest]
+    volumes = [print_volume(scope, s.domain, type_name) for s in scope.scop.statements if s.depth == deepest]
     return syntax.sum_with_counts(volumes)
 
 

@@ -20,7 +20,7 @@ _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
 # Once a function passes a `restrict` pointer to threads, GCC no longer keeps it apart from row pointers, even in the
 # original loops. The new loops in the source's order have tested that, and take this share of their time.
 _LOST_RESTRICT = 0.8
-_WAKING = 200_000  # cycles to wake or create threads
+_WAKING = 260_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
 _LEAST_TUNED_WORK = 30_000
@@ -56,13 +56,17 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
 
 
 def _mixes_rows_and_plain_arrays(scop: Scop) -> bool:
-    written = (array for statement in scop.statements for array in statement.writes if not array.is_temporary)
-    has_plain = any(array.rank and not array.pointer_rank and not array.is_sized for array in written)
+    updated = (
+        a for s in scop.statements for a, stores in s.writes.items() if a in s.reads and not stores.is_injective()
+    )
+    has_plain = any(
+        array.rank and not (array.pointer_rank or array.is_sized or array.is_temporary) for array in updated
+    )
     return has_plain and any(array.pointer_rank for array in scop.arrays)
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
-    margin = _MARGIN if name == REORDERED else _MARGIN_IN_ORDER
+    margin = _MARGIN if name == REORDERED or state.problem.scop.absorbed_loops else _MARGIN_IN_ORDER
     if state.problem.scop.threaded_statements and price.threaded:  # which never lose their threads
         return Version(name, schedule, None, formula.minimum(price.threaded, price.alone) * margin)
     return Version(name, schedule, price.alone * margin, price.threaded and price.threaded * margin + _WAKING)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
+from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.cpu.cost.shapes import Reference, Shape, record_size
 from polygen.schedule.ir.marks import Buffer
 from polygen.schedule.planning.problem import Problem
@@ -43,6 +44,7 @@ _SHUFFLES = 3.3  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
 _MOST_INLINED = 40  # operations in a function that the compiler inlines unasked
 _GATHERED = 2.0  # operations to put one element into a vector, or take it out
+_TAKEN = 0.5  # how often a test of data holds
 _BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 3.8, 30
 _REAL_LATENCY, _DIVISION_LATENCY = 2.5, 12
 
@@ -140,6 +142,8 @@ class _Tally:
         self.vector[kind] += count * size / self._vector_bytes
 
     def add_accesses(self, part: BodyStatement) -> None:
+        tests = [children(node)[0] for node in walk(part.statement.body) if is_op(node, "if", "?:", "&&", "||")]
+        is_unswitched = not any(_varies(test, part) for test in tests[:1])
         for effect in part.statement.effects:
             reference, size = part.shape.references[effect.access], effect.access.type.size
             is_known = not self._seen.isdisjoint({(reference, True), (reference, effect.is_write)})
@@ -147,25 +151,30 @@ class _Tally:
             if is_known or _is_in_register(reference, part):
                 # The compiler does not take a load out of a branch, and has no masked form of one that stands still.
                 is_guarded = not is_known and not effect.is_must and not effect.is_write and bool(reference.factors)
-                self.can_vectorize &= self._is_simd or not is_guarded or reference.array.is_temporary
+                self.can_vectorize &= self._is_simd or not is_guarded or reference.array.is_temporary or is_unswitched
                 continue
-            kind, count = "store" if effect.is_write else "load", _copies_of(part, reference)
+            kind, count = "store" if effect.is_write else "load", float(_copies_of(part, reference))
+            count *= _TAKEN if is_unswitched and not effect.is_must else 1
             self.widest = max(self.widest, size)
             self._add(kind, count, size)
             if (stride := _stride(reference, part)) is None:
                 self.vector[kind] += count * _VECTOR_RATES[kind] / _SCALAR_RATES[kind]
                 self.vector["integer"] += _GATHERED * count
                 self.scalar["integer"] += 0.5 * count
-                self.can_vectorize &= effect.is_must
+                self.can_vectorize &= effect.is_must or is_unswitched
             elif stride > 1:
                 self.vector["integer"] += _SHUFFLES * count * size * stride**0.5 / self._vector_bytes
             if _moves_along(reference.clamped, part.step) and not part.is_interior:
                 self.scalar["integer"] += 2 * count
                 self.can_vectorize = False
-            self.can_vectorize &= effect.is_must or not effect.is_write or size >= 4  # the masked stores that exist
+            self.can_vectorize &= (
+                effect.is_must or is_unswitched or not effect.is_write or size >= 4
+            )  # the masked stores that exist
 
     def add_operations(self, part: BodyStatement) -> None:
-        count, nodes = part.times, [*_computed_nodes(part.statement.body)]
+        count, nodes = float(part.times), [*_computed_nodes(body := part.statement.body)]
+        guard = children(body)[0] if is_op(body, "if") else None
+        count *= _TAKEN if guard and not isinstance(guard, Condition) and not _varies(guard, part) else 1
         accesses = (effect.access for effect in part.statement.effects)
         streamed = (access for access in accesses if not _is_in_register(part.shape.references[access], part))
         stored = max((access.type.size for access in streamed), default=4)
@@ -191,11 +200,11 @@ class _Tally:
                 fused -= 1
             else:
                 self._add(kind, count * (4 if node.type.kind == "complex" or size > 8 else 1), size)
-            if is_op(node, "if", "?:") and not isinstance(children(node)[0], Condition):
-                self.scalar["slow"] += _BRANCH * count
+            if is_op(node, "if", "?:") and _varies(test := children(node)[0], part):
+                self.scalar["slow"] += _BRANCH * count * (not isinstance(test, Condition))
                 self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
 
-    def _add_call(self, call: Call, count: int, size: int) -> None:
+    def _add_call(self, call: Call, count: float, size: int) -> None:
         if call.in_library:
             cycles, *has_vector_form = _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL, False, False))
             self.can_vectorize &= has_vector_form[self._fast_math]
@@ -204,6 +213,16 @@ class _Tally:
             cycles = _UNKNOWN_CALL if operations is None else operations / 2.5
             self.can_vectorize &= operations is not None and (self._is_simd or operations <= _MOST_INLINED)
         self._add("slow" if cycles > 1 else "real", max(1, cycles) * count, size)
+
+
+def _varies(test: Expr, part: BodyStatement) -> bool:
+    """Whether a test stays in the loop. The compiler takes out one that only a counter or nothing changes."""
+    if isinstance(test, Condition):
+        moving = (level for level, amount in enumerate(part.step) if amount)
+        return not part.is_interior and any(mentions(test, level) for level in moving)
+    loads = (part.shape.references[node] for node in walk(test) if isinstance(node, Access))
+    has_local = any(isinstance(node, Local) or (isinstance(node, Access) and not node.indices) for node in walk(test))
+    return has_local or any(_moves_along(load.scattered, part.step) or any(_moves(load, part.step)) for load in loads)
 
 
 def _stride(reference: Reference, part: BodyStatement) -> int | None:

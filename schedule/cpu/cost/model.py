@@ -26,7 +26,7 @@ from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
 from polygen.schedule.cpu.cost.shapes import shape_of
 from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import Axis, Parallel, RegisterTile, Simd, Storage
+from polygen.schedule.ir.marks import Axis, Buffer, Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.ir.tree import Node
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
@@ -55,7 +55,8 @@ _IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1800, 60, 500  # on one; a step is a band
 _PRIVATE_BYTES = 256
 _THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
-_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.07, 0.5
+_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.09, 0.5
+_MOST_CLEARED = 8  # threads' panels. More come as fresh pages, which each thread faults in by itself.
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
 
 
@@ -64,9 +65,6 @@ class Cycles(NamedTuple):
 
     alone: Formula  # on one thread
     threaded: Formula | None  # on `THREADS` of them that are awake; None if the loops use none
-
-    def plus(self, cycles: Formula) -> "Cycles":
-        return Cycles(self.alone + cycles, self.threaded and self.threaded + cycles)
 
 
 class CostModel:
@@ -82,7 +80,12 @@ class CostModel:
 
     def price_version(self, schedule: isl.Schedule) -> Cycles:
         """The time of a whole tree, with the tests and the allocation before it."""
-        return self.price(schedule.get_root()).plus(self._price_entry(schedule))
+        alone, threaded = self.price(schedule.get_root())
+        buffers = [buffer for mark in tree.marks_in(schedule, Storage) for buffer in mark.buffers]
+        panels = max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0) * _CLEARED_BYTE
+        entry = self._price_tests() + formula.total(map(_price_expansion, buffers)) + _ALLOCATION * bool(panels)
+        all_panels = formula.minimum(THREADS, _MOST_CLEARED) * panels
+        return Cycles(alone + entry + panels, threaded and threaded + entry + all_panels)
 
     def price_input(self) -> Cycles:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
@@ -180,7 +183,7 @@ class CostModel:
         is_jammed = any(loop.is_jammed for path in body for loop in path.loops)
         return cost._replace(scalar=cost.scalar * _JAMMED, vector=None) if is_jammed and not is_simd else cost
 
-    def _price_entry(self, schedule: isl.Schedule) -> Formula:
+    def _price_tests(self) -> Formula:
         checks = self._problem.scop.checks
         cycles = [formula.as_formula(_OVERLAP_TEST * len(checks.disjoint))]
         row = _SCANNED_ROW * (2 if any(scan.is_written for scan in checks.scans) else 1)
@@ -188,14 +191,15 @@ class CostModel:
         measured = (found.measured for found in checks.index_ranges if found.measured and not found.limits)
         terms = dict.fromkeys(term for index in measured for _, term in index.terms)
         cycles += (_count(term.points) * _MEASURED_INDEX for term in terms)
-        buffers = [buffer for mark in tree.marks_in(schedule, Storage) for buffer in mark.buffers]
-        if cleared := max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0):
-            cycles.append(formula.as_formula(_ALLOCATION + cleared * _CLEARED_BYTE))
-        for buffer in (buffer for buffer in buffers if buffer.bytes is None):
-            size = formula.product([buffer.array.element.size, *map(_size_of, buffer.sizes)])
-            prices = _CLEARED_BYTE, _MAPPED_BYTE
-            cycles.append(size * formula.step_function(size, [_LARGEST_REUSED_BLOCK], prices, "page_cycles"))
         return formula.total(cycles)
+
+
+def _price_expansion(buffer: Buffer) -> Formula:
+    """The time to get the memory of a buffer that grows with the problem."""
+    if buffer.bytes is not None:
+        return formula.total([])
+    size = formula.product([buffer.array.element.size, *map(_size_of, buffer.sizes)])
+    return size * formula.step_function(size, [_LARGEST_REUSED_BLOCK], (0, _MAPPED_BYTE), "page_cycles") + _ALLOCATION
 
 
 def _count(points: isl.Set) -> Formula:
@@ -281,7 +285,8 @@ def _price_loops(paths: Iterable[Path]) -> Formula:
         extra = _IN_SKEWED_TILE if any(loop.is_skewed for loop in tiles) else _IN_TILE * bool(tiles)
         # Tile loops start too seldom to matter.
         starts |= {loop.key: loop.runs * (_LOOP + extra) for loop in loops[1:] if loop.size == 1 and not loop.is_fixed}
-        starts |= {(loops[depth - 1].key, "split"): path.visits(depth) * _PIECES for depth in path.splits if depth}
+        splits = (depth for depth in path.splits if 0 < depth <= len(loops))
+        starts |= {(loops[depth - 1].key, "split"): path.visits(depth) * _PIECES for depth in splits}
     return formula.total(starts.values())
 
 

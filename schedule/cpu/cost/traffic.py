@@ -4,6 +4,7 @@ Each loop reuses some of the bytes that the loops inside it move. Those bytes co
 what one of its iterations touches. What no loop reuses comes from the cache that holds the whole nest's data.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,8 +13,10 @@ from polygen.schedule.cpu.cost.shapes import Reference, record_size
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula
 from polygen.schedule.planning.machine import Cpu
+from polygen.scop.model.expr import Array, Invariant
 
 _LINE = 64
+_ROW_START = 128  # bytes that take as long as finding the start of a strip of a row
 _BYTE_CYCLES = (0, 0.029, 0.055, 0.14)  # streaming from each level of cache, and from memory
 _USABLE = 0.9  # of a cache
 _STORE_WEIGHT = 1.25  # a line that is stored to goes back as well
@@ -23,8 +26,11 @@ class Traffic:
     """Prices the memory traffic of some paths through one tree."""
 
     def __init__(self, paths: Sequence[Path], cpu: Cpu) -> None:
-        self._paths, self._limits = paths, [_USABLE * size for size in (cpu.l1_bytes, cpu.l2_bytes, cpu.l3_bytes)]
+        self._paths, self._limits = paths, [cpu.l1_bytes, _USABLE * cpu.l2_bytes, _USABLE * cpu.l3_bytes]
         self._streams = {id(path): _group_streams(path) for path in paths}
+        self._sizes = Counter[object]()  # of an element, or of the members of a struct that the nest uses
+        for array in dict.fromkeys(array for path in paths for array in path.statement.arrays):
+            self._sizes[_owner(array)] += array.element.size
         self._byte_cycles = cache(self._price_footprint)
 
     def byte_cycles(self, path: Path, depth: int) -> Formula:
@@ -39,11 +45,13 @@ class Traffic:
         # A buffer, and what an earlier statement has touched, are never fetched from further away.
         owned = [depth for depth, buffer, is_copy in path.buffers if buffer.replaces is array and not is_copy]
         earlier = self._paths[: [*map(id, self._paths)].index(id(path))]
-        shared = [_shared_loops(path, other) for other in earlier if array in other.statement.arrays]
+        shared = [
+            _shared_loops(path, other) for other in earlier if _owner(array) in map(_owner, other.statement.arrays)
+        ]
         outermost = max([0, *owned, *shared])
         moved = formula.total([])
         for depth in range(outermost, len(path.loops)):
-            now = path.visits(depth) * _bytes_of(path, stream, depth)
+            now = path.visits(depth) * self._bytes_of(path, stream, depth)
             parts.append((now - moved) * self.byte_cycles(path, depth))
             moved = now
         effects = ((other, effect) for other in self._paths for effect in other.statement.effects if effect.is_write)
@@ -55,7 +63,7 @@ class Traffic:
         for path in sorted(self._paths, key=lambda path: -path.statement.depth):
             depths = [0] if key is None else [k + 1 for k, loop in enumerate(path.loops) if loop.key == key]
             for depth, stream in ((depth, found) for depth in depths for found in self._streams[id(path)]):
-                sizes.setdefault(stream[0].array, _bytes_of(path, stream, depth))
+                sizes.setdefault(_owner(stream[0].array), self._bytes_of(path, stream, depth))
         footprint = formula.total(sizes.values())
         most = footprint.bounds[1]  # a tile counts as full, which makes its price a constant
         return formula.step_function(
@@ -64,6 +72,37 @@ class Traffic:
             _BYTE_CYCLES,
             "byte_cycles",
         )
+
+    def _bytes_of(self, path: Path, stream: list[Reference], depth: int) -> Formula:
+        """The bytes of the cache lines that a stream touches in one visit of the place inside `depth` loops."""
+        first, spans = stream[0], path.spans(depth)
+        *outer, row = sides = elements_of(first, spans)
+        size = self._sizes[_owner(first.array)]
+        still = [k for k in range(len(outer)) if sides[k].constant == 1]
+        planes = len({tuple(reference.offsets[k] for k in still) for reference in stream})
+        stride = max(
+            (abs(factor) for factor, span in zip(first.factors[-1], spans, strict=True) if span.constant != 1),
+            default=1,
+        )
+        row_bytes = row * min(_LINE, size * max(1, stride / len({reference.offsets[-1] for reference in stream})))
+        is_transposed = any(
+            b.replaces is first.array and b.fastest is not None and k < depth for k, b, _ in path.buffers
+        )
+        if row.constant == 1 and len(still) < len(outer) and not is_transposed:
+            # A column takes a line from each row, unless the rows are shorter than that.
+            whole = elements_of(first, path.shape.lengths)[-1] * size
+            record = formula.as_formula(record_size(first, path.shape) * size or _LINE)
+            row_bytes = formula.minimum(whole, _LINE, "line_bytes") if any(first.factors[-1]) else record
+        elif len(still) < len(outer) and not is_transposed and row != elements_of(first, path.shape.lengths)[-1]:
+            row_bytes += _ROW_START * (not first.array.is_temporary)
+        return formula.product([planes, *outer, row_bytes])
+
+
+def _owner(array: Array) -> object:
+    """The same for all the members of an array of structs, which share their cache lines."""
+    if array.rank and isinstance(array.steps[-1], str) and isinstance(array.base, Invariant):
+        return array.base.text, array.steps[:-1]
+    return array
 
 
 def _shared_loops(path: Path, other: Path) -> int:
@@ -76,7 +115,7 @@ def _group_streams(path: Path) -> list[list[Reference]]:
     streams: dict[object, list[Reference]] = {}
     for effect in path.statement.effects:
         if any(map(any, (reference := path.shape.references[effect.access]).factors)):
-            streams.setdefault(reference.stream, []).append(reference)
+            streams.setdefault((_owner(reference.array), *reference.stream[1:]), []).append(reference)
     return list(streams.values())
 
 
@@ -90,23 +129,3 @@ def elements_of(reference: Reference, spans: Sequence[Formula]) -> list[Formula]
         longest = max((abs(row[level]) for level in moving), default=1)
         sides.append(formula.total(spans[level] * (abs(row[level]) / longest) for level in moving) if moving else None)
     return [formula.group(side, "side") if side else formula.as_formula(1) for side in reversed(sides)]
-
-
-def _bytes_of(path: Path, stream: list[Reference], depth: int) -> Formula:
-    """The bytes of the cache lines that a stream touches in one visit of the place inside `depth` loops."""
-    first, spans = stream[0], path.spans(depth)
-    *outer, row = sides = elements_of(first, spans)
-    size = first.array.element.size
-    still = [k for k in range(len(outer)) if sides[k].constant == 1]
-    planes = len({tuple(reference.offsets[k] for k in still) for reference in stream})
-    stride = max(
-        (abs(factor) for factor, span in zip(first.factors[-1], spans, strict=True) if span.constant != 1), default=1
-    )
-    row_bytes = row * min(_LINE, size * max(1, stride / len({reference.offsets[-1] for reference in stream})))
-    is_transposed = any(b.replaces is first.array and b.fastest is not None and k < depth for k, b, _ in path.buffers)
-    if row.constant == 1 and len(still) < len(outer) and not is_transposed:
-        # A column takes a line from each row, unless the rows are shorter than that.
-        whole = elements_of(first, path.shape.lengths)[-1] * size
-        record = formula.as_formula(record_size(first, path.shape) * size or _LINE)
-        row_bytes = formula.minimum(whole, _LINE, "line_bytes") if any(first.factors[-1]) else record
-    return formula.product([planes, *outer, row_bytes])
