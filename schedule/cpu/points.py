@@ -141,7 +141,8 @@ class PointLoops:
 
     def _build_innermost(self, leaf: Node, band: Band, context: ScheduleContext, in_lanes: bool) -> Node:
         node, reductions = leaf, self._reductions(tree.loops_above(leaf), band, context) if in_lanes else None
-        if reductions is not None:
+        is_wanted = context.lanes is not None or self._state.gains_from_lanes(band.statements, band.loops[0], context)
+        if reductions is not None and is_wanted:
             is_short = context.is_cached or context.lanes is not None
             mark = Simd(self._state.lanes(band.statements), reductions, is_short=is_short)
             node = load_coefficients(leaf, band.statements, self._state.problem.scop)

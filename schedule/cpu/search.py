@@ -7,11 +7,13 @@ group's loops in the source's order are the baseline, which another candidate mu
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 from polygen.common import sets
+from polygen.common.context import OverBudget, budget
 from polygen.schedule.analysis.fusion import FusionGroup, group_bands
 from polygen.schedule.cpu.source_order import build_in_source_order
 from polygen.schedule.cpu.state import CpuState
@@ -26,7 +28,8 @@ from polygen.schedule.search import Candidate, Proposal, Search
 
 AS_WRITTEN = "as written"
 _CLEARLY_FASTER = 0.92  # as a share of the baseline's time
-_GOOD_ENOUGH = 0.45
+_GOOD_ENOUGH = 0.45  # so that no other candidate is tried
+_BUDGET = 1_500_000  # isl operations for each candidate but the first
 
 
 class CpuSearch:
@@ -100,7 +103,12 @@ class _GroupSearch(Search):
         yield Proposal(0, partial(self._evaluate, group, next(self._patterns)))
 
     def propose_restructured(self, group: FusionGroup, context: ScheduleContext) -> Iterator[Proposal]:
-        return (Proposal(0, partial(self._evaluate, group, pattern)) for pattern in self._patterns)
+        def evaluate(pattern: Pattern) -> Candidate | None:
+            with suppress(OverBudget), budget(_BUDGET):
+                return self._evaluate(group, pattern)
+            return None
+
+        return (Proposal(0, partial(evaluate, pattern)) for pattern in self._patterns)
 
     def is_good_enough(
         self, best: Candidate, baseline: Candidate, group: FusionGroup, context: ScheduleContext
@@ -115,9 +123,11 @@ class _GroupSearch(Search):
     def _evaluate(self, group: FusionGroup, pattern: Pattern) -> Candidate:
         state = self._state
         before, state.decisions = (state.problem, state.decisions, state.is_reordered), DecisionLog()
-        node = pattern.build(self._leaf)
-        problem, decisions, is_reordered = state.problem, state.decisions, state.is_reordered
-        state.problem, state.decisions, state.is_reordered = before
+        try:
+            node = pattern.build(self._leaf)
+        finally:
+            problem, decisions, is_reordered = state.problem, state.decisions, state.is_reordered
+            state.problem, state.decisions, state.is_reordered = before
         times = state.typical_times(state.model.price(node))
         self._priced.append(priced := PricedCandidate(group.statements, pattern.name, times))
 

@@ -52,8 +52,10 @@ class CpuState:
 
     def gains_from_lanes(self, statements: Sequence[Statement], loop: Loop, context: ScheduleContext) -> bool:
         """Whether an innermost loop is faster in vectors. A directive would make the compiler use them regardless."""
-        steps = {statement: direction_of(statement, loop, context.loops) for statement in statements}
-        return self.problem.always_transform or self.model.gains_from_lanes(steps)
+        if self.problem.always_transform or self.config.simdlen:
+            return True
+        whole = self.problem.scop.by_name
+        return self.model.gains_from_lanes({whole[s.name]: direction_of(s, loop, context.loops) for s in statements})
 
     def can_repay_threads(self, statements: Sequence[Statement], level: int) -> bool:
         """Whether one run of the loops from a level on could have enough work for a parallel region."""

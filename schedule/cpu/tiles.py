@@ -32,7 +32,7 @@ from polygen.schedule.cpu.transpose import transpose
 from polygen.schedule.cpu.triangular import TriangularNest
 from polygen.schedule.cpu.wavefront import build_waves
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.bands import Band
+from polygen.schedule.ir.bands import Band, is_skewed
 from polygen.schedule.ir.marks import Parallel, Reduction, ThreadTeamRegion
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.planning.context import ScheduleContext
@@ -66,7 +66,7 @@ class TileBuilder:
             yield from (
                 self._propose_shared(group, context) if group.shared else self._propose_carried(leaf, group, context)
             )
-        if group.shared or not self._state.uses_tiles:
+        if not self._state.uses_tiles or (group.shared and not any(map(is_skewed, group.parts))):
             yield Pattern("interchanged, without tiles", partial(self._build_untiled, group=group, context=context))
 
     def _propose_shared(self, group: FusionGroup, context: ScheduleContext) -> Iterator[Pattern]:

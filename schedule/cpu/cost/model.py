@@ -41,6 +41,7 @@ _SCALAR_ENDS = 0.65  # vectors' worth of iterations, in each run of a vector loo
 _OVERLAPPED = 14  # iterations of a recurrence that the core runs beside those of the loop's next run
 _WINDOW = 40  # cycles' worth of operations that the core looks ahead
 _COMBINING = 10  # the lanes of a reduction
+_WORTH_LANES = 0.8  # of the scalar loop's time
 _FEW_TRIPS = 7  # which the compiler had better unroll
 _JAMMED = 1.7  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 13  # to choose among a statement's pieces
@@ -173,7 +174,7 @@ class CostModel:
             return False
         cost = price_body(body, self._problem, self._cpu.vector_bits // 8, is_simd=True)
         return (
-            cost.vector is None or cost.vector < cost.scalar
+            cost.vector is None or cost.vector < _WORTH_LANES * cost.scalar
         )  # where the model sees no vectors, a directive is harmless
 
     def _price_iteration(self, body: Sequence[Path]) -> BodyCost:
