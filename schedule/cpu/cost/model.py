@@ -57,6 +57,7 @@ _PRIVATE_BYTES = 256
 _THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
 _ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.09, 0.5
+_MIGRATING = 1.5  # a panel that one thread has cleared moves to another's cache
 _MOST_CLEARED = 8  # threads' panels. More come as fresh pages, which each thread faults in by itself.
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
 
@@ -77,7 +78,7 @@ class CostModel:
 
     def price(self, node: Node) -> Cycles:
         """The time of all the visits of a subtree."""
-        return self._price_paths(self._read(node, self._problem.scop))
+        return self._price_paths(self._read(node, self._problem.scop, is_input=False))
 
     def price_version(self, schedule: isl.Schedule) -> Cycles:
         """The time of a whole tree, with the tests and the allocation before it."""
@@ -85,22 +86,23 @@ class CostModel:
         buffers = [buffer for mark in tree.marks_in(schedule, Storage) for buffer in mark.buffers]
         panels = max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0) * _CLEARED_BYTE
         entry = self._price_tests() + formula.total(map(_price_expansion, buffers)) + _ALLOCATION * bool(panels)
-        all_panels = formula.minimum(THREADS, _MOST_CLEARED) * panels
+        all_panels = formula.minimum(THREADS, _MOST_CLEARED) * (_MIGRATING * panels)
         return Cycles(alone + entry + panels, threaded and threaded + entry + all_panels)
 
     def price_input(self) -> Cycles:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
         source = self._problem.source or self._problem.scop
-        paths = self._read(source.original_schedule.get_root(), source)
-        paths = [path._replace(has_test=path.statement.is_tested) for path in paths]
+        paths = self._read(source.original_schedule.get_root(), source, is_input=True)
         for path in paths:
             marked = (k for k, loop in enumerate(path.loops) if _is_threaded(source, path.statement, loop.level))
             if (depth := next(marked, None)) is not None:
                 path.loops[depth] = path.loops[depth]._replace(mark=Parallel(True), unrolled=0)
         return self._price_paths(paths)
 
-    def _read(self, node: Node, scop: Scop) -> list[Path]:
-        paths = read_paths(node, {statement: self.shape_of(statement) for statement in scop.statements}, self._known)
+    def _read(self, node: Node, scop: Scop, *, is_input: bool) -> list[Path]:
+        paths = read_paths(
+            node, {statement: self.shape_of(statement) for statement in scop.statements}, self._known, is_input=is_input
+        )
         self._roll_back(paths)
         return paths
 

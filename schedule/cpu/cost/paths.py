@@ -77,7 +77,7 @@ class _Passed(NamedTuple):
     split: frozenset[str] = frozenset()  # the statements that go more than one way here
 
 
-def read_paths(node: Node, statements: Mapping[Statement, Shape], known: Valuation) -> list[Path]:
+def read_paths(node: Node, statements: Mapping[Statement, Shape], known: Valuation, *, is_input: bool) -> list[Path]:
     """The paths from the root, through a node, to those of some statements that are below it. In execution order.
 
     `known` has the parameters that are constants to the C compiler.
@@ -89,8 +89,9 @@ def read_paths(node: Node, statements: Mapping[Statement, Shape], known: Valuati
             best[name] = max(best.get(name, chain), chain, key=_regularity)
     present = sorted((s for s in statements if s.name in best), key=lambda s: best[s.name][-1].place)
     paths = [_read_path(statement, statements[statement], best[statement.name]) for statement in present]
-    for path in paths:
-        _unroll_short_loops(path.loops, known)
+    paths = [path._replace(has_test=is_input and path.statement.is_tested) for path in paths]
+    for path in paths:  # where the input tests for a border, new loops have bounds that vary
+        _unroll_short_loops(path.loops, known, set() if path.has_test else path.shape.clipped)
     return paths
 
 
@@ -167,10 +168,10 @@ def _identify(
     return free[-1], divisions[0].get_denominator_val().to_python() if divisions else 1, len(levels) > 1, False
 
 
-def _unroll_short_loops(loops: list[PathLoop], known: Valuation) -> None:
+def _unroll_short_loops(loops: list[PathLoop], known: Valuation, varying: set[int]) -> None:
     copies = 1.0
     for depth, loop in reversed([*enumerate(loops)]):
-        trips = loop.unrolled or known.get(loop.trips)
+        trips = loop.unrolled or (None if loop.level in varying else known.get(loop.trips))
         if trips is None or loop.mark or trips > _MOST_UNROLLED_TRIPS or (copies := copies * trips) > _MOST_UNROLLED:
             return
         loops[depth] = loop._replace(unrolled=max(1, round(trips)))

@@ -40,6 +40,7 @@ class Shape(NamedTuple):
     lengths: list[Formula]  # the mean trip count of each source loop
     references: dict[Access, Reference]
     windows: dict[int, int]  # for a loop whose two bounds slide with an outer counter, the level of that counter
+    clipped: set[int]  # the windows that other bounds cut short at the borders
 
 
 def record_size(reference: Reference, shape: Shape) -> int:
@@ -56,8 +57,9 @@ def record_size(reference: Reference, shape: Shape) -> int:
 
 def shape_of(statement: Statement) -> Shape:
     accesses = [effect.access for effect in statement.effects]
-    lengths, windows = _mean_lengths(statement)
-    return Shape(lengths, {access: _read_access(access, statement.depth) for access in accesses}, windows)
+    shape = Shape([], {access: _read_access(access, statement.depth) for access in accesses}, {}, set())
+    _measure_loops(statement, shape)
+    return shape
 
 
 def _read_access(access: Access, depth: int) -> Reference:
@@ -111,9 +113,9 @@ class _Bound(NamedTuple):
     rest: Formula
 
 
-def _mean_lengths(statement: Statement) -> tuple[list[Formula], dict[int, int]]:
-    """A loop whose length follows an outer counter, as in a triangle, is taken to be half as long as at most."""
-    domain, lengths, windows = sets.hull(statement.domain), [], {}
+def _measure_loops(statement: Statement, shape: Shape) -> None:
+    """Fill in a shape's loops. One whose length follows an outer counter, as in a triangle, counts as half as long."""
+    domain = sets.hull(statement.domain)
     bounds = _bounds_of(domain)
     is_box = all(sum(map(bool, bound.factors)) <= 1 for bound in bounds)
     for level, name in enumerate(statement.loops):
@@ -123,14 +125,14 @@ def _mean_lengths(statement: Statement) -> tuple[list[Formula], dict[int, int]]:
         if any(any(bound.factors[:level]) for bound in own):
             sliding = [bound for bound in own if any(bound.factors[:level])]
             if any(_distances(sliding, level)):
-                windows[level] = max(k for bound in sliding for k in range(level) if bound.factors[k])
+                shape.windows[level] = max(k for bound in sliding for k in range(level) if bound.factors[k])
+                shape.clipped.update([level] if len(own) > 2 else [])
             overall = _bounds_of(sets.hull(outer.eliminate(sets.SET, 0, level)))
             halves = [distance * 0.5 for distance in _distances(overall, level)]
             limits = [limit for limit in limits if limit * 0.5 not in halves] + halves
         limits = [limit for limit in dict.fromkeys(limits) if (limit.constant or 0) < _ABSURD_TRIPS]
         length = reduce(formula.minimum, limits) if limits else formula.as_formula(1)
-        lengths.append(formula.maximum(length, 1, f"{name or 'loop'}_trips"))
-    return lengths, windows
+        shape.lengths.append(formula.maximum(length, 1, f"{name or 'loop'}_trips"))
 
 
 def _bounds_of(hull: isl.Set) -> list[_Bound]:
