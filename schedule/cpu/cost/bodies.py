@@ -101,6 +101,21 @@ def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: in
     )
 
 
+def count_vector_operations(update: Expr) -> float:
+    """The instructions in a micro-kernel's update of one vector."""
+    nodes = [node for node in _computed_nodes(update) if not is_op(node, "cast") or node.type != children(node)[0].type]
+    calls = [node for node in nodes if isinstance(node, Call) and not node.choice]
+    slow = sum(_FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0] > 4 for call in calls)
+    slow += sum(is_op(node, "/", "/=") for node in nodes)
+    return max(1, len(nodes) - _count_fused(nodes) + 2 * _DIVISION * slow)
+
+
+def _count_fused(nodes: Sequence[Expr]) -> int:
+    """The multiplications that fuse with an addition."""
+    operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
+    return min(operators["*"], operators["+"] + operators["-"])
+
+
 def _bottleneck(counts: Mapping[str, float], rates: Mapping[str, float]) -> float:
     issued = sum(count for kind, count in counts.items() if kind != "slow") / _ISSUE_WIDTH
     return max([issued, *(count / rates[kind] for kind, count in counts.items())])
@@ -178,8 +193,7 @@ class _Tally:
         accesses = (effect.access for effect in part.statement.effects)
         streamed = (access for access in accesses if not _is_in_register(part.shape.references[access], part))
         stored = max((access.type.size for access in streamed), default=4)
-        operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
-        fused = min(operators["*"], operators["+"] + operators["-"])
+        fused = _count_fused(nodes)
         self.scalar["integer"] += 2 * count * part.has_test
         self.can_vectorize &= not part.has_test or (not _may_trap(part.statement.body) or self._fast_math)
         for node in nodes:

@@ -20,8 +20,7 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.analysis.strides import direction_of, unit_step
-from polygen.schedule.analysis.workload import OperationCounts
-from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, price_body
+from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, count_vector_operations, price_body
 from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
 from polygen.schedule.cpu.cost.shapes import shape_of
 from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
@@ -48,7 +47,7 @@ _PIECES = 13  # to choose among a statement's pieces
 _COPY = 0.55  # for each element that goes into a buffer or out of it
 _KERNEL_CALL, _KERNEL_EDGE = 30, 100  # for each register tile, and for one that is not whole
 _PACKING, _PACKED_ROW = 0.6, 2  # for each value that goes into a panel, and each row of them
-_KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.4, 1.3  # vector operations in a cycle
+_KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.5, 2.6  # vector operations in a cycle
 _IRREGULAR_STEPS = 32  # of an element in a triangular nest, which no micro-kernel takes
 _HIDDEN = 0.5  # the share of computing or of waiting for memory that the other hides
 _FORK, _TASK = 4000, 2000  # on several threads
@@ -325,7 +324,7 @@ def _price_kernel(path: Path) -> Formula:
     counts = [formula.ceiling(length / loop.size, "tiles") for length, loop in zip(lengths, loops, strict=True)]
     calls = path.instances / formula.product(lengths) / steps * formula.product(counts)
     rate = _INTEGER_KERNEL_RATE if tile.element.is_integer else _KERNEL_RATE
-    step = tile.rows * tile.vectors * max(1, OperationCounts.of(tile.update).arithmetic) / rate
+    step = tile.rows * tile.vectors * count_vector_operations(tile.update) / rate
     edges = formula.total(formula.ONE / count for count in counts) * _KERNEL_EDGE
     cycles = calls * (steps * step + edges + _KERNEL_CALL) + _packed_values(path) * (
         formula.ONE * _PACKING + formula.ONE * _PACKED_ROW / steps
