@@ -140,7 +140,7 @@ def _moves_along(levels: frozenset[int], step: Sequence[int]) -> bool:
 def _is_in_register(reference: Reference, part: BodyStatement) -> bool:
     buffer = part.buffers.get(reference.array)
     is_still = not any(_moves(reference, part.step)) and not _moves_along(reference.scattered, part.step)
-    return is_still or (buffer is not None and not buffer.sizes)
+    return is_still or (buffer is not None and not buffer.sizes and buffer.serves is None)
 
 
 class _Tally:

@@ -7,6 +7,7 @@ what one of its iterations touches. What no loop reuses comes from the cache tha
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from operator import mul
 
 from polygen.schedule.cpu.cost.paths import Path
 from polygen.schedule.cpu.cost.shapes import Reference, record_size
@@ -45,9 +46,12 @@ class Traffic:
         # A buffer, and what an earlier statement has touched, are never fetched from further away.
         owned = [depth for depth, buffer, is_copy in path.buffers if buffer.replaces is array and not is_copy]
         earlier = self._paths[: [*map(id, self._paths)].index(id(path))]
-        shared = [
-            _shared_loops(path, other) for other in earlier if _owner(array) in map(_owner, other.statement.arrays)
-        ]
+        shared = (
+            depth
+            for other, depth in ((other, _shared_loops(path, other)) for other in earlier)
+            for theirs in self._streams[id(other)]
+            if _region_of(theirs[0], other, _shared_loops(other, path)) == _region_of(stream[0], path, depth)
+        )
         outermost = max([0, *owned, *shared])
         moved = formula.total([])
         for depth in range(outermost, len(path.loops)):
@@ -63,7 +67,7 @@ class Traffic:
         for path in sorted(self._paths, key=lambda path: -path.statement.depth):
             depths = [0] if key is None else [k + 1 for k, loop in enumerate(path.loops) if loop.key == key]
             for depth, stream in ((depth, found) for depth in depths for found in self._streams[id(path)]):
-                sizes.setdefault(_owner(stream[0].array), self._bytes_of(path, stream, depth))
+                sizes.setdefault(_region_of(stream[0], path, depth), self._bytes_of(path, stream, depth))
         footprint = formula.total(sizes.values())
         most = footprint.bounds[1]  # a tile counts as full, which makes its price a constant
         return formula.step_function(
@@ -103,6 +107,12 @@ def _owner(array: Array) -> object:
     if array.rank and isinstance(array.steps[-1], str) and isinstance(array.base, Invariant):
         return array.base.text, array.steps[:-1]
     return array
+
+
+def _region_of(reference: Reference, path: Path, depth: int) -> object:
+    """The same for references that touch about the same data in one visit: the array, and which subscripts move."""
+    moving = [span.constant != 1 for span in path.spans(depth)]
+    return _owner(reference.array), *(any(map(mul, row, moving)) for row in reference.factors)
 
 
 def _shared_loops(path: Path, other: Path) -> int:

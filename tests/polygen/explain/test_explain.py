@@ -59,6 +59,14 @@ def test_the_advice_is_what_helps(explain):
     assert not re.search("restrict|overlap", explain(GEMM.replace("REAL *", "REAL *restrict ", 3)))
 
 
+def test_the_candidates_are_listed_with_their_costs(explain):
+    summary, details = section(explain(GEMM), "Decisions"), section(explain(GEMM, "--details"), "Candidates")
+    cycles = dict(re.findall(r"(the input|reordered|micro-kernel) (\S+)", details))
+
+    assert re.search(r"Candidates modelled speed-ups on one thread and on all: reordered [\d.]+x and", summary)
+    assert float(cycles["micro-kernel"]) <= float(cycles["reordered"]) < float(cycles["the input"]) / 2
+
+
 def test_many_loops_share_rows(explain):
     nests = "".join(f"for (int i = 0; i < n; i++)\nfor (int j = 0; j < m; j++)\nA[i][j] += {k};\n" for k in range(6))
     loops = section(explain(program(nests)), "Loops")

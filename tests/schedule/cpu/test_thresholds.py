@@ -53,17 +53,17 @@ def observed(translated, size, **environment):
 
 
 def test_small_sizes_run_the_original_loops_and_only_large_ones_get_threads(translate):
-    translated = translate(program(STENCIL, size=200), always_transform=False)
+    translated = translate(program(STENCIL, size=600), always_transform=False)
 
     assert observed(translated, (30, 30, 20)) == []
-    assert observed(translated, (200, 200, 40)) == ["team", "team"]  # the first looks for stubs
+    assert observed(translated, (600, 600, 40)) == ["team", "team"]  # the first looks for stubs
 
 
 def test_a_nest_that_gains_on_one_thread_starts_no_others_while_it_is_small(translate):
-    translated = translate(program(f"{J} {I} A[i][j] += B[i][j];", size=900), always_transform=False)
+    translated = translate(program(f"{J} {I} A[i][j] += B[i][j];", size=1500), always_transform=False)
 
-    assert observed(translated, (300, 300, 0)) == ["alone"]
-    assert observed(translated, (900, 900, 0)) == ["team", "team"]
+    assert observed(translated, (200, 200, 0)) == ["alone"]
+    assert observed(translated, (1500, 1500, 0)) == ["team", "team"]
 
 
 def test_a_failed_allocation_runs_the_original_loops(translate):

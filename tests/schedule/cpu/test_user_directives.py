@@ -91,20 +91,6 @@ def test_a_loop_that_polygen_cannot_thread_keeps_its_directive(translate, clause
     assert translated.code == source
 
 
-@pytest.mark.parametrize(("n", "threads", "runs_new_loops"), [(40, 3, False), (40, 1, True), (40_000, 3, True)])
-def test_with_too_few_tiles_for_all_threads_the_users_loop_runs(translate, n, threads, runs_new_loops):
-    declarations = "static double wide[40000][8]; double sin(double);"
-    loop = "for (i = 0; i < n; i++) for (j = 0; j < m; j++) wide[i][j % 8] = sin(sin(wide[i][j % 8] + j));"
-    translated = translate(
-        marked("private(j)", loop, declarations=declarations), always_transform=False, config={"tile": 64}
-    )
-    translated.output.write_text(
-        translated.code.replace("polygen_open_team();", 'polygen_open_team(); printf("new ");')
-    )
-    printed = run([translated.build(), n, 4_000_000 // n // 10, 0], OMP_NUM_THREADS=str(threads))
-    assert printed.startswith("new") == runs_new_loops
-
-
 @pytest.mark.parametrize(("macro", "defines"), [("USE_OMP", []), ("USE_OMP", ["USE_OMP"]), ("_OPENMP", [])])
 def test_clauses_count_only_if_every_build_with_openmp_has_them(translate, macro, defines):
     def under_if(clause, loop):

@@ -1,0 +1,123 @@
+"""Which version of a nest runs, and on how many threads, by the cost model's formulas at the nest's entry."""
+
+import pytest
+
+from polygen.schedule.planning.machine import Cpu
+from tests.schedule.cpu.support import INNER, I, J, K, T
+from tests.support import PRELUDE, run
+
+SOURCE = """{prelude}
+void *malloc(unsigned long); int abs(int);
+__attribute__((noinline)) static void kernel(int n, int m, int p, {arrays}) {{
+#pragma scop
+{body}
+#pragma endscop
+}}
+int main(int argc, char **argv) {{
+  int n = atoi(argv[1]), m = atoi(argv[2]), p = atoi(argv[3]);
+  long count = (long)(n > p ? n : p) * (m > p ? m : p) + 8;
+  count = {count};
+  {type} *data = malloc(3 * count * sizeof *data);
+  for (long at = 0; at < 3 * count; at++) data[at] = random_() * (({type})0.5 ? 0.01 : 40);
+  kernel(n, m, p, (void *)data, (void *)(data + count), (void *)(data + 2 * count));
+  dump_(data, 3 * count * sizeof *data);
+}}
+"""
+MATRICES = "{0} A[restrict][m], {0} B[restrict][m], {0} C[restrict][m]"
+FACTORS = "{0} A[restrict][p], {0} B[restrict][m], {0} C[restrict][m]"
+VECTORS = "{0} *A, {0} *x, {0} *y"
+ORIGINAL = None
+
+
+@pytest.fixture
+def choose(translate, monkeypatch):
+    """Translates a kernel for a fixed machine. The result runs it, and gives the version and the threads that ran."""
+    monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: Cpu(256, 16, 4, 32 << 10, 512 << 10, 16 << 20))
+
+    def build(body, arrays=MATRICES, element="double", count="(long)n * m + 8", **options):
+        text = SOURCE.format(prelude=PRELUDE, body=body, arrays=arrays.format(element), type=element, count=count)
+        translated = translate(text, always_transform=False, **options)
+        if translated.code == text:
+            return lambda *sizes, threads=4: ORIGINAL
+        taken = "if (runs_new_loops) {"
+        assert taken in translated.code
+        translated.output.write_text(translated.code.replace(taken, taken + 'printf("%d %ld:", version, threads);'))
+        original, new = translated.reference(), translated.build(["-O1", "-fno-sanitize=all"])
+
+        def observe(*sizes, threads=4):
+            chosen, _, printed = run([new, *sizes], OMP_NUM_THREADS=str(threads)).rpartition(":")
+            assert printed == run([original, *sizes])
+            return tuple(map(int, chosen.split())) or ORIGINAL
+
+        observe.translated = translated
+        return observe
+
+    return build
+
+
+def test_a_product_goes_by_each_extent_and_not_by_their_product(choose):
+    observe = choose(f"{I} {K} {J} C[i][j] += A[i][k] * B[k][j];", FACTORS, count="count")
+
+    assert observe(4, 4, 4) is ORIGINAL
+    assert observe(200, 200, 200, threads=1) == (1, 1)
+    assert observe(200, 200, 200) == (1, 4)
+    assert observe(1, 2000, 1000, threads=1) is ORIGINAL  # as much work, but no row to share a packed panel
+
+
+def test_loops_in_a_good_order_only_get_threads(choose):
+    observe = choose(f"{I} {J} C[i][j] = A[i][j] * 2 + B[i][j];")
+
+    assert not observe.translated.nest["tiled"]
+    assert observe(1500, 1500, 0, threads=1) is ORIGINAL
+    assert observe(1500, 1500, 0) == (1, 4)
+    assert observe(100, 100, 0) is ORIGINAL
+
+
+def test_loops_in_a_bad_order_gain_before_threads_do(choose):
+    observe = choose(f"{J} {I} A[i][j] += B[i][j];")
+
+    assert observe(200, 200, 0) == (1, 1)
+    assert observe(1500, 1500, 0) == (1, 4)
+
+
+def test_a_tiny_system_in_a_long_time_loop_runs_as_written(choose):
+    body = f"{T} {{ {I} {{ y[i] = 0; for (int j = 0; j < n; j++) y[i] += A[i * n + j] * x[j]; }} {I} x[i] = y[i] / 9 + 1; }}"
+    observe = choose(body, VECTORS, count="(long)n * n")
+
+    assert observe(3, 0, 300_000) is ORIGINAL
+    assert observe(600, 0, 10) == (1, 4)
+
+
+def test_a_second_version_takes_the_sizes_that_the_first_cannot_spread(choose):
+    sweeps = f"{INNER} B[i][j] = (A[i - 1][j] + A[i][j + 1]) / 2; {INNER} A[i][j] = (B[i + 1][j] + B[i][j - 1]) / 2;"
+    observe = choose(f"{T} {{ {sweeps} }}")
+
+    assert observe(1200, 1200, 40, threads=1) == (1, 1)
+    assert observe(1200, 1200, 1) == (2, 4)  # one step makes no wavefront
+
+
+@pytest.mark.parametrize(
+    ("body", "element"),
+    [
+        (f"{T} for (int i = 0; i < n - 1; i++) A[0][i] = A[0][i + 1] + 2;", "int"),
+        ("for (int i = 2; i < n; i++) for (int j = 2; j < m; j++) A[i][j] = A[i - 2][j] + A[i][j - 2];", "unsigned"),
+        (f"int s = 0; {I} {J} s += abs(A[i][j] - B[i][j]); C[0][0] = s;", "unsigned char"),
+    ],
+    ids=["a shift in place", "a recurrence at distance 2", "byte differences"],
+)
+def test_what_the_compiler_does_well_stays_as_written_on_one_thread(choose, body, element):
+    assert choose(body, element=element)(900, 900, 900, threads=1) is ORIGINAL
+
+
+def test_the_users_loop_runs_where_new_loops_gain_nothing_and_otherwise_threads_stay(choose):
+    observe = choose(f"#pragma omp parallel for\n{I} {J} {K} C[i][j] += A[i][k] * B[k][j];", FACTORS, count="count")
+
+    assert observe(20, 20, 20) is ORIGINAL
+    assert observe(150, 150, 150) == (1, 4)
+
+
+def test_tile_sizes_in_a_config_are_used_even_where_the_model_sees_no_gain(choose):
+    observe = choose(f"{I} {J} C[i][j] = A[i][j] * 2 + B[i][j];", config={"r_tile_i": 7})
+
+    assert "7 * i_tile" in observe.translated.code
+    assert observe(300, 300, 0, threads=1) == (1, 1)
