@@ -92,7 +92,7 @@ class CpuSearch:
 class _GroupSearch(Search):
     """The search for one group, at one leaf. Its times are in cycles."""
 
-    margin = 0.95
+    margin = 0.85
 
     def __init__(self, state: CpuState, leaf: Node, patterns: Iterator[Pattern]) -> None:
         super().__init__(state.problem)

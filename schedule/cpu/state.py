@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from polygen.schedule.analysis.strides import direction_of
@@ -78,8 +79,7 @@ class CpuState:
         """Whether the config says how to tile or order the loops of some statements."""
         config = self.config
         counters = (LoopCounter(name, depth) for s in statements for depth, name in enumerate(s.loops, 1))
-        sizes = config.tile, config.tile_inner, config.tile_time, config.tile_reduction, config.register_rows
-        return any((*sizes, config.register_vectors, config.order)) or any(map(config.tile_of, counters))
+        return replace(config, loop_tiles={}) != config.without_shapes() or any(map(config.tile_of, counters))
 
     @cached_property
     def _sampler(self) -> SizeSampler:

@@ -19,7 +19,7 @@ from polygen.schedule.cpu.chunks import cut_into_chunks
 from polygen.schedule.cpu.search import AS_WRITTEN, CpuSearch
 from polygen.schedule.cpu.source_order import build_in_source_order
 from polygen.schedule.cpu.state import CpuState
-from polygen.schedule.cpu.versions import REORDERED, choose_versions
+from polygen.schedule.cpu.versions import REORDERED, choose_versions, impose_version
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.marks import Parallel
@@ -47,6 +47,15 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
     if problem.always_transform:
         return Plan(trees[REORDERED], 0, _remark_on_threads(trees, context), dependences=state.problem.dependences)
+    if state.is_tuned(scop.statements):
+        usual = plan(
+            replace(problem, config=problem.config.without_shapes(), decisions=DecisionLog()), bands, deepen, cpu
+        )
+        if str(usual.schedule) == str(trees[REORDERED]):  # the config only repeats the model's choice
+            return usual
+        least_work, choice = impose_version(state, trees[REORDERED])
+        remarks = _remark_on_threads(trees, context)
+        return Plan(trees[REORDERED], least_work, remarks, choice=choice, dependences=state.problem.dependences)
     plain = CpuState(replace(problem, decisions=DecisionLog()), cpu, state.model)
     if not state.is_reordered:  # the search has found the source's order, but it ranks each group by itself
         trees = {"distributed": trees[REORDERED]}

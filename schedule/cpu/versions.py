@@ -23,7 +23,7 @@ _LOST_RESTRICT = 0.8
 _WAKING = 260_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
-_LEAST_TUNED_WORK = 30_000
+_LEAST_IMPOSED_WORK = 30_000
 
 
 def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple[int, RunTimeChoice]:
@@ -35,13 +35,10 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     if before.threaded:  # a region of one thread starts faster than the formula for several says
         original = formula.minimum(original, before.alone)
     versions = [_add_margins(name, trees[name], prices[name], state) for name in trees]
-    points, waking = state.sizes_to_try, 0 if problem.scop.threaded_statements else 3 * _WAKING // 2
+    points = state.sizes_to_try
     kept = [version for version in versions if _wins(version, original, [], points, 1)]
     if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
         kept = kept[1:]
-    if state.is_tuned(problem.scop.statements) and versions[0] not in kept[:1]:
-        # The user has measured what the model doubts.
-        return _LEAST_TUNED_WORK, RunTimeChoice(None, (versions[0],), waking)
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
     if any(version.threaded for version in kept) and _mixes_rows_and_plain_arrays(problem.scop):
@@ -52,7 +49,17 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
     for name, price in prices.items():
         problem.decisions.versions.append(PricedCandidate(statements, name, state.typical_times(price), name in names))
-    return _least_work(state, before), RunTimeChoice(original, tuple(kept), waking)
+    return _least_work(state, before), RunTimeChoice(original, tuple(kept), _waking_threshold(problem.scop))
+
+
+def impose_version(state: CpuState, schedule: isl.Schedule) -> tuple[int, RunTimeChoice]:
+    """As `choose_versions`, for a tree that the user has asked for. Only the number of threads is left to choose."""
+    version = _add_margins(REORDERED, schedule, state.model.price_version(schedule), state)
+    return _LEAST_IMPOSED_WORK, RunTimeChoice(None, (version,), _waking_threshold(state.problem.scop))
+
+
+def _waking_threshold(scop: Scop) -> int:
+    return 0 if scop.threaded_statements else 3 * _WAKING // 2
 
 
 def _mixes_rows_and_plain_arrays(scop: Scop) -> bool:

@@ -63,6 +63,13 @@ class Config(ValueRecord):
         """The tile size given for this loop by name or depth, which overrides `tile` and similar keys."""
         return (self.loop_tiles.get(counter.name) or self.loop_tiles.get(str(counter.depth))) if counter else None
 
+    def without_shapes(self) -> "Config":
+        """The config without the sizes and the order of tiles. A `tile_time` of 0 is a switch, and stays."""
+        tiles = replace(
+            self, tile=None, tile_inner=None, tile_reduction=None, tile_time=0 if self.tile_time == 0 else None
+        )
+        return replace(tiles, register_rows=None, register_vectors=None, order=(), loop_tiles={})
+
     def inside(self, loops: int) -> "Config":
         """The config for the nest inside some outer loops, whose depths are that much smaller."""
         tiles = {str(int(loop) - loops) if loop.isdigit() else loop: size for loop, size in self.loop_tiles.items()}

@@ -42,7 +42,8 @@ _ISSUE_WIDTH = 4.8
 _INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled together and not gathered
 _SHUFFLES = 3.3  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
-_MOST_INLINED = 40  # operations in a function that the compiler inlines unasked
+# The operations in a function that the compiler inlines and vectorizes unasked. With --fast-math it may call others.
+_MOST_INLINED = 40, 120
 _GATHERED = 2.0  # operations to put one element into a vector, or take it out
 _TAKEN = 0.5  # how often a test of data holds
 _BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 3.8, 30
@@ -172,13 +173,14 @@ class _Tally:
             count *= _TAKEN if is_unswitched and not effect.is_must else 1
             self.widest = max(self.widest, size)
             self._add(kind, count, size)
-            if (stride := _stride(reference, part)) is None:
+            if (stride := _stride(reference, part, self._is_simd)) is None:
                 self.vector[kind] += count * _VECTOR_RATES[kind] / _SCALAR_RATES[kind]
                 self.vector["integer"] += _GATHERED * count
                 self.scalar["integer"] += 0.5 * count
                 self.can_vectorize &= effect.is_must or is_unswitched
             elif stride > 1:
                 self.vector["integer"] += _SHUFFLES * count * size * stride**0.5 / self._vector_bytes
+            self.can_vectorize &= stride == 1 or not part.has_test  # only neighbours have masked loads
             if _moves_along(reference.clamped, part.step) and not part.is_interior:
                 self.scalar["integer"] += 2 * count
                 self.can_vectorize = False
@@ -225,7 +227,9 @@ class _Tally:
         else:
             operations = getattr(call.portable, "cost", None)
             cycles = _UNKNOWN_CALL if operations is None else operations / 2.5
-            self.can_vectorize &= operations is not None and (self._is_simd or operations <= _MOST_INLINED)
+            self.can_vectorize &= operations is not None and (
+                self._is_simd or operations <= _MOST_INLINED[self._fast_math]
+            )
         self._add("slow" if cycles > 1 else "real", max(1, cycles) * count, size)
 
 
@@ -239,7 +243,7 @@ def _varies(test: Expr, part: BodyStatement) -> bool:
     return has_local or any(_moves_along(load.scattered, part.step) or any(_moves(load, part.step)) for load in loads)
 
 
-def _stride(reference: Reference, part: BodyStatement) -> int | None:
+def _stride(reference: Reference, part: BodyStatement, is_simd: bool) -> int | None:
     """The distance between the elements of neighbouring iterations, or None if it is long or unknown."""
     moves, buffer = _moves(reference, part.step), part.buffers.get(reference.array)
     if buffer and buffer.fastest is not None and abs(moves[buffer.fastest]) == 1:
@@ -248,7 +252,9 @@ def _stride(reference: Reference, part: BodyStatement) -> int | None:
         return None
     if not any(moves[:-1]):
         unrolled = max((copies for level, copies in part.copies.items() if reference.factors[-1][level]), default=1)
-        stride = 3 if isinstance(reference.array.steps[-1], str) else 1 if unrolled == moves[-1] else abs(moves[-1])
+        if isinstance(reference.array.steps[-1], str):  # a struct's size is unknown, so doubt goes against new loops
+            return None if is_simd else 3
+        stride = 1 if unrolled == moves[-1] else abs(moves[-1])
         return stride if stride <= _INTERLEAVED else None
     if not any(moves[:-2]) and abs(moves[-2]) == 1 and (fields := record_size(reference, part.shape)):
         return fields

@@ -53,6 +53,7 @@ _HIDDEN = 0.5  # the share of computing or of waiting for memory that the other 
 _FORK, _TASK = 4000, 2000  # on several threads
 _IDLE_REGION, _IDLE_STEP, _IDLE_TASK = 1800, 60, 500  # on one; a step is a band inside a region that is open already
 _PRIVATE_BYTES = 256
+_SATURATING = 12  # threads that use up the bandwidth of memory. An estimate, which two cores cannot check.
 _THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
 _ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.09, 0.5
@@ -111,13 +112,17 @@ class CostModel:
         for path in paths:
             regions.setdefault(next((loop.key[0] for loop in path.loops if _is_shared(loop)), None), []).append(path)
         for band, members in regions.items():
-            work = formula.group(self._price_work(members, traffic), "work")
+            busy, stalled = self._price_work(members, traffic)
+            work = formula.group(formula.maximum(busy, stalled) * _HIDDEN + (busy + stalled) * (1 - _HIDDEN), "work")
             cycles = Cycles(work, work) if band is None else _share(work, max(members, key=_count_long_loops))
             alone.append(cycles.alone)
             threaded.append(cycles.threaded or work)
+            if band is not None and self._cpu.cores > _SATURATING:
+                threaded.append(stalled * formula.maximum(formula.ONE / _SATURATING - formula.ONE / THREADS, 0))
         return Cycles(formula.total(alone), formula.total(threaded) if any(regions) else None)
 
-    def _price_work(self, paths: Sequence[Path], traffic: Traffic) -> Formula:
+    def _price_work(self, paths: Sequence[Path], traffic: Traffic) -> tuple[Formula, Formula]:
+        """The cycles of computing, and those of waiting for data, on one thread."""
         computing, waiting = [_price_loops(paths)], []
         for path in (path for path in paths if path.kernel):
             computing.append(_price_kernel(path))
@@ -127,9 +132,7 @@ class CostModel:
             computing.append(self._price_body([*body], paths))
         computing += map(_price_copies, plain)
         waiting += map(traffic.price, plain)
-        busy = formula.group(formula.total(computing), "computing")
-        stalled = formula.group(formula.total(waiting), "waiting")
-        return formula.maximum(busy, stalled) * _HIDDEN + (busy + stalled) * (1 - _HIDDEN)
+        return formula.group(formula.total(computing), "computing"), formula.group(formula.total(waiting), "waiting")
 
     def _price_body(self, body: list[Path], everything: Sequence[Path]) -> Formula:
         """The time of the statements that stand side by side in one loop, or in none."""
@@ -145,6 +148,8 @@ class CostModel:
         cycles = iterations * each
         if vector and not loop.is_fixed:
             ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(16, cost.lanes), "ends")
+            if not loop.is_skewed:  # whole tiles have no ends
+                ends *= loop.trips / first.shape.lengths[loop.level]
             start = _VECTOR_LOOP + _COMBINING * (isinstance(loop.mark, Simd) and len(loop.mark.reductions))
             cycles += loop.runs * (ends * max(0, cost.scalar - vector) + start)
         if cost.latency > each:

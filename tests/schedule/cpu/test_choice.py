@@ -76,7 +76,7 @@ def test_loops_in_a_good_order_only_get_threads(choose):
 def test_loops_in_a_bad_order_gain_before_threads_do(choose):
     observe = choose(f"{J} {I} A[i][j] += B[i][j];")
 
-    assert observe(200, 200, 0) == (1, 1)
+    assert observe(400, 400, 0) == (1, 1)
     assert observe(1500, 1500, 0) == (1, 4)
 
 

@@ -62,7 +62,7 @@ def test_small_sizes_run_the_original_loops_and_only_large_ones_get_threads(tran
 def test_a_nest_that_gains_on_one_thread_starts_no_others_while_it_is_small(translate):
     translated = translate(program(f"{J} {I} A[i][j] += B[i][j];", size=1500), always_transform=False)
 
-    assert observed(translated, (200, 200, 0)) == ["alone"]
+    assert observed(translated, (400, 400, 0)) == ["alone"]
     assert observed(translated, (1500, 1500, 0)) == ["team", "team"]
 
 
