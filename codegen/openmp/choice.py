@@ -93,6 +93,8 @@ class _FormulaPrinter:
         if factor.operator == "variable":
             is_threads = factor == _THREADS
             name = CExpr(self._scope.names.fixed("cores")) if is_threads else self._scope.variable(factor.name)
+            if self._scope.scop.surroundings.observers.reads_flags:
+                return self._declare(("pinned", factor), "pinned", self._scope.support("pin", name))
             return syntax.cast("double", name)
         if factor.operator == "steps":
             value, *table = factor.operands

@@ -35,6 +35,7 @@ class ThreadTeam:
         """Print a block that runs on copies of the user's pointers and scalars, under their own names.
 
         Tasks get such copies by value. They would share the originals by address, and load them again after each store.
+        Clang gets no copies: it crashes on a task's copy of a pointer to a variable-length array.
         """
         nodes = [node for statement in self._scop.statements for node in walk(statement.body)]
         values = {node.text for node in nodes if isinstance(node, Invariant)}
@@ -48,9 +49,10 @@ class ThreadTeam:
             name for name in values | pointers if name.isidentifier() and not self._scop.surroundings.is_macro(name)
         }
         copies = {name: self._scope.names.of(("copy", name), f"{name}_copy") for name in sorted(names - in_others)}
-        declare = "__extension__ const __auto_type {} __attribute__((__unused__)) = {};".format
-        inner = format_block("", [*(declare(name, copy) for name, copy in copies.items()), *body])
-        return format_block("", [*(declare(copy, name) for name, copy in copies.items()), *inner]) if copies else inner
+        if not copies:
+            return format_block("", body)
+        inner = format_block("", [*_declare_copies(copies), *body])
+        return format_block("", [*_declare_copies({copy: name for name, copy in copies.items()}), *inner])
 
     def open_around(self, loops: list[str]) -> list[str]:
         """Open and close the team around the nest's loops, once all their regions are printed."""
@@ -70,3 +72,8 @@ class ThreadTeam:
 
     def _call(self, function: str, *arguments: CExpr) -> CExpr:
         return self._scope.support(function, syntax.prefix("&", CExpr(self._scope.names.fixed("team"))), *arguments)
+
+
+def _declare_copies(values: dict[str, str]) -> list[str]:
+    declare = "__extension__ const __auto_type {} __attribute__((__unused__)) = {};".format
+    return ["#ifndef __clang__", *(declare(name, value) for name, value in values.items()), "#endif"]

@@ -5,8 +5,8 @@ from tests.schedule.mpi.support import run_on_ranks
 from tests.support import EXACT, run, translate_text
 
 
-def compare(folder, case, driver, target, config, flags=("-O0",)):
-    translated = translate_text(folder, case.source, target=target, config=config)
+def compare(folder, case, driver, target, config, flags=("-O0",), **options):
+    translated = translate_text(folder, case.source, target=target, config=config, **options)
     executable = Path(folder, "fuzz")
     build(translated.output, executable, target, simulate=True, extra=[*EXACT, *flags, str(driver(case.element))])
     assert run([executable]) == "equal\n"

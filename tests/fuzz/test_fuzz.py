@@ -14,10 +14,13 @@ from polygen.targets.toolchain import build
 from tests.fuzz.nests import Case, cases, configs, with_names_from
 from tests.fuzz.running import compare, compare_on_ranks
 from tests.support import SANITIZED, run, translate_text
+from tests.versions import BEST, IN_ORDER, forcing
 
 CASES = int(os.environ.get("POLYGEN_FUZZ_CASES", "8"))
 # Most builds are unoptimized, because they are several times quicker.
 BUILDS = st.sampled_from([["-O0"]] * 6 + [["-O2", "-march=native"], SANITIZED])
+# A config that sizes tiles would skip the search.
+UNTUNED = st.sampled_from([{}] * 4 + [{"simdlen": 2}, {"fuse": 0}, {"tiling": 0}, {"parallel": 0}])
 
 
 def seeded(test):
@@ -54,6 +57,23 @@ def test_random_nests_compute_the_same(target, driver):
 
     check()
     assert sum(region["status"] == "optimized" for region in done) > len(done) // 2
+    assert any(region["parallel"] for region in done)
+
+
+def test_each_version_under_default_options_computes_the_same(driver):
+    done = []
+
+    @seeded
+    @given(cases(), UNTUNED, st.sampled_from([IN_ORDER, BEST]), BUILDS, st.data())
+    def check(case, config, position, flags, data):
+        with tempfile.TemporaryDirectory() as folder, forcing(position):
+            case = data.draw(named(case, folder, config=config, always_transform=False))
+            translated = compare(folder, case, driver, "openmp", config, flags, always_transform=False)
+        done.append(translated.region)
+        for fact in ("tiled", "parallel", "register_tiled", "reason"):
+            event(f"{fact}: {bool(translated.region[fact])}")
+
+    check()
     assert any(region["parallel"] for region in done)
 
 

@@ -8,6 +8,7 @@ from polygen.scop.c.compiler import c_compiler
 from polygen.scop.c.declarations import KEYWORDS
 from polygen.scop.c.lexer import is_name, lex_plain
 from tests.support import EXACT, SMALL_TILES, program, run, translate_text
+from tests.versions import BEST, IN_ORDER, forcing
 
 # Between them, these print every template of the target and every part of the prologue.
 NESTS = {
@@ -28,15 +29,19 @@ def source_of(body, declarations=""):
     return program(body, declarations=f"{DECLARATIONS}\n{declarations}", before=BEFORE, after="DUMP(p);")
 
 
-@pytest.fixture(scope="module")
-def printed(tmp_path_factory):
-    """The identifiers of the translations, also those in strings, that their inputs do not have."""
-    source = source_of("\n#pragma endscop\n#pragma scop\n".join(NESTS.values()).replace("FACTOR", "2"))
-    code = translate_text(tmp_path_factory.mktemp("names"), source, config=SMALL_TILES | {"tile": 16}).code
+def new_names(source, code):
+    """The identifiers of a translation, also those in strings, that its input does not have."""
     code = re.sub(r'/\*.*?\*/|#line.*|"a \w+ .*"', "", code)
     words = {word.removeprefix("__builtin_") for word in re.findall(r"\b[A-Za-z_]\w*", code)}
     names = words - set(lex_plain(source)) - KEYWORDS - {"defined"}
-    names = sorted(name for name in names if is_name(name) and not re.match("_[_A-Z]", name))
+    return sorted(name for name in names if is_name(name) and not re.match("_[_A-Z]", name))
+
+
+@pytest.fixture(scope="module")
+def printed(tmp_path_factory):
+    source = source_of("\n#pragma endscop\n#pragma scop\n".join(NESTS.values()).replace("FACTOR", "2"))
+    code = translate_text(tmp_path_factory.mktemp("names"), source, config=SMALL_TILES | {"tile": 16}).code
+    names = new_names(source, code)
     assert {
         "polygen_edge",
         "lane_counter",
@@ -66,7 +71,10 @@ def define_as(kind, names):
     return "static int one_ = 1;\n" + "\n".join(map(declaration.format, names)), " * ".join(map(use.format, names))
 
 
-@pytest.mark.parametrize("kind", ["constant macro", "other macro", "function macro", "function", "variable", "type"])
+KINDS = ["constant macro", "other macro", "function macro", "function", "variable", "type"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("is_used", [True, False])
 def test_every_printed_identifier_may_be_the_users(translate, printed, kind, is_used):
     declarations, factor = define_as(kind, printed)
@@ -79,6 +87,35 @@ def test_every_printed_identifier_may_be_the_users(translate, printed, kind, is_
 def test_macros_from_the_command_line_do_not_reach_the_prologue(translate, printed):
     defines = [f"{name}=3" for name in printed]
     translated = translate(source_of(NESTS["totals"].replace("FACTOR", "2")), defines=defines)
+    assert translated.region["parallel"]
+    translated.check(SIZES)
+
+
+def translate_with_choice(folder, position, declarations="", factor="2", **options):
+    """Translate with default options. A file that names the flags gets the most code around its choice."""
+    body = NESTS["transposes"].replace("FACTOR", factor)
+    source = source_of(body, f"int fetestexcept(int);\n{declarations}")
+    with forcing(position):
+        return translate_text(folder, source, always_transform=False, **options)
+
+
+@pytest.fixture(scope="module")
+def printed_for_choice(tmp_path_factory):
+    translated = translate_with_choice(tmp_path_factory.mktemp("names"), BEST)
+    names = new_names(translated.path.read_text(), translated.code)
+    assert {"version", "cores", "cycles", "runs_new_loops", "polygen_round_up", "polygen_pin"} <= set(names)
+    return names
+
+
+@pytest.mark.parametrize(("kind", "position"), [*zip(KINDS, [BEST, IN_ORDER] * 3, strict=True)])
+def test_every_identifier_of_the_choice_may_be_the_users(tmp_path, printed_for_choice, kind, position):
+    translated = translate_with_choice(tmp_path, position, *define_as(kind, printed_for_choice))
+    assert translated.region["parallel"]
+    translated.check(SIZES)
+
+
+def test_macros_from_the_command_line_do_not_reach_the_choice(tmp_path, printed_for_choice):
+    translated = translate_with_choice(tmp_path, BEST, defines=[f"{name}=3" for name in printed_for_choice])
     assert translated.region["parallel"]
     translated.check(SIZES)
 
