@@ -30,6 +30,12 @@ class BufferArena:
         self._arena: dict[Buffer, int] = {}  # where each thread's buffers of constant size start
         self._sizes: list[str] = []
         self._parts: dict[tuple[Buffer, bool], CExpr] = {}  # the bytes of one copy
+        self._version = syntax.TRUE  # the test for the version of the nest that is being printed
+        self._users: set[CExpr] = set()  # those for the versions that have buffers here
+
+    def start_version(self, test: CExpr) -> None:
+        """The buffers that are declared from now on are needed only if a test holds."""
+        self._version = test
 
     def declare(self, buffer: Buffer, thread: CExpr | None, enclosing: Sequence[Buffer] = ()) -> list[str]:
         """Declare a buffer, with a copy for each thread if given the number of the current one.
@@ -40,6 +46,7 @@ class BufferArena:
         sizes = [self._size(buffer, position) for position in range(len(buffer.sizes))]
         if buffer.bytes is not None and buffer.bytes <= _STACK_BYTES and not buffer.is_zeroed:
             return [f"{element} {name}{syntax.subscripts(sizes)}{_WORD_ALIGNED * buffer.is_padded};"]
+        self._users.add(self._version)
         if buffer.bytes is not None and thread:
             self._arena[buffer] = self._end_of(takewhile(lambda other: other is not buffer, enclosing))
             copy = syntax.product([thread, CExpr(self._names.fixed("thread_bytes"))])
@@ -100,10 +107,13 @@ class BufferArena:
         is_cleared = any(buffer.is_zeroed for buffer in (*self._arena, *(buffer for buffer, _ in self._parts)))
         size = syntax.total([end, syntax.integer(_ALIGNMENT)])
         allocation = CExpr(f"__builtin_calloc({size}, 1)" if is_cleared else f"__builtin_malloc({size})")
-        wanted = syntax.all_of([test, fits])
+        is_needed = next(iter(self._users)) if len(self._users) == 1 else syntax.TRUE
+        wanted = syntax.all_of([test, is_needed, fits])
         allocation = allocation if wanted == syntax.TRUE else syntax.conditional(wanted, allocation, syntax.FALSE)
         lines += [
             f"char *const {memory} = {allocation};",
             f"char *const {aligned} = {memory} ? {memory} + (-(unsigned long){memory} & {_ALIGNMENT - 1}) : 0;",
         ]
-        return lines, CExpr(memory), [f"__builtin_free({memory});"]
+        has_memory = syntax.binary("!=", CExpr(memory), syntax.FALSE)
+        passes = CExpr(memory) if is_needed == syntax.TRUE else syntax.conditional(is_needed, has_memory, test)
+        return lines, passes, [f"__builtin_free({memory});"]

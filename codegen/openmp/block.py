@@ -16,11 +16,18 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
     """Return the block that replaces the nest."""
     scope = CodeScope(problem.scop)
     team, heap = ThreadTeam(scope), BufferArena(scope, is_frugal=not problem.always_transform)
-    *earlier, loops = (OpenMpPrinter(scope, heap, team).print(schedule) for schedule in plan.schedules)
-    for number, lines in reversed([*enumerate(earlier, 1)]):
-        loops = format_if(
-            syntax.binary("==", CExpr(scope.names.fixed("version")), syntax.integer(number)), lines, loops
-        )
+    versions = []
+    for number, schedule in enumerate(plan.schedules, 1):
+        test = _is_version(scope, number) if len(plan.schedules) > 1 else syntax.TRUE
+        heap.start_version(test)
+        versions.append((test, OpenMpPrinter(scope, heap, team).print(schedule)))
+    *earlier, (_, loops) = versions
+    for test, lines in reversed(earlier):
+        loops = format_if(test, lines, loops)
     loops, threads = team.open_around(loops), team.most_threads()
     choice = print_choice(scope, plan.choice, threads) if plan.choice else []
     return print_nest_block(scope, loops, plan, heap, threads=threads, choice=choice)
+
+
+def _is_version(scope: CodeScope, number: int) -> CExpr:
+    return syntax.binary("==", CExpr(scope.names.fixed("version")), syntax.integer(number))

@@ -15,17 +15,17 @@ COMPILERS = [
 ]
 
 
-@pytest.mark.parametrize(("position", "number"), [(BEST, "1"), (IN_ORDER, "2")])
-def test_the_forced_version_runs_with_the_threads_that_there_are(translate, position, number):
+@pytest.mark.parametrize(("position", "number", "has_memory"), [(BEST, "1", "1"), (IN_ORDER, "2", "0")])
+def test_the_chosen_version_runs_and_allocates_only_for_itself(translate, position, number, has_memory):
     with forcing(position):
         translated = translate(program(PRODUCT), always_transform=False)
     translated.check()
 
-    entry = "if (runs_new_loops) {"
-    translated.output.write_text(translated.code.replace(entry, entry + 'printf("%d %ld ", version, threads);'))
+    entry, trace = "if (runs_new_loops) {", 'printf("%d %ld %d ", version, threads, !!memory);'
+    translated.output.write_text(translated.code.replace(entry, entry + trace))
     built = translated.build()
     for threads in "13":
-        assert run([built, 9, 9, 9], OMP_NUM_THREADS=threads).split()[:2] == [number, threads]
+        assert run([built, 9, 9, 9], OMP_NUM_THREADS=threads).split()[:3] == [number, threads, has_memory]
 
 
 @pytest.mark.parametrize("limit", ["1", "2", "8"])
