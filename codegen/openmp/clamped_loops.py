@@ -10,9 +10,10 @@ from polygen.codegen.c.printer import AstKind, AstPrinter, iterator_of, name_cal
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.openmp.chunks import Range
-from polygen.codegen.openmp.structure import is_loop, mark_of
+from polygen.codegen.openmp.structure import is_loop, mark_of, walk_to
 from polygen.common import sets
 from polygen.common.sets import kind_of
+from polygen.schedule.ir.marks import FlatRows
 from polygen.schedule.ir.tree import loop_for
 
 
@@ -24,6 +25,7 @@ class ClampedLoopPrinter(AstPrinter):
         self._chunk: list[Range] = []  # along each axis
         self._clamps: dict[str, Clamp] = {}  # of the bands around the current node, by isl's name for the loop
         self._confined: frozenset[int] = frozenset()  # the axes along which the loops around it stay in the chunk
+        self._joined: dict[str, Range] = {}  # the values of a loop that has taken over the one around it
 
     def in_chunk(self, band: isl.AstNode, chunk: list[Range]) -> list[str]:
         """Print a band for the values that a chunk has along each axis."""
@@ -45,12 +47,32 @@ class ClampedLoopPrinter(AstPrinter):
 
     def plain_loop(self, node: isl.AstNode) -> list[str]:
         clamp, outer = self._clamp_of(node), self._confined
-        if not clamp:
+        if not clamp and iterator_of(node) not in self._joined:
             return super().plain_loop(node)
-        self._confined = outer | {clamp.axis} if clamp.is_exact else outer
+        self._confined = outer | {clamp.axis} if clamp and clamp.is_exact else outer
         lines = self.counted_loop(node, self.range_of(node))
         self._confined = outer
         return lines
+
+    def joined_loop(self, node: isl.AstNode) -> list[str] | None:
+        """Print a loop over `FlatRows` and the one inside it as one. None if it is no such loop."""
+        body = node.for_get_body()
+        if not isinstance(mark_of(body), FlatRows) or not self.has_unit_step(node):
+            return None
+        inner = [found for found in walk_to(body) if kind_of(found) not in (AstKind.mark, AstKind.block, AstKind.user)]
+        if len(inner) != 1 or not self.has_unit_step(inner[0]):  # isl has put a test between them
+            return None
+        rows, clamp, outer = self.range_of(node), self._clamp_of(node), self._confined
+        length = syntax.total([self.range_of(inner[0]).last, syntax.TRUE])
+        after = syntax.product([syntax.total([rows.last, syntax.TRUE]), length])
+        self._joined = {
+            iterator_of(inner[0]): Range(syntax.product([rows.first, length]), syntax.binary("-", after, syntax.TRUE))
+        }
+        self._confined = outer | {clamp.axis} if clamp and clamp.is_exact else outer
+        with self.scope.bind({iterator_of(node): syntax.FALSE}):
+            lines = self.node(body)
+        self._joined, self._confined = {}, outer
+        return format_block(f"if ({syntax.binary('<=', rows.first, rows.last)})", strip_braces(lines))
 
     def _clamp_of(self, loop: isl.AstNode) -> Clamp | None:
         return self._clamps.get(iterator_of(loop)) if self.has_unit_step(loop) else None
@@ -60,6 +82,8 @@ class ClampedLoopPrinter(AstPrinter):
 
     def range_of(self, loop: isl.AstNode) -> Range:
         """Return the first and the last value of a loop that steps by one, within the current chunk."""
+        if iterator_of(loop) in self._joined:
+            return self._joined[iterator_of(loop)]
         test, text = loop.for_get_cond(), self.scope.affine.text
         first, last = text(loop.for_get_init()), text(test.op_get_arg(1))
         last = last if operator_name_of(test) == "le" else syntax.binary("-", last, syntax.TRUE)

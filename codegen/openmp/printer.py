@@ -163,7 +163,7 @@ class OpenMpPrinter(SimdLoopPrinter):
         if self._keeps_team(node):
             return self._loop_in_team(node)
         if not isinstance(mark, Parallel) or band is None or self._in_threads:
-            return self.plain_loop(node)
+            return self.joined_loop(node) or self.plain_loop(node)
         nest = find_collapsible(node, band)
         clauses = f" collapse({len(nest)})" * (len(nest) > 1) + f" {_schedule_clause(mark)}"
         clauses += self.reduction_clauses(mark.reductions)

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from polygen.schedule.cpu.flat_rows import has_flat_rows
 from polygen.schedule.cpu.invariants import load_coefficients
 from polygen.schedule.cpu.reduction import keep_on_host, mark_parallel
 from polygen.schedule.cpu.state import CpuState
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.bands import Band
-from polygen.schedule.ir.marks import Parallel, Reduction, Simd
+from polygen.schedule.ir.marks import FlatRows, Parallel, Reduction, Simd
 from polygen.schedule.ir.tree import Loop, Node
 from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.transform.promotion import is_accumulator
@@ -48,6 +49,9 @@ def _build_loop(state: CpuState, leaf: Node, statements: list[Statement], contex
     if is_innermost:
         node = _mark_innermost(state, node, statements, loop, context)
     inside = tree.enter_band(node, [loop])
+    # Joined, the inner loop's directive speaks for the outer one too.
+    if has_flat_rows(statements, level) and not carries(loop, context.dependences):
+        inside = tree.insert_mark(inside, FlatRows()).child(0)
     return tree.ancestor_at(build_in_source_order(state, inside, statements, context.inside([loop])), leaf)
 
 

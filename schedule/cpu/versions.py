@@ -39,6 +39,10 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     kept = [version for version in versions if _wins(version, original, [], points, 1)]
     if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
         kept = kept[1:]
+    reorders_sums = any(not array.element.is_integer for array in problem.dependences.commuting)
+    if problem.must_round_alike and reorders_sums and kept and kept[0].name == REORDERED:
+        # A rank with few threads must not prefer the original loops, which round otherwise.
+        return impose_version(state, kept[0].schedule)
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
     if any(version.threaded for version in kept) and _mixes_rows_and_plain_arrays(problem.scop):

@@ -194,6 +194,10 @@ class Simd(ValueRecord):
     is_short: bool = False  # it may run over a few vectors only, again and again
 
 
+class FlatRows(ValueRecord):
+    """The loop above and the one below may run as one, since each row of their data starts where the last one ends."""
+
+
 class OperandStream(ValueRecord):
     """An operand of a register tile in a buffer: its first element, and its strides per row, lane and step."""
 

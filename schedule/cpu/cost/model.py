@@ -149,7 +149,7 @@ class CostModel:
         if vector and not loop.is_fixed:
             ends = formula.minimum(loop.trips, _SCALAR_ENDS * min(16, cost.lanes), "ends")
             if not loop.is_skewed:  # whole tiles have no ends
-                ends *= loop.trips / first.shape.lengths[loop.level]
+                ends *= first.spans(first.rolled - 1)[loop.level] / first.shape.lengths[loop.level]
             start = _VECTOR_LOOP + _COMBINING * (isinstance(loop.mark, Simd) and len(loop.mark.reductions))
             cycles += loop.runs * (ends * max(0, cost.scalar - vector) + start)
         if cost.latency > each:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from polygen.common import sets
 from polygen.schedule.cpu.cost.shapes import Shape
 from polygen.schedule.ir import tree
-from polygen.schedule.ir.marks import Buffer, Parallel, RegisterTile, Simd, Storage, TaskWavefront
+from polygen.schedule.ir.marks import Buffer, FlatRows, Parallel, RegisterTile, Simd, Storage, TaskWavefront
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
@@ -116,13 +116,15 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
     bands = [(passed, tree.loops_of(passed.node)) for passed in chain if sets.kind_of(passed.node) == Kind.band]
     members, values = {passed.place: loops for passed, loops in bands}, [v for _, loops in bands for v in loops]
     tiles: dict[int, int] = {}  # the size of the innermost tile of each source loop so far
-    pending = None
+    pending, is_flat = None, False
     for node, place, mark, split in chain:
         depth = len(path.loops)
         if statement.name in split:
             path.splits.append(depth)
         elif isinstance(mark, Parallel | Simd):
             pending = mark
+        elif isinstance(mark, FlatRows):
+            is_flat = bool(path.loops)
         elif isinstance(mark, RegisterTile):
             path = path._replace(kernel=(depth, mark))
         elif isinstance(mark, Storage):
@@ -137,6 +139,8 @@ def _read_path(statement: Statement, shape: Shape, chain: list[_Passed]) -> Path
             whole, runs = spans[level], path.visits(len(path.loops))
             spans[level] = formula.minimum(shape.lengths[level], tiles[level], f"{statement.loops[level]}_span")
             trips = whole / spans[level]
+            if is_flat:  # it runs on through the rows of the loop above
+                runs, trips = path.loops[-1].runs, trips * path.loops[-1].trips
             facts = runs, trips, tuple(spans), pending, is_skewed, is_wave, copies > 0, copies
             path.loops.append(PathLoop((place, member), value, level, size, *facts))
         pending = None if place in members else pending

@@ -64,3 +64,18 @@ def test_versions_and_tasks_compile_without_warnings(translate, compiler, openmp
 
     flags = "-std=c99 -pedantic -Wall -Wextra -Werror -Wno-unknown-pragmas -Wno-misleading-indentation".split()
     run([compiler, *flags, openmp, "-c", translated.output, "-o", translated.output.with_suffix(".o")])
+
+
+def test_ranks_never_choose_between_sums_in_two_orders(translate, monkeypatch):
+    window = f"{I} {J} {K} for (int l = 0; l < w; l++) O[i][j] += W[i][k][l] * X[k][j + l];"
+    head = "void f(int n, int m, int p, int w, float O[n][m], float X[p][m + w], float W[n][p][w])"
+    source = f"{head} {{\n#pragma scop\n{window}\n#pragma endscop\n}}\n"
+
+    def print_rival(scope, choice, threads):
+        return ["/* may run the original */" if choice.original else "/* always runs new loops */"]
+
+    monkeypatch.setattr("polygen.codegen.openmp.block.print_choice", print_rival)
+    assert "may run the original" in translate(source, always_transform=False, fast_math=True).body
+    body = translate(source, always_transform=False, fast_math=True, mpi=True).body
+    assert "always runs new loops" in body
+    assert "may run the original" not in body
