@@ -111,4 +111,6 @@ def substitute(expr: Expr, stand_ins: dict[str, Access]) -> Expr:
         return stand_in
     if isinstance(expr, Op | Call):
         return replace(expr, operands=tuple([substitute(operand, stand_ins) for operand in expr.operands]))
+    if isinstance(expr, Access):  # a subscript may read a target, which is in a register
+        return replace(expr, indices=tuple([substitute(index, stand_ins) for index in expr.indices]))
     return expr
