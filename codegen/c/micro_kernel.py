@@ -11,9 +11,10 @@ from polygen.codegen.c.rendering import render
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.vector_expressions import VectorDialect, VectorPrinter
 from polygen.schedule.analysis.if_conversion import convert
+from polygen.schedule.analysis.vector_update import ARITHMETIC, COMPARISONS
 from polygen.schedule.ir.marks import OperandStream, RegisterTile, UserMicroKernel
 from polygen.schedule.transform.register_tile import computing_type
-from polygen.scop.model.expr import Expr, Local
+from polygen.scop.model.expr import Expr, Local, children, is_op, walk
 
 
 def print_micro_kernel(
@@ -62,7 +63,8 @@ def print_micro_kernel(
 
     def splat(name: str, value: Expr, row: int) -> tuple[object, ...]:
         target = variable(f"row{row}", tile.row_values, name)
-        return vectors.type_of(value.type), target, scalar(value, row, 0), value.type
+        copies = tile.lanes if _may_keep_bits(name, tile.update) and not value.type.is_integer else 0
+        return vectors.type_of(value.type), target, scalar(value, row, 0), value.type, copies
 
     def update(row: int, vector: int) -> list[str]:
         stems = [(f"row{row}", tile.row_values), (f"lanes{vector}", tile.lane_values)]
@@ -90,6 +92,12 @@ def print_micro_kernel(
         rows=[print_row(row) for row in rows],
         types=vectors.types,
     )
+
+
+def _may_keep_bits(name: str, update: Expr) -> bool:
+    """Whether an operand is used other than to compute or compare, as when it is chosen or only has its sign set."""
+    users = (n for n in walk(update) if any(isinstance(part, Local) and part.name == name for part in children(n)))
+    return not all(len(children(n)) == 2 and is_op(n, *ARITHMETIC, *COMPARISONS, "+=", "-=", "*=") for n in users)
 
 
 def _call_user_kernel(tile: RegisterTile, kernel: UserMicroKernel, printer: ExpressionPrinter) -> CExpr:

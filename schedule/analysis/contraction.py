@@ -197,7 +197,7 @@ class _Operands:
         if test is not None and is_shared and not skips_rows:
             guard, path, values = self._variable_for(negate(negate(test)), ()), (test,), guarded
         results = {self._variables[key]: value for key, value in values.items()}
-        update = lower_update(results, self._variable_for, path, has_nans=not self._problem.fast_math)
+        update = lower_update(results, self._variable_for, path, fast_math=self._problem.fast_math)
         return update, guard.name if guard else None, skips_rows
 
     def _variable_for(self, expr: Expr, path: Path) -> Local | None:

@@ -31,10 +31,10 @@ class NotVectorizable(Exception):
 
 
 def lower_update(
-    values: Mapping[Local, Expr], variable_for: Callable[[Expr, Path], Local | None], path: Path, *, has_nans: bool
+    values: Mapping[Local, Expr], variable_for: Callable[[Expr, Path], Local | None], path: Path, *, fast_math: bool
 ) -> Op:
     """The block that gives each accumulator its value. `variable_for` names the accumulators and the operands."""
-    lowering = _Lowering(variable_for, has_nans)
+    lowering = _Lowering(variable_for, fast_math)
     results = {variable: lowering.lower(value, variable.type, path) for variable, value in values.items()}
     return _sequence(results)
 
@@ -48,18 +48,18 @@ def library_name_of(call: Call) -> str:
 class _Lowering:
     """Builds a graph in which equal subexpressions are one node."""
 
-    def __init__(self, variable_for: Callable[[Expr, Path], Local | None], has_nans: bool) -> None:
-        self._variable_for, self._has_nans = variable_for, has_nans
+    def __init__(self, variable_for: Callable[[Expr, Path], Local | None], fast_math: bool) -> None:
+        self._variable_for, self._fast_math = variable_for, fast_math
         self._nodes: dict[object, Expr] = {}
 
     def lower(self, expr: Expr, scalar: Scalar, path: Path) -> Expr:
         """The node for a value that is converted to a type."""
-        if scalar.kind in ("bool", "complex") or scalar.size > 8:
-            raise NotVectorizable
+        _require_vector_type(scalar)
         if variable := self._variable_for(convert(expr, scalar), path):
             return variable
         if variable := self._variable_for(expr, path):
             return self._convert(variable, scalar)
+        _require_vector_type(expr.type)
         expr = inline_choice(expr)
         if _is_test(expr):
             return self._select(expr, self.lower(ONE, scalar, ()), self.lower(ZERO, scalar, ()), path)
@@ -104,9 +104,10 @@ class _Lowering:
             return self._make(Op(scalar, "abs", operands))
         if name not in ("fmin", "fmax"):
             return self._make(replace(call, operands=operands))
+        if not self._fast_math:
+            raise NotVectorizable  # only the library knows which of 0.0 and -0.0 it returns
         left, right = operands
-        best = self._choose("<" if name == "fmin" else ">", left, right, left, right)
-        return self._choose("==", right, right, best, left) if self._has_nans else best
+        return self._choose("<" if name == "fmin" else ">", left, right, left, right)
 
     def _select(self, test: Expr, chosen: Expr, other: Expr, path: Path) -> Expr:
         """A choice between two nodes. Logical operators become choices within choices."""
@@ -138,6 +139,11 @@ class _Lowering:
             raise NotVectorizable
         key = node.op if isinstance(node, Op) else node.function, node.type, node.operands
         return self._nodes.setdefault(key, node)
+
+
+def _require_vector_type(scalar: Scalar) -> None:
+    if scalar.kind in ("bool", "complex") or scalar.size > 8:
+        raise NotVectorizable
 
 
 def _is_float(expr: Expr) -> bool:

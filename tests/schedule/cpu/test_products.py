@@ -17,6 +17,7 @@ float fmaf(float, float, float), fabsf(float);
 int abs(int);
 static struct { float re, im; } Z[48][48], X[48][48];
 static double square(double v) { return v * v; }
+static double _Complex spiral(double a, double b) { return a * b; }
 static int ratio(int a, int b) { return a / b; }"""
 )
 # Both signs and zeros everywhere, and NaNs in S.
@@ -43,8 +44,8 @@ UPDATES = {
     "shifts by data": "U[i][j] += (unsigned)M[i][k] << (M[k][j] & 15);",
     "rounding to an int": "N[i][j] += (int)(G[i][k] * F[k][j] * 100);",
     "distances": "C[i][j] += fabs(A[i][k] - B[j][k]) + abs(M[i][k] - M[k][j]);",
-    "doubles that are floats": "F[i][j] += fmax(fabs(G[i][k] - G[k][j]), 0.25);",
-    "extremes of NaNs": "C[i][j] = fmax(fmin(S[i][k], S[k][j]), C[i][j] - 0.25);",
+    "doubles that are floats": "F[i][j] += fabs(G[i][k] - G[k][j]);",
+    "extremes of NaNs": "{ double d = S[i][k] < S[k][j] ? S[i][k] : S[k][j]; C[i][j] = d > C[i][j] ? d : C[i][j] - 0.25; }",
     "the user's function": "C[i][j] += square(A[i][k] - B[j][k]);",
     "counted comparisons": "N[i][j] += S[i][k] > B[k][j] || !(M[i][k] != M[k][j]);",
     "choices": "C[i][j] += G[i][k] * G[k][j] > 0 && W[i][k] ? A[i][k] - B[k][j] : W[k][j] ? -C[i][j] / 2 : 1;",
@@ -63,6 +64,7 @@ LOOK_ALIKES = {
     "a division of integers": "if (M[k][j]) N[i][j] += M[i][k] / M[k][j];",
     "a function that divides": "N[i][j] += ratio(M[i][k], R[k][j] + 1);",
     "a divisor that a test of both guards": "if (M[i][k] * M[k][j]) N[i][j] += 99 / M[i][k] * M[k][j];",
+    "a function with a complex result": "C[i][j] += (double)spiral(A[i][k], B[k][j]);",
     "targets that may be one": "{ double d = A[i][k] * B[k][j]; D[i][j] += d; D[i][j + p / 30] *= d; }",
 }
 SIZES = [(1, 1, 1), (17, 33, 9), (40, 23, 37)]
@@ -89,6 +91,25 @@ def test_what_padding_could_make_trap_does_not(translate):
 
     assert [region["register_tiled"] for region in translated.regions] == [False] * len(LOOK_ALIKES)
     translated.check(SIZES)
+
+
+@pytest.mark.parametrize("target", ["openmp", "sw26010pro"])
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_only_fast_math_replaces_the_librarys_choice_between_zeros(translate, target, fast_math):
+    source = source_of(["C[i][j] = fmax(fmin(A[i][k], B[k][j]), C[i][j] - 0.25);"])
+    translated = translate(source, target=target, fast_math=fast_math)
+
+    assert translated.region["register_tiled"] == fast_math
+    translated.check(SIZES[1:2])
+
+
+def test_an_operand_that_is_only_chosen_keeps_its_bits(translate):
+    before = 'for (int a = 0; a < 48; a++) S[a][a % 9] = __builtin_nans("5"), S[a][9 + a % 9] = -0.0;'
+    source = source_of(["C[i][j] = A[i][k] < B[k][j] ? S[i][k] : C[i][j];"], before)
+    translated = translate(source, config=NARROW)
+
+    assert translated.region["register_tiled"]
+    translated.check(SIZES[1:2])
 
 
 def test_a_square_root_on_padding_does_not_reach_errno(translate):
@@ -121,13 +142,20 @@ def test_nothing_is_loaded_that_a_condition_keeps_the_original_from(translate):
 def test_devices_keep_several_sums_and_choices_in_registers(translate, target):
     updates = [
         UPDATES["moments"],
-        "C[i][j] = fmax(fabs(A[i][k] - B[k][j]), C[i][j] > 1 && A[i][k] != 1 ? C[i][j] : 0);",
+        "C[i][j] = fabs(A[i][k] - B[k][j]) + (C[i][j] > 1 && A[i][k] != 1 ? C[i][j] : 0);",
     ]
     updates += [UPDATES["the best and its index"].replace("if (", "N[i][j] ^= 1; if (")] * (target == "cuda")
     translated = translate(source_of(updates), target=target)
 
     assert [region["register_tiled"] for region in translated.regions] == [True] * len(updates)
     translated.check(SIZES[1:])
+
+
+def test_a_subscript_on_a_gpu_reads_the_target_from_its_register(translate):
+    translated = translate(source_of(["N[i][j] = idx[N[i][j] & 31] + M[i][k] * M[k][j];"]), target="cuda")
+
+    assert translated.region["register_tiled"]
+    translated.check(SIZES[1:2])
 
 
 def test_a_sparse_operand_keeps_skipping_its_rows(translate):
@@ -139,7 +167,7 @@ def test_a_thin_product_gets_a_register_tile_that_it_fills(translate, rows, colu
     loops = f"for (int i = 0; i < {rows}; i++) for (int j = 0; j < {columns}; j++) for (int k = 0; k < 200 * p; k++)"
     body = f"{loops} C[i][j] += V[i][k] * V[j][k];"
     source = program(body, declarations="static double V[48][9600];", before="FILL(V, double);")
-    translated = translate(source, always_transform=False, machine="epyc-7763")
+    translated = translate(source, machine="epyc-7763")
 
     assert re.findall(r"register tile of (.*) elements", translated.body) == [tile]
     translated.check([(0, 0, 47)])
