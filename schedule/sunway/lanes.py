@@ -6,6 +6,7 @@ from polygen.common import sets
 from polygen.schedule.analysis.contraction import OuterProduct, mentions
 from polygen.schedule.analysis.speculation import is_partial, words_of
 from polygen.schedule.analysis.strides import index_step, index_steps
+from polygen.schedule.analysis.vector_update import COMPARISONS
 from polygen.schedule.transform.register_tile import has_vector_targets
 from polygen.scop.model.expr import (
     ASSIGNMENTS,
@@ -24,7 +25,6 @@ from polygen.scop.model.scop import Statement
 from polygen.scop.model.types import DOUBLE, FLOAT, INT, Scalar, common_type
 
 ARITHMETIC = ("+", "-", "*", "/")
-COMPARISONS = ("<", "<=", ">", ">=", "==")
 SQUARE_ROOTS = {"sqrt": DOUBLE, "sqrtf": FLOAT}
 _TILE_OPERATORS = frozenset((*ARITHMETIC, *COMPARISONS, "block", "=", "+=", "-=", "*=", "?:", "abs"))
 
