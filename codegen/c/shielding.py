@@ -7,6 +7,8 @@ from polygen.codegen.c.rendering import indent_lines
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.unit import TranslationUnit
 
+# The words of the runtime's directives, which cannot be renamed.
+OPENMP_WORDS = frozenset({"omp", "barrier", "min", "num_threads", "parallel", "reduction"})
 _RESERVED = re.compile("_[A-Z_]")
 
 
@@ -25,7 +27,7 @@ def shield(lines: Sequence[str], is_macro: Callable[[str], bool], is_wanted: Cal
 
 def shield_at_file_scope(lines: Sequence[str], unit: TranslationUnit) -> list[str]:
     """Shield lines outside functions, where any of the file's macros may be defined, if only by -D."""
-    return shield(lines, macro_names_of(unit).__contains__, lambda _: False)
+    return shield(lines, (macro_names_of(unit) | OPENMP_WORDS).__contains__, lambda _: False)
 
 
 def macro_names_of(unit: TranslationUnit) -> set[str]:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from polygen.codegen.c.runtime import list_runtime, read_runtime
 from polygen.scop.c.compiler import c_compiler
 from polygen.scop.c.declarations import KEYWORDS
 from polygen.scop.c.lexer import is_name, lex_plain
@@ -81,6 +82,20 @@ def test_macros_from_the_command_line_do_not_reach_the_prologue(translate, print
     translated = translate(source_of(NESTS["totals"].replace("FACTOR", "2")), defines=defines)
     assert translated.region["parallel"]
     translated.check(SIZES)
+
+
+def test_macros_that_only_the_build_defines_do_not_reach_the_prologue(translate, tmp_path, monkeypatch):
+    monkeypatch.setattr("polygen.codegen.c.prologue.select_runtime", lambda names, called: names)
+    translated = translate(program("for (int i = 0; i < n; i++) x[i] += y[i];"))
+    (prologue := tmp_path / "prologue.c").write_text(translated.code.partition("#line 1 ")[0])
+    words = set(re.findall(r"\b[A-Za-z]\w*", " ".join(map(read_runtime, list_runtime("host"))))) - KEYWORDS
+    defines = [f"-D{word}=3" for word in words - {"defined"} if not word.startswith("polygen_")]
+
+    for flags in (["-fopenmp"], ["-U__x86_64__"], ["-fopenmp", "-D__clang__"]):
+        command = [*c_compiler(), *flags, prologue]
+        assert run([*command, "-E", "-P", *defines]) == run([*command, "-E", "-P"])
+        run([*command, "-fsyntax-only", "-Wall", "-Werror", "-Wno-unused-function", *defines])
+    translated.check([(40, 0, 0)], flags=["-Derror=3", "-Dflags=error", "-Dmin=max"])
 
 
 STUBS = "int omp_get_thread_num(void) { return 0; } int omp_get_num_threads(void) { return 1; }"

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from polygen.scop.c.declarations import KEYWORDS
+from polygen.scop.c.lexer import lex_plain
 from tests.schedule.devices.support import DEVICES, launches_of_equal_run, on_each_device
 from tests.support import ROOT, run
 
@@ -82,12 +83,16 @@ def test_any_printed_name_may_be_the_users(translate, target, kind, names):
 
 
 @on_each_device
-def test_macros_on_the_command_line_do_not_reach_generated_files(translate, tmp_path, target):
+@pytest.mark.parametrize("is_told", [True, False])
+def test_macros_on_the_command_line_do_not_reach_generated_files(translate, tmp_path, target, is_told):
     names = [name for name in identifiers_of(target) if not name.startswith(("POLYGEN_", "SWSIM_"))]
-    told, untold = names[::2], [name for name in names[1::2] if name not in PRINTED.split()]
+    told = names if is_told else []
     for header in ("sched.h", "simd.h", "stdlib.h"):
         (tmp_path / header).write_text("#error the program's own header")
-    translated = translate(program_with("", " + ".join(told)), target=target, defines=[f"{name}=2" for name in told])
+    translated = translate(program_with("", " + ".join(["1", *told])), target=target, defines=[f"{n}=2" for n in told])
+    # The nest's block is not shielded from macros that polygen never saw, and nor are names with its prefix.
+    in_block = lex_plain(translated.body)
+    untold = [name for name in names if not is_told and name not in in_block and not name.startswith("polygen_")]
     flags = [*translated.options.preprocessor_flags, *(f"-D{name}=3" for name in untold), f"-I{tmp_path}"]
 
     assert launches_of_equal_run(translated, flags) == 1
