@@ -2,7 +2,6 @@
 
 from enum import Enum
 from functools import partial
-from itertools import chain
 
 import islpy as isl
 
@@ -17,10 +16,12 @@ from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value, print_volume, print_work
 from polygen.common import sets
 from polygen.schedule.planning.problem import Plan
+from polygen.scop.analysis.indirection import split_into_stages
 from polygen.scop.model.checks import (
     AddressRange,
     AnyOf,
     AtMost,
+    EntryChecks,
     IndexLimits,
     IndexRange,
     MeasuredIndex,
@@ -137,33 +138,36 @@ class EntryTests:
         """Test the extents that the parameters settle, and then those for which memory must be read."""
         checks, passed = self._scop.checks, self._passed
         fixed = [pair for pair in checks.disjoint if not any(extent.gathered for extent in pair)]
-        lines = self._extents.declare(extent for extent in self._extents_in_use() if not extent.gathered)
+        lines = self._extents.declare(extent for extent in checks.single_extents if not extent.gathered)
         lines += [f"{passed} = {syntax.all_of(self._disjoint(*pair) for pair in fixed)};"] if fixed else []
-        later = self._test_data(prefers_limits=True)
-        if any(index.limits and index.measured for index in checks.index_ranges):
-            later = format_block("", later) + format_block(f"if (!{passed})", self._test_data(prefers_limits=False))
-        scattered = [scan.extent for scan in checks.scans] + [e for e in self._extents_in_use() if e.gathered]
+        *earlier, later = map(self._test_stage, split_into_stages(checks))
+        for stage in reversed(earlier):
+            later = format_block("", stage) + format_block(f"if ({passed})", later)
+        scattered = [scan.extent for scan in checks.scans] + [e for e in checks.single_extents if e.gathered]
         if scattered and checks.traced:
             labels = " and ".join(dict.fromkeys(f"'{extent.first.array.label}'" for extent in scattered))
             later.append(f"{passed} = {self._trace(passed, FallbackCause.SCATTERED, labels)};")
         return lines + (format_block(f"if ({passed})", later) if fixed and later else later)
 
-    def _extents_in_use(self) -> list[AddressRange]:
-        """Return the extents that need no loop."""
-        checks = self._scop.checks
-        return list(chain(*checks.disjoint, *(scan.avoids for scan in checks.scans)))
+    def _test_stage(self, checks: EntryChecks) -> list[str]:
+        """Test gathers and rows by the subscripts' limits, and if that fails, again by their measured ranges."""
+        lines = self._test_data(checks, prefers_limits=True)
+        if not any(index.limits and index.measured for index in checks.index_ranges):
+            return lines
+        again = self._test_data(checks, prefers_limits=False)
+        return format_block("", lines) + format_block(f"if (!{self._passed})", again)
 
-    def _test_data(self, *, prefers_limits: bool) -> list[str]:
+    def _test_data(self, checks: EntryChecks, *, prefers_limits: bool) -> list[str]:
         """Test gathers and rows. Subscripts that have both limits and a measure are taken by one of the two."""
-        scope, checks, passed, ends_of = self._scope, self._scop.checks, self._passed, self._extents.ends_of
+        scope, passed, ends_of = self._scope, self._passed, self._extents.ends_of
 
         def choose(index: IndexRange) -> IndexLimits | MeasuredIndex | None:
             return (index.limits or index.measured) if prefers_limits else (index.measured or index.limits)
 
-        lines = self._extents.declare_ranges(ranges := checks.index_ranges, choose)
-        lines += self._extents.declare(extent for extent in self._extents_in_use() if extent.gathered)
+        lines, is_narrow = self._extents.declare_ranges(ranges := checks.index_ranges, choose)
+        lines += self._extents.declare(extent for extent in checks.single_extents if extent.gathered)
         tests = [compare_ends(ends_of(a), ends_of(b)) for a, b in checks.disjoint if a.gathered or b.gathered]
-        lines += [f"{passed} = {syntax.all_of(tests)};"] if ranges else []
+        lines += [f"{passed} = {syntax.all_of([is_narrow, *tests])};"] if ranges else []
         lines += RowTests(scope, self._extents, passed).print(checks.scans)
         ways = ((index, choose(index)) for index in ranges)
         failures = (index.when.subtract(way.holds) for index, way in ways if isinstance(way, IndexLimits))

@@ -12,8 +12,10 @@ from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value
 from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
 from polygen.scop.model.expr import Invariant
+from polygen.scop.model.types import LONG, SIZE
 
 Ends = tuple[CExpr, CExpr]
+_WIDEST = 1 << 36  # between the extremes of a term. Beyond it, their sum or an address could wrap around.
 
 
 def compare_ends(a: Ends, b: Ends) -> CExpr:
@@ -56,32 +58,42 @@ class ExtentPrinter:
         else:
             first, last = printer.address(extent.first), printer.address(extent.last)
         start, end = (syntax.cast("unsigned long", at) for at in (first, syntax.binary("+", last, syntax.TRUE)))
-        # Limits may lie outside the array, where C has no pointers, or even below the address 0.
+        # A range may reach outside the array, where C has no pointers, or even below the address 0. Limits do so,
+        # and so does a measure that takes in values which the loops skip, such as INT_MIN for "none".
         for step, index in extent.gathered:
             (low, high), pitch = self._range_of(index), self._scope.size_of(extent.first.array, step + 1)
-            start = syntax.total([start, syntax.product([syntax.cast("unsigned long", low), pitch])])
-            end = syntax.total([end, syntax.product([syntax.cast("unsigned long", high), pitch])])
-        if any(index.limits and index.limits.may_be_negative for _, index in extent.gathered):
+            start = syntax.total([start, syntax.product([low, pitch])])
+            end = syntax.total([end, syntax.product([high, pitch])])
+        if any(index.measured or (index.limits and index.limits.may_be_negative) for _, index in extent.gathered):
             start = syntax.cast("unsigned long", self._scope.support("max", syntax.cast("long", start), syntax.FALSE))
         return start, end
 
     def declare_ranges(
         self, ranges: Sequence[IndexRange], choose: Callable[[IndexRange], IndexLimits | MeasuredIndex | None]
-    ) -> list[str]:
-        """Declare the ends of subscripts' ranges, each found in the way that `choose` gives."""
+    ) -> tuple[list[str], CExpr]:
+        """Declare the ends of subscripts' ranges, each found in the way that `choose` gives.
+
+        They wrap around as addresses do. Also return the test that the ranges are narrow enough for that to be right.
+        """
         scope, ways = self._scope, [choose(index) for index in ranges]
-        lines = self._measure([term for way in ways if isinstance(way, MeasuredIndex) for _, term in way.terms])
+        terms = [term for way in ways if isinstance(way, MeasuredIndex) for _, term in way.terms]
+        lines = self._measure(terms)
         for index, way in zip(ranges, ways, strict=True):
             assert way is not None
             known = way.holds if isinstance(way, IndexLimits) else index.when
             site = scope.entry_point(scope.scop.context.intersect(known))
             for side, (name, affine) in enumerate(zip(self._range_of(index), (way.low, way.high), strict=True)):
                 total = site.value(affine)
+                total = total if total.code.isdigit() else syntax.cast(SIZE.name, total)
                 for sign, term in way.terms if isinstance(way, MeasuredIndex) else ():
-                    extreme = syntax.cast("long", self._extremes_of(term)[side if sign > 0 else 1 - side])
+                    extreme = syntax.cast(SIZE.name, self._extremes_of(term)[side if sign > 0 else 1 - side])
                     total = syntax.total([total, extreme]) if sign > 0 else syntax.binary("-", total, extreme)
-                lines.append(f"const long {name} = {guard_value(scope, index.when, total, syntax.FALSE)};")
-        return lines
+                lines.append(f"const unsigned long {name} = {guard_value(scope, index.when, total, syntax.FALSE)};")
+        return lines, syntax.all_of(self._is_narrow(term) for term in terms if term.value.type.size == LONG.size)
+
+    def _is_narrow(self, term: IndexTerm) -> CExpr:
+        least, greatest = (syntax.cast(SIZE.name, extreme) for extreme in self._extremes_of(term))
+        return syntax.binary("<=", syntax.binary("-", greatest, least), syntax.integer(_WIDEST))
 
     def _measure(self, terms: Sequence[IndexTerm]) -> list[str]:
         """Find the extremes of some terms, with one loop for all that have the same points."""

@@ -26,7 +26,8 @@ from polygen.scop.model.types import INT, Scalar
 
 MAX_STATEMENTS = 2000
 _MAX_INITIALIZED_ELEMENTS = 256
-_MAX_CHOSEN_NODES = 200  # in a definition with choices. Each `if` that clamps a variable can triple them.
+# In a definition that entry tests recompute. A round of a hash can double them, and an `if` that clamps triple them.
+_MAX_DEFINED_NODES, _MAX_CHOSEN_NODES = 2000, 200
 
 _CONTROL = {
     c_ast.While: "a 'while' loop", c_ast.DoWhile: "a 'do' loop", c_ast.Switch: "'switch'", c_ast.Goto: "'goto'",
@@ -130,7 +131,7 @@ class StatementWalker:
         else:
             body = self._exprs.lower(node)
             if variable and node.op == "=" and isinstance(body, Op) and (value := self._exprs.replay(body.operands[1])):
-                state.definitions[variable] = Op(body.type, "cast", (value,))
+                self._define(variable, Op(body.type, "cast", (value,)), _MAX_DEFINED_NODES)
             self._emit(node, body)
 
     def _track(self, node: Node, variable: Declaration) -> None:
@@ -281,9 +282,12 @@ class StatementWalker:
         """Do the same for a variable that can be recomputed from unchanging data."""
         then, otherwise = sides
         if test and then and otherwise:
-            chosen = Op(then.type, "?:", (test, then, otherwise))
-            if not any(islice(walk(chosen), _MAX_CHOSEN_NODES, None)):
-                self._state.definitions[variable] = chosen
+            self._define(variable, Op(then.type, "?:", (test, then, otherwise)), _MAX_CHOSEN_NODES)
+
+    def _define(self, variable: Declaration, value: Expr, most_nodes: int) -> None:
+        """Record how entry tests can recompute a variable, unless that is too long."""
+        if not any(islice(walk(value), most_nodes, None)):
+            self._state.definitions[variable] = value
 
     def _store_condition(self, node: Node, test: Expr) -> Expr:
         """Store a condition on data in a temporary, for the statements of the loops under it."""

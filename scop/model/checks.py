@@ -4,6 +4,7 @@ If a test fails, the original loops run.
 """
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import islpy as isl
@@ -122,10 +123,14 @@ class EntryChecks:
     assertions: list[str] = field(default_factory=list)  # constant expressions
 
     @property
+    def single_extents(self) -> list[AddressRange]:
+        """The extents in the overlap tests that are one range of addresses, and not one for each row."""
+        return list(dict.fromkeys(chain(*self.disjoint, *(scan.avoids for scan in self.scans))))
+
+    @property
     def index_ranges(self) -> list[IndexRange]:
         """The ranges that the overlap tests need."""
-        extents = [*(extent for pair in self.disjoint for extent in pair)]
-        extents += [extent for scan in self.scans for extent in (scan.extent, *scan.avoids)]
+        extents = [*self.single_extents, *(scan.extent for scan in self.scans)]
         return list(dict.fromkeys(index for extent in extents for _, index in extent.gathered))
 
     def require(self, function: DeviceFunction) -> None:

@@ -108,6 +108,17 @@ def test_each_definition_of_an_index_variable_is_tested(translate):
     assert "fallback" in trace_entry(translated)[0]
 
 
+def test_a_long_hash_is_bounded_without_being_recomputed(translate):
+    rounds = " ".join(f"unsigned h{at + 1} = (h{at} ^ h{at} >> 7) * 31;" for at in range(30))
+    body = f"for (int i = 0; i < n; i++) {{ unsigned h0 = k[i]; {rounds} out[i] = x[h30 % 10]; }}"
+    main = "float data[40]; int k[20]; FILL(data, float); FILL(k, int); kernel(20, k, data, data + 10); DUMP(data);"
+    translated = translate(kernel("int n, int *k, float *x, float *out", body, main))
+    translated.check([()])
+
+    assert translated.nest["tests_overlap"]
+    assert "greatest" not in translated.body
+
+
 def test_a_gather_within_rows_takes_one_range_for_each_row(translate):
     main = """float data[400], *rows[8]; int k[] = {3, 9, 0, 4}; FILL(data, float);
     for (int i = 0; i < 8; i++) rows[i] = data + 20 * i;
@@ -123,3 +134,56 @@ def test_a_gather_within_rows_takes_one_range_for_each_row(translate):
 
     assert trace_entry(translated)[0].startswith("measured paired fallback")
     assert ["fallback" in line for line in trace_entry(translated)] == [True, False]
+
+
+def compare_kernels(translate, cases, data):
+    """Check several kernels in one program. Each case has parameters, a body, and the statements that call `kernel`."""
+    text, calls = PRELUDE + data, ""
+    for number, (parameters, body, call) in enumerate(cases):
+        text += f"static void kernel{number}({parameters}) {{\n#pragma scop\n{body}\n#pragma endscop\n}}\n"
+        calls += f"{{ {call.replace('kernel', f'kernel{number}')} }}\n"
+    translated = translate(f"{text}int main() {{ {calls} }}")
+    assert [region["nests"][0]["tests_overlap"] for region in translated.regions] == [True] * len(cases)
+    translated.check([()], flags=["-no-pie"])  # at low addresses
+    return translated
+
+
+def test_indices_that_the_loops_skip_do_not_make_a_range_wrap_around(translate):
+    skipping = "for (int i = 0; i < n; i++) if (k[i] >= 0 && k[i] < n) out[i] = x[k[i]] + 1;"
+    shifted = "for (int i = 0; i < n; i++) out[i] = x[k[i] - base] + 1;"
+    calls = (
+        "FILL(data, double); kernel(4, k, data, data + 40{0}); DUMP(data); kernel(4, k, data, data + 1{0}); DUMP(data);"
+    )
+    cases = [
+        (f"int n, {kind} *k, double *x, double *out", skipping, f"{kind} k[] = {{0, 1, 2, {none}}}; {calls.format('')}")
+        for kind, none in [("int", "-2147483647"), ("long", "__LONG_MAX__"), ("long", "1L << 61")]
+    ]
+    keys = "unsigned long b = __LONG_MAX__, k[] = {b, b + 1, b + 2, b + 9}; " + calls.format(", b")
+    cases.append(("int n, unsigned long *k, double *x, double *out, unsigned long base", shifted, keys))
+
+    lines = trace_entry(compare_kernels(translate, cases, "static double data[50];"))
+    assert ["fallback" in line for line in lines[1::2]] == [True] * len(cases)
+    assert "fallback" not in lines[0]
+
+
+def test_an_index_is_not_followed_before_it_is_known_to_stay(translate):
+    data = "static int wild[4], x[4] = {5, 6, 7, 8}, order[4] = {2, 0, 3, 1}, z[4], *table[] = {x, x, order, x};"
+    start = "int *row = wild, same[] = {{0, 1, 2, 3}}; for (int at = 0; at < 4; at++) wild[at] = {};"
+    loop = "for (int i = 0; i < n; i++) {{ {} = 3 - i; z[i] = {}; }}"
+    cases = [
+        ("int *out, int *k", "out[i]", "x[order[k[same[i]]]]", "wild, wild", 1 << 30),
+        ("int **out, int *k", "out[i / 4][i]", "x[order[k[i]]]", "&row, wild", 1 << 30),
+        ("int **out, int *k", "out[i / 4][i]", "table[k[i]][i]", "&row, wild", 1 << 30),
+        ("int *out, int **k", "out[i]", "x[order[k[i / 4][i]]]", "wild, &row", 1 << 30),
+        ("int **out, int *k", "out[i / 4][i]", "x[3 / (k[i] + 1)]", "&row, wild", -1),
+    ]
+    shared, call = (
+        "int n, int *x, int *order, int **table, int *same, ",
+        "kernel(4, x, order, table, same, {}); DUMP(z);",
+    )
+    cases = [
+        (shared + parameters, loop.format(store, value), start.format(wild) + call.format(arguments))
+        for parameters, store, value, arguments, wild in cases
+    ]
+
+    assert all("fallback" in line for line in trace_entry(compare_kernels(translate, cases, data)))
