@@ -97,7 +97,7 @@ class RowTests:
 
             return print_scan(scope, scan.extent.when, body)
 
-        capacity = syntax.total(print_volume(scope, scan.extent.when, "long") for scan in scans)
+        capacity = syntax.total(print_volume(scope, scan.extent.when, "unsigned long") for scan in scans)
         listing = [line for scan in scans for line in list_rows(scan)]
         allocation = f"__builtin_calloc({capacity.at(syntax.UNARY)} + 1, 2 * sizeof *{rows})"
         return [

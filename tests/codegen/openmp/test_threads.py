@@ -187,7 +187,9 @@ static double outer(double v) {{ return sum(v, LENGTH); }}"""
     assert translated.region["parallel"]
     assert "stack" in translated.nest["remarks"][0]
     # Show the number of threads that the nest settles on.
-    translated.output.write_text(translated.code.replace("polygen_threads_with_stack(double bytes)\n{", SPY, 1))
+    translated.output.write_text(
+        translated.code.replace("polygen_threads_with_stack(double polygen__bytes)\n{", SPY, 1)
+    )
 
     def limit():
         resource.setrlimit(resource.RLIMIT_STACK, (8 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
@@ -204,7 +206,7 @@ static double outer(double v) {{ return sum(v, LENGTH); }}"""
 SPY = """real_(double);
 int printf(const char *, ...);
 static int polygen_threads_with_stack(double bytes) { int count = real_(bytes); printf("%d\\n", count); return count; }
-static int real_(double bytes) {"""
+static int real_(double polygen__bytes) {"""
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
