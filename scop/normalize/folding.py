@@ -58,15 +58,18 @@ def _is_vacant(web: DefUseWeb, between: list[Statement], target: Access) -> bool
         effects = [(s, e) for s in group for e in s.effects if e.access.array in (web.array, target.array)]
         # In an inner loop, any effect may come after any other.
         early = [(s, e) for s, e in effects if s.depth > web.depth and e.access.array is web.array]
+        # The branches of an `if` on data are listed in turn, though neither follows the other. So the final store must
+        # come in a later statement than the scalar's first, and an exposed read in a later one than that.
+        live_earlier, stored_earlier = live, stored
         for statement, effect in [*early, *effects]:
             iteration, touched = outer_iteration(statement, web.depth), effect.relation(statement.name)
             if effect.access.array is target.array:
                 hit = touched.intersect(iteration.apply_range(element)).domain().apply(iteration)
-                hit = hit.intersect(live).subtract(stored)
+                hit = hit.intersect(live).subtract(stored_earlier if effect.is_exposed else stored)
                 # A scalar's last value is saved after the statement that sets it, so that must leave it in place.
                 is_saved = web.array.is_live_out and web.array in statement.writes
                 is_final = effect.is_write and effect.is_must and statement.depth == web.depth and not is_saved
-                if not is_final and not hit.is_empty():
+                if not (hit.is_subset(live_earlier) if is_final else hit.is_empty()):
                     return False
                 stored = stored.union(hit)
             elif statement in web.statements:
