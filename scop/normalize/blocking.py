@@ -40,6 +40,7 @@ from polygen.scop.model.types import LONG
 from polygen.scop.normalize.editing import (
     Prefix,
     change_accesses,
+    have_same_directives,
     loops_of,
     record_absorbed,
     remove_loop,
@@ -83,8 +84,10 @@ def _respell(scop: Scop) -> Iterator[Scop]:
 
 def _merge_one(scop: Scop) -> Scop | None:
     for loop, body in loops_of(scop.statements).items():
+        if len(body) > _MOST_STATEMENTS or not have_same_directives(body):
+            continue
         with suppress(OverBudget), budget(FLOW_BUDGET):
-            points = _find_point_loops(body, len(loop) - 1) if len(body) <= _MOST_STATEMENTS else None
+            points = _find_point_loops(body, len(loop) - 1)
             if points and (merged := _merge(scop, loop, points)):
                 return merged
     return None
@@ -143,6 +146,8 @@ def _merge(scop: Scop, loop: Prefix, points: Mapping[Statement, _PointLoop]) -> 
         return None
     private = _find_private_arrays(scop, list(points), outer)
     narrowed = {array: _drop_point_indices(array, places, outer) for array in private}
+    deepest = max(points, key=lambda statement: (all(statement.loops), statement.depth))
+    name = _name_merged_loop(scop, outer, deepest, points[deepest])
     ends: dict[str, Parameter] = {}
     merged = {}
     for statement, point in points.items():
@@ -154,8 +159,6 @@ def _merge(scop: Scop, loop: Prefix, points: Mapping[Statement, _PointLoop]) -> 
     if not _keeps_dependences(scop, points, outer, private):
         return None
 
-    deepest = max(points, key=lambda statement: (all(statement.loops), statement.depth))
-    name = _name_merged_loop(scop, outer, deepest, points[deepest])
     # From the last point loop to the first, since removing one moves only what follows it.
     for inner in sorted({s.position[: point.level + 1] for s, point in points.items()}, reverse=True):
         inside = [merged[s.name] for s in points if s.position[: len(inner)] == inner]
@@ -163,7 +166,7 @@ def _merge(scop: Scop, loop: Prefix, points: Mapping[Statement, _PointLoop]) -> 
     body_now = [s for s in scop.statements if s.name in merged]
     renamed = {s: [replace(s, loops=(*s.loops[:outer], name, *s.loops[outer + 1 :]))] for s in body_now}
     scop = record_absorbed(replace_statements(scop, renamed), loop, deepest.loops[outer], loop)
-    return _add_parameters(scop, list(ends.values()))
+    return _add_parameters(scop, [replace(end, label=f"{name}_end") for end in ends.values()])
 
 
 def _place_of(statement: Statement, outer: int, point: _PointLoop) -> isl.Map:
@@ -239,7 +242,7 @@ def _merge_domain(
         return hull
     if (last := exact.dim_max(outer).coalesce()).n_piece() != 1:
         return None
-    value = sets.shift(isl.PwAff.from_aff(last.get_pieces()[0][1]), 1)
+    value = sets.shift(isl.PwAff.from_aff(last.get_pieces()[0][1].floor()), 1)
     estimate = _estimate(scop, value)
     fresh = Parameter(f"p{len(scop.parameters) + len(ends)}", "end", Index(LONG, value), estimate=estimate)
     name = ends.setdefault(str(value.drop_unused_params()), fresh).name

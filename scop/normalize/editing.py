@@ -37,6 +37,11 @@ def outer_iteration(statement: Statement, depth: int) -> isl.Map:
     return sets.relation(space, sets.coordinates(space)[:depth]).intersect_domain(statement.domain)
 
 
+def have_same_directives(statements: Iterable[Statement]) -> bool:
+    """Whether the user's OpenMP directives let statements come into one body. If joined, all get the first one's."""
+    return len({statement.omp for statement in statements}) == 1
+
+
 def has_nested_store(body: Expr) -> bool:
     """Whether some store is part of an expression, so that its order among the reads around it is open."""
     if isinstance(body, Op) and body.op in ("block", "if"):

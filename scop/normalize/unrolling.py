@@ -25,7 +25,14 @@ from polygen.scop.analysis.dependences import FLOW_BUDGET
 from polygen.scop.analysis.products import find_products, find_updates, levels_of
 from polygen.scop.model.expr import Access, Array, Condition, Expr, Index, pull_back, rewrite, walk
 from polygen.scop.model.scop import Scop, Statement
-from polygen.scop.normalize.editing import Prefix, change_accesses, loops_of, remove_loop, replace_statements
+from polygen.scop.normalize.editing import (
+    Prefix,
+    change_accesses,
+    have_same_directives,
+    loops_of,
+    remove_loop,
+    replace_statements,
+)
 from polygen.scop.normalize.merge import join_statements
 from polygen.scop.normalize.registers import keep_in_locals
 
@@ -81,7 +88,7 @@ def _choose_loops(scop: Scop) -> dict[Prefix, range]:
     for loop, body in ((loop, body) for loop, body in loops.items() if loop in tiny):
         if loop in chosen or not all(0 <= max(long_levels(s), default=-1) < len(loop) for s in body):
             continue
-        if len({statement.omp for statement in loops[loop[:-1]]}) > 1:  # a directive would reach its neighbours
+        if not have_same_directives(loops[loop[:-1]]):
             continue
         inner = {s: [s.position[:depth] for depth in range(len(loop), s.depth + 1)] for s in body}
         nodes = sum(_weigh(s) * math.prod(len(tiny[prefix]) for prefix in inner[s]) for s in body)

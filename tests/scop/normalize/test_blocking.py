@@ -1,5 +1,7 @@
 """Loops that were blocked by hand become plain ones where that is legal, and are reported truthfully."""
 
+import re
+
 import pytest
 
 import polygen
@@ -49,3 +51,17 @@ def test_a_schedule_by_hand_has_the_loops_as_written(tmp_path):
     path.write_text(program(PRODUCTS["rows of sums"]))
 
     assert polygen.load(path).schedule().loops == ["i_step", "j", "r", "k", "r_2", "r_3"]
+
+
+def test_a_point_loop_with_its_own_directive_keeps_its_threads(translate):
+    first = f"{R} {{ y[0] = y[0] / 2 + x[i + r]; u[r] = y[0]; }}"
+    second = f"\n#pragma omp parallel for\n{R} {J} C[i + r][j] = u[r];"
+    third = f"{R} y[1] = y[1] / 2 + u[r];"
+    translated = translate(program(f"{STRIPS} {{ double u[4]; {first} {second} {third} }}"))
+
+    assert "i_r" not in translated.body
+    translated.check(SIZES)
+
+
+def test_each_rounded_end_is_named_after_its_loop(translate):
+    assert {"i_r_end", "j_q_end"} <= set(re.findall(r"\w+_end", translate(program(PRODUCTS["register tile"])).body))
