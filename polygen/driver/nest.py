@@ -21,6 +21,7 @@ from polygen.schedule.ir.bands import Band, could_be_deeper, reschedule, source_
 from polygen.schedule.ir.marks import KernelLaunch
 from polygen.schedule.ir.tree import LoopCounter
 from polygen.schedule.ir.validate import validate
+from polygen.schedule.mpi.distribution import find_distributed
 from polygen.schedule.planning.config import Config
 from polygen.schedule.planning.obligations import enforce_obligations
 from polygen.schedule.planning.problem import Plan, Problem
@@ -125,7 +126,8 @@ def analyse(
     if is_traced:
         assumed = replace(assumed, checks=replace(assumed.checks, traced=(scop.checks.holds, assumed.checks.holds)))
     is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
-    compact = normalize(assumed, keeps_loops=keeps_loops)
+    # A nest with a distributed array has no original loops to fall back on, so it cannot assume a macro's value.
+    compact = normalize(assumed, keeps_loops=keeps_loops or bool(find_distributed(assumed, options.distribute)))
     return replace(prepare(compact, options, candidate.quota), is_in_parallel_region=is_nested, source=assumed)
 
 

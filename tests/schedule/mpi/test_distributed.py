@@ -4,7 +4,7 @@ import pytest
 
 import polygen
 from tests.schedule.mpi.support import COUNTER, needs_mpi, run_on_ranks
-from tests.support import EXACT, PRELUDE, ROOT, run
+from tests.support import EXACT, PRELUDE, ROOT, program, run
 
 HEAT = (ROOT / "examples" / "mpi" / "heat.c").read_text()
 HEADERS = "#include <stdlib.h>\n#include <string.h>\n"
@@ -64,6 +64,20 @@ int main(int argc, char **argv) {{
 
     for ranks, n, grid in ((3, 17, ""), (4, 22, "2x2"), (5, 2, "")):
         built.on(ranks, n, grid=grid)
+
+
+@needs_mpi
+def test_a_build_may_give_a_tiny_loop_another_length(translate):
+    text = HEADERS + program(
+        "for (int i = 0; i < n; i++) for (int c = 0; c < CHANNELS; c++) a[i][c] = A[i][c] * c;",
+        declarations="#ifndef CHANNELS\n#define CHANNELS 3\n#endif",
+        before="double (*a)[8] = calloc(48, sizeof *a);",
+        after="x[0] = a[9][4]; free(a);",
+    )
+    translated, flags = translate(text, mpi=True, distribute=["a"]), ["-DCHANNELS=5"]
+
+    ran = run_on_ranks(translated.build([*flags, str(COUNTER)]), 2, 20, 0, 0)
+    assert ran.outputs == [run([translated.reference(flags), 20, 0, 0])] * 2
 
 
 @needs_mpi
