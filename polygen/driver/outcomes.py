@@ -22,6 +22,7 @@ from polygen.targets import Target
 
 _log = logging.getLogger(__name__)
 _NESTED = "it is inside a parallel region of the source, so it gets threads only if OpenMP may nest teams"
+_KEPT_WITH_HOST = "it goes with the loop around it, which is kept"
 
 
 def compile_nest(nest: AnalysedNest, target: Target, options: Options, config: Config) -> CompiledNest:
@@ -57,7 +58,7 @@ def add_outcomes(
     loops = {token: judge.outcome_of(prefix) for prefix, token in scop.loop_tokens.items()}
     for loop in reversed(scop.absorbed_loops):
         host = loops[loop.host]
-        gone = LoopOutcome(host.outcome, loop.fate if host.outcome == "transformed" else host.reason)
+        gone = LoopOutcome(host.outcome, loop.fate if host.outcome == "transformed" else _KEPT_WITH_HOST)
         loops[loop.token] = gone if loop.fate else host
     return replace(result, facts=result.facts | {"remarks": remarks}, outcomes=loops)
 

@@ -60,3 +60,11 @@ def test_a_narrow_product_keeps_its_loops(translate):
     translated = translate(program(f"{I} for (int k = 0; k < p; k++) {C} B[i][c] += A[i][k] * C[k][c];"))
 
     assert "it is unrolled" not in [reason for _, reason in flags_of(translated)]
+
+
+def test_a_tiny_loop_is_not_blamed_for_a_dependence_of_the_long_one(translate):
+    body = f"{I}\n{C} out[4 * i + c + 4] = out[4 * i + c] / 2 + w[c];"
+    (_, long), (_, tiny) = flags_of(translate(program(body, **PIXELS), always_transform=False))
+
+    assert "carries a dependence on 'out'" in long
+    assert tiny == "it goes with the loop around it, which is kept"
