@@ -63,7 +63,9 @@ class ClampedLoopPrinter(AstPrinter):
         if len(inner) != 1 or not self.has_unit_step(inner[0]):  # isl has put a test between them
             return None
         rows, clamp, outer = self.range_of(node), self._clamp_of(node), self._confined
-        length = syntax.total([self.range_of(inner[0]).last, syntax.TRUE])
+        test = inner[0].for_get_cond()
+        is_inclusive = operator_name_of(test) == "le"
+        length = syntax.total([self.scope.affine.text(test.op_get_arg(1)), syntax.integer(int(is_inclusive))])
         after = syntax.product([syntax.total([rows.last, syntax.TRUE]), length])
         self._joined = {
             iterator_of(inner[0]): Range(syntax.product([rows.first, length]), syntax.binary("-", after, syntax.TRUE))

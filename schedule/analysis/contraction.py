@@ -34,6 +34,7 @@ from polygen.schedule.ir.bands import Band
 from polygen.schedule.ir.tree import LoopCounter, loop_for
 from polygen.schedule.planning.problem import Problem
 from polygen.schedule.planning.thresholds import known_sizes
+from polygen.scop.analysis.products import levels_of
 from polygen.scop.analysis.reductions import other_reads_of
 from polygen.scop.model import expr as exprs
 from polygen.scop.model.expr import Access, Expr, Local, Op, is_op, structural_key, walk
@@ -270,8 +271,7 @@ def level_of(loop: isl.PwAff) -> int | None:
 
 def mentions(expr: Expr, level: int) -> bool:
     """Whether an expression depends on the counter at a level."""
-    parts = ((part, sets.SET if isinstance(part, isl.Set) else sets.IN) for part in exprs.affine_parts(expr))
-    return any(level < part.dim(kind) and part.involves_dims(kind, level, 1) for part, kind in parts)
+    return level in levels_of(expr)
 
 
 def _drop_bounds(domain: isl.Set, levels: Sequence[int]) -> isl.Set:

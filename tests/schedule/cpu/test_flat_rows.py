@@ -32,5 +32,5 @@ def test_only_loops_that_go_from_end_to_end_are_joined(translate, name, body):
     with forcing(IN_ORDER):
         translated = translate(program(body, **FLAT), always_transform=False)
 
-    assert bool(re.search(r"<= \(.*\) \* \(.*m_ - 1 \+ 1\) - 1", translated.body)) == (name in JOINED)
+    assert bool(re.search(r"<= \(.*\) \* m_ - 1", translated.body)) == (name in JOINED)
     translated.check([*AWKWARD_SIZES, (45, 3, 2), (2, 45, 2)])
