@@ -8,6 +8,8 @@ from hashlib import sha1
 
 import pytest
 
+from polygen.schedule.planning.machine import Cpu
+
 pytest.register_assert_rewrite("tests.support")
 
 # isort: off
@@ -21,6 +23,7 @@ sys.addaudithook(skip_commands_without_their_tools)
 ONE_ROW_IN, MOST_ROWS = 8, 3
 SAMPLED_BY_FILE = ("tests/bench/", "tests/schedule/sunway/", "tests/polygen/api/")  # slow and alike, so one table
 NEVER_SAMPLED = "tests/fuzz/test_fuzz.py"  # whose rows are the targets
+CPU = Cpu(256, 16, 2, 32 << 10, 512 << 10, 32 << 20)
 
 
 def pytest_addoption(parser):
@@ -69,6 +72,14 @@ def pytest_collection_modifyitems(config, items):
     dropped = set(left_out(tables.values(), config.option.sample))
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def same_cpu_everywhere():
+    """Translations in this process are for one processor, so that the cost model decides alike on any computer."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("polygen.targets.openmp.probe_cpu", lambda: CPU)
+        yield
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
-from polygen.api.variant import Variant, locate_edited_nests, offloaded_in
+from polygen.api.variant import Variant, offloaded_in, prepare_for_probes
 from polygen.common.diagnostics import PolygenError
 from polygen.common.options import Options
 from polygen.driver.pipeline import Compilation
@@ -91,7 +91,7 @@ class TimingHarness(Harness):
         """Yield a function that times one run of a variant. The first time, the original is built and run as well."""
         with self.open_programs(timeout, self._ranks) as programs:
             try:
-                self.build(programs, variant.translation, locate_edited_nests(variant))
+                self.build(programs, *prepare_for_probes(variant))
             except PolygenError as error:
                 raise RunFailure("compile_error", error.diagnostic.message) from None
             if not self._runs:

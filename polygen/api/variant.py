@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_right
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import accumulate
 from os import PathLike
@@ -21,7 +21,8 @@ class VariantOrigin(NamedTuple):
     """The analysis that a variant came from and the places of its nests, for `measure`."""
 
     analysis: FileAnalysis
-    source: str  # as generated
+    source: str  # as generated, but with no function split
+    undoing: list[tuple[str, str]]  # the replacements that make a variant's source so
     places: dict[range, NestOffsets]  # of the nests in that text, by their offsets in the input
     offloaded: frozenset[tuple[int, str]]  # statements, each with the offset of its nest
 
@@ -65,8 +66,9 @@ class Variant:
 
 
 def make_variant(compilation: Compilation, analysis: FileAnalysis, config: Mapping[str, int | str]) -> Variant:
-    source = decode(compilation.joined().source)
-    origin = VariantOrigin(analysis, source, locate_nests(compilation), offloaded_in(compilation))
+    source, probed = (decode(compilation.joined(is_probed=flag).source) for flag in (False, True))
+    undoing = [pair for nest in compilation.nests if nest.dispatch for pair in nest.dispatch.undoing]
+    origin = VariantOrigin(analysis, probed, undoing, locate_nests(compilation), offloaded_in(compilation))
     return Variant(source, compilation.companions, dict(config), compilation.report, compilation.diagnostics, origin)
 
 
@@ -74,8 +76,16 @@ def offloaded_in(compilation: Compilation) -> frozenset[tuple[int, str]]:
     return frozenset((n.candidate.offsets.start, name) for n in compilation.nests for name in n.result.offloaded)
 
 
-def locate_edited_nests(variant: Variant) -> dict[range, NestOffsets]:
-    """Find the nests in a variant's source, which a caller may have edited with `dataclasses.replace`."""
+def prepare_for_probes(variant: Variant) -> tuple[Translation, dict[range, NestOffsets]]:
+    """A variant with its functions whole, and the places of its nests. A caller may have edited its source."""
+    source = variant.source
+    for new, old in variant._origin.undoing:
+        source = source.replace(new, old, 1)
+    whole = replace(variant, source=source)
+    return whole.translation, _locate_edited_nests(whole)
+
+
+def _locate_edited_nests(variant: Variant) -> dict[range, NestOffsets]:
     generated, places = variant._origin.source, variant._origin.places
     if variant.source == generated:
         return places

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import field, replace
 from typing import Any, NamedTuple
 
+from polygen.codegen.c.nest import print_size_test
 from polygen.common import sets
 from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
@@ -91,6 +92,7 @@ class CompiledNest(ValueRecord):
     chosen: dict[str, set[int]]  # by a config's key
     offloaded: frozenset[str]  # statements
     is_low_effort: bool
+    size_test: Sequence[str] = ()  # lines that tell whether a call has enough work for the new loops
     outcomes: Mapping[int, LoopOutcome] = field(default_factory=dict)  # by the token of each loop's `for`
 
 
@@ -164,8 +166,8 @@ def generate_nest(problem: Problem, plan: Plan, target: Target) -> CompiledNest:
             validate(schedule, scop, plan.dependences or bypass_producers(problem.dependences, plan.recomputed))
         lines, kernels = target.generate(problem, plan)
     sizes, chosen = [parameter.label for parameter in scop.parameters], problem.decisions.values
-    offloaded = _offloaded_statements_of(plan)
-    return CompiledNest(lines, kernels, facts, counters_of(scop), sizes, chosen, offloaded, problem.is_low_effort)
+    counters, offloaded, size_test = counters_of(scop), _offloaded_statements_of(plan), print_size_test(scop, plan)
+    return CompiledNest(lines, kernels, facts, counters, sizes, chosen, offloaded, problem.is_low_effort, size_test)
 
 
 def counters_of(scop: Scop) -> list[LoopCounter]:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from polygen.codegen.c.dispatch import Dispatch, print_dispatch
 from polygen.codegen.c.guards import print_entry_guards
 from polygen.codegen.c.line_numbers import number_device_file
 from polygen.codegen.c.nest import NestReplacement, splice_block
@@ -28,7 +29,8 @@ from polygen.schedule.planning.config import FileConfig
 from polygen.schedule.planning.obligations import LOSES_THREADS
 from polygen.scop.analysis.assumptions import SizeAssumptions
 from polygen.scop.c.compiler import find_mpi_include_dirs
-from polygen.scop.c.lowered import extras_of
+from polygen.scop.c.kernel_functions import find_kernel_function
+from polygen.scop.c.lowered import LoweredSource, extras_of
 from polygen.scop.c.regions import find_function_regions, find_marked_regions
 from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import TranslationUnit
@@ -65,6 +67,7 @@ class Nest(ValueRecord):
     replacement: NestReplacement | None  # None if it stays as written
     result: CompiledNest
     region: int  # as a config counts them
+    dispatch: Dispatch | None = None  # if its function is split
 
 
 class Compilation(ValueRecord):
@@ -79,9 +82,13 @@ class Compilation(ValueRecord):
     report: dict[str, Any]
     diagnostics: list[Diagnostic]
 
-    def joined(self) -> Translation:
-        source = self.unit.source
-        text = source.apply_edits([*(nest.replacement.edit for nest in self.nests if nest.replacement), *self.edits])
+    def joined(self, *, is_probed: bool = False) -> Translation:
+        """If the text `is_probed`, no function is split, so that every run of a nest goes through its block."""
+        edits = [*self.edits]
+        for nest in self.nests:
+            if nest.replacement:
+                edits += nest.dispatch.edits if nest.dispatch and not is_probed else [nest.replacement.edit]
+        text = self.unit.source.apply_edits(edits)
         companions = {suffix: encode(companion) for suffix, companion in self.companions.items()}
         return Translation(encode(text), companions, self.report, self.diagnostics, files_read_for(self.unit))
 
@@ -142,14 +149,24 @@ def recompile(earlier: Compilation, options: Options, generate: Callable[[int, N
     return _assemble(earlier.unit, earlier.target, searched, options)
 
 
+def _place_nest(candidate: NestCandidate, result: CompiledNest, region: int) -> Nest:
+    if not result.lines:
+        return Nest(candidate, None, result, region)
+    unit = candidate.unit
+    replacement = splice_block(unit.source, candidate.offsets, result.lines)
+    may_split = result.size_test and not unit.has_ranks and not isinstance(unit.source, LoweredSource)
+    if may_split and (kernel := find_kernel_function(unit, candidate.function, candidate.positions, candidate.offsets)):
+        return Nest(candidate, replacement, result, region, print_dispatch(unit, kernel, replacement, result.size_test))
+    return Nest(candidate, replacement, result, region)
+
+
 def _assemble(unit: TranslationUnit, target: Target, searched: list[RegionNests], options: Options) -> Compilation:
     extras, configs = extras_of(unit.source), FileConfig(options.config)
     nests, entries, diagnostics = [], [], list(extras.diagnostics)
     for number, found in enumerate(searched):
         region, refusals = found.region, refusals_in(*found)
         for candidate, result in found.nests.accepted:
-            replacement = splice_block(unit.source, candidate.offsets, result.lines) if result.lines else None
-            nests.append(Nest(candidate, replacement, result, number))
+            nests.append(_place_nest(candidate, result, number))
         if region.is_marked:
             entries.append(describe_region(region.span.line, [result.facts for result in found.results], refusals))
         else:

@@ -90,7 +90,7 @@ class _Runs:
         harness, unit = self._harness, compilation.unit
         spans = (unit.tokens.span(nest.candidate.positions.start) for nest in compilation.nests if not nest.replacement)
         warn(Diagnostic("warning", "these loops are left as written", span, "not-verified") for span in spans)
-        harness.build(self._programs, compilation.joined(), {})
+        harness.build(self._programs, compilation.joined(is_probed=True), {})
         self._build_translation(compilation)
         calls = list(map(self._drive, harness.planners))
         ending = ["after each call: its arrays from end to end, and its result"]
@@ -121,7 +121,7 @@ class _Runs:
         places = locate_nests(compilation)
         for offsets in (nest.candidate.offsets for nest in compilation.nests if not nest.replacement):
             places[offsets] = NestOffsets(places[offsets].translated, places[offsets].translated)  # it is all fallback
-        self._harness.build(self._programs, compilation.joined(), places)
+        self._harness.build(self._programs, compilation.joined(is_probed=True), places)
 
     def _compare(self, invocation: Invocation) -> tuple[RunResult, RunResult]:
         runs = self._programs.compare(invocation)

@@ -17,9 +17,6 @@ from polygen.scop.model.scop import Scop
 REORDERED = "reordered"
 # New loops count as this much slower than modelled, so that the input wins where it is close.
 _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
-# Once a function passes a `restrict` pointer to threads, GCC no longer keeps it apart from row pointers, even in the
-# original loops. The new loops in the source's order have tested that, and take this share of their time.
-_LOST_RESTRICT = 0.8
 _WAKING = 260_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
@@ -45,9 +42,6 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
         return impose_version(state, kept[0].schedule)
     if len(kept) > 1 and (problem.must_round_alike or not _wins(kept[1], original, kept[:1], points, _WORTH_A_VERSION)):
         kept = kept[:1]
-    if any(version.threaded for version in kept) and _mixes_rows_and_plain_arrays(problem.scop):
-        copy = versions[-1]._replace(alone=versions[-1].alone and versions[-1].alone * _LOST_RESTRICT)
-        kept = [*(version for version in kept if version.name == REORDERED != copy.name), copy]
     kept = [_drop_useless_modes(version, original, points) for version in kept]
     statements, names = problem.scop.statements, [version.name for version in kept]
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
@@ -64,16 +58,6 @@ def impose_version(state: CpuState, schedule: isl.Schedule) -> tuple[int, RunTim
 
 def _waking_threshold(scop: Scop) -> int:
     return 0 if scop.threaded_statements else 3 * _WAKING // 2
-
-
-def _mixes_rows_and_plain_arrays(scop: Scop) -> bool:
-    updated = (
-        a for s in scop.statements for a, stores in s.writes.items() if a in s.reads and not stores.is_injective()
-    )
-    has_plain = any(
-        array.rank and not (array.pointer_rank or array.is_sized or array.is_temporary) for array in updated
-    )
-    return has_plain and any(array.pointer_rank for array in scop.arrays)
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:

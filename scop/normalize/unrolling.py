@@ -88,7 +88,7 @@ def _choose_loops(scop: Scop) -> dict[Prefix, range]:
     for loop, body in ((loop, body) for loop, body in loops.items() if loop in tiny):
         if loop in chosen or not all(0 <= max(long_levels(s), default=-1) < len(loop) for s in body):
             continue
-        if not have_same_directives(loops[loop[:-1]]):
+        if not have_same_directives(loops[loop[:-1]]) or any(_has_strided_cases(s, len(loop) - 1) for s in body):
             continue
         inner = {s: [s.position[:depth] for depth in range(len(loop), s.depth + 1)] for s in body}
         nodes = sum(_weigh(s) * math.prod(len(tiny[prefix]) for prefix in inner[s]) for s in body)
@@ -96,6 +96,16 @@ def _choose_loops(scop: Scop) -> dict[Prefix, range]:
             room -= nodes
             chosen |= {prefix: tiny[prefix] for prefixes in inner.values() for prefix in prefixes}
     return chosen
+
+
+def _has_strided_cases(statement: Statement, level: int) -> bool:
+    """Whether the copies would differ by remainders in several cases. isl cannot always print the union of those."""
+    domain = statement.domain
+    return domain.n_basic_set() > 1 and any(
+        piece.get_div(k).involves_dims(sets.IN, level, statement.depth - level)
+        for piece in domain.compute_divs().get_basic_sets()
+        for k in range(piece.dim(sets.DIV))
+    )
 
 
 def _weigh(statement: Statement) -> int:

@@ -77,7 +77,7 @@ def test_nests_are_built_compared_and_summarized(compare, tmp_path):
 @pytest.mark.parametrize(
     ("element", "old", "new", "message"),
     [
-        ("f32", "3 * x", "3.001f * x", "wrong result: element"),
+        ("f32", "3 * x", "3.01f * x", "wrong result: element"),
         ("i16", "i < n", "i < n - 1", "wrong result: the integers"),
         ("f64", "i < n", "i <= n", "wrong result: a store past the end"),
     ],

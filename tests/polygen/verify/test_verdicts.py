@@ -71,14 +71,14 @@ def test_loops_on_another_thread_are_not_said_never_to_run(verify):
     assert "on other threads" in result.err
 
 
-LARGE = program("for (int i = 0; i < n; i++) y[i] = i;", declarations="double y[900000];")
+LARGE = program("for (int i = 0; i < n; i++) y[i] = i;", declarations="double y[9000000];")
 
 
 @pytest.mark.parametrize(
     ("text", "flags", "note"),
     [
         (LARGE, (), "there is too little work at these sizes"),
-        (LARGE, ("--args", "900000"), None),
+        (LARGE, ("--args", "9000000"), None),
         (program("for (int i = 1; i < n; i++) x[i] *= x[i - 1];"), (), "it leaves these loops as written"),
     ],
     ids=["small", "large", "kept"],

@@ -1,0 +1,147 @@
+"""Recognize a *kernel function*: one whose only loops are one nest, before which it does nothing but set up locals.
+
+Such a function can be copied under another name, and started over when its nest is reached, with the same effect.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Pointer
+from polygen.scop.c.declarations import Declaration, is_identifier
+from polygen.scop.c.lexer import Token
+from polygen.scop.c.outline import FunctionDefinition
+from polygen.scop.c.unit import TranslationUnit
+from polygen.scop.model.types import Scalar
+
+_LINKAGE = frozenset({"static", "extern", "inline"})
+# What a copy need not have. Others, such as `target` or `section`, say how the body is compiled.
+_HARMLESS_ATTRIBUTES = frozenset("hot noclone noinline noipa nonnull nothrow unused used visibility".split())
+# These mean something else in a second function.
+_BOUND_TO_FUNCTION = frozenset(
+    "static _Thread_local asm typedef __func__ __FUNCTION__ __PRETTY_FUNCTION__ __builtin_return_address "
+    "__builtin_frame_address".split()
+)
+_HARD_TO_SPELL = frozenset({"{", "[", "typeof", "_Atomic", "_Noreturn", "__declspec"})  # in the type of the result
+_STORES = frozenset("= += -= *= /= %= &= |= ^= <<= >>= ++ --".split())
+_MOST_ELEMENTS = 256  # of a local array, which both copies hold on the stack
+
+
+class KernelFunction(NamedTuple):
+    """The saved text of a kernel function, and its names."""
+
+    name: str
+    result: str  # its type
+    parameters: str  # with their parentheses
+    arguments: list[str]
+    variables: list[str]  # the locals that are declared before the nest
+    start: int  # the offset of its first token
+    body: range  # of offsets, braces included
+
+
+def find_kernel_function(
+    unit: TranslationUnit, function: FunctionDefinition, positions: range, offsets: range
+) -> KernelFunction | None:
+    """Describe the function around a nest, if it is a kernel function."""
+    tokens, declaration = unit.tokens, function.declaration
+    starts, ends = tokens.cuts_before(declaration.specifiers.start), tokens.cuts_before(function.tokens.stop)
+    if not (starts and ends and _has_plain_head(unit, function) and _has_plain_body(unit, function, positions)):
+        return None
+    saved = unit.source.tokens_between(starts[-1].start, ends[0].start)
+    texts, arguments = [token.text for token in saved], [parameter.name for parameter in function.parameters]
+    if declaration.name not in texts or "{" not in texts or "__COUNTER__" in texts:
+        return None
+    name, brace = texts.index(declaration.name), texts.index("{")
+    head, listed, body = saved[:name], saved[name + 1 : brace], saved[brace:]
+    around = [token for token in (*head, *body) if token.start not in offsets]
+    if not all(_is_fixed(unit, token) for token in around) or not _lists_in_order(listed, arguments):
+        return None
+    result = tokens.outermost(range(declaration.specifiers.start, declaration.position))
+    words = [tokens[at] for at in result if tokens[at] not in (*_LINKAGE, "__attribute__", "(")]
+    return KernelFunction(
+        declaration.name,
+        " ".join(words) or "int",
+        unit.source.text[listed[0].start : listed[-1].end],
+        arguments,
+        [found.name for found in _list_locals(function) if found.position < positions.start],
+        saved[0].start,
+        range(body[0].start, body[-1].end),
+    )
+
+
+def _has_plain_head(unit: TranslationUnit, function: FunctionDefinition) -> bool:
+    """Whether a function is `T name(parameters)`, and takes numbers and pointers whose types have no side effects."""
+    tokens, declaration = unit.tokens, function.declaration
+    if not isinstance(signature := declaration.type, FunctionOf) or declaration.specifiers.start in tokens.pragmas:
+        return False
+    if signature.parameters != range(declaration.position + 2, function.tokens.start - 1):
+        return False
+    everywhere = unit.outline.scope.names[declaration.name]
+    heads = (at for found in everywhere for at in range(found.specifiers.start, found.declarator.stop))
+    attributes = {name for at in heads if tokens[at] == "__attribute__" for name in tokens.attributes(at)}
+    words = tokens.words(signature.parameters)
+    return (
+        attributes <= _HARMLESS_ATTRIBUTES
+        and ("inline" not in declaration.words or "static" in declaration.words)
+        and _HARD_TO_SPELL.isdisjoint(tokens.words(declaration.specifiers))
+        and "..." not in words
+        and _STORES.isdisjoint(words)
+        and not any(word == "(" and (before in ")]" or is_identifier(before)) for before, word in pairwise(words))
+        and all(isinstance(parameter.type, Scalar | Pointer) for parameter in function.parameters)
+    )
+
+
+def _has_plain_body(unit: TranslationUnit, function: FunctionDefinition, nest: range) -> bool:
+    tokens, statements = unit.tokens, function.body.children
+    others = [statement for statement in statements if statement.tokens.start not in nest]
+    declared = _list_locals(function)
+    signature = function.declaration.type
+    has_result = isinstance(signature, FunctionOf) and isinstance(signature.result, Scalar | Pointer)
+    return (
+        all(statement.kind in ("declaration", "simple") and not statement.has_loop for statement in others)
+        and (tokens[statements[-1].tokens.start] == "return" or not has_result)
+        and {*_BOUND_TO_FUNCTION, function.declaration.name}.isdisjoint(tokens.words(function.tokens))
+        and all(found.kind == "object" and _count_elements(unit, found.type) <= _MOST_ELEMENTS for found in declared)
+        and all(_only_sets_locals(unit, function, at) for at in range(function.tokens.start + 1, nest.start))
+    )
+
+
+def _count_elements(unit: TranslationUnit, declared: CType) -> float:
+    """Infinite unless the declaration spells out the count."""
+    if isinstance(declared, ArrayOf) and (length := "".join(unit.tokens.words(declared.length))).isdecimal():
+        return int(length) * _count_elements(unit, declared.element)
+    return 1 if isinstance(declared, Scalar | Pointer) else math.inf
+
+
+def _only_sets_locals(unit: TranslationUnit, function: FunctionDefinition, position: int) -> bool:
+    """Whether a token can be part of code that computes locals from constants and from the function's own numbers."""
+    tokens, variables = unit.tokens, _list_locals(function)
+    word, before = tokens[position], tokens[position - 1]
+    if word in _STORES:
+        is_statement = tokens[position - 2] in (";", "{") and unit.lookup(before, position) in variables
+        return is_statement or any(found.initializer and found.initializer.start == position + 1 for found in variables)
+    if not is_identifier(word) or unit.hidden_macro(position):
+        return word not in ("return", "extern") and (before, word) != (")", "(")
+    found = unit.lookup(word, position)
+    is_own_number = found and found.scope is function.scope and isinstance(found.type, Scalar)
+    return bool(found and (is_own_number or found.position == position or found.kind in ("typedef", "enumerator")))
+
+
+def _list_locals(function: FunctionDefinition) -> list[Declaration]:
+    return [found for same in function.scope.names.values() for found in same if found.kind != "parameter"]
+
+
+def _is_fixed(unit: TranslationUnit, token: Token) -> bool:
+    """Whether a saved token means the same in every build and in a copy. A macro could bring in anything."""
+    if token.words is not None:
+        return token.words in (("pragma", "scop"), ("pragma", "endscop"))
+    return token.text != "_Pragma" and (token.text not in unit.macros or unit.is_hidden(token.text))
+
+
+def _lists_in_order(listed: Sequence[Token], names: Iterable[str]) -> bool:
+    """Whether some saved text is a parenthesis that spells out the names, under no directive."""
+    texts = [token.text for token in listed]
+    rest = iter(texts)
+    is_plain = texts[:1] == ["("] and texts[-1] == ")" and all(token.words is None for token in listed)
+    return is_plain and all(name in rest for name in names)
