@@ -166,14 +166,17 @@ def splice_block(source: Source, offsets: range, block: list[str]) -> NestReplac
     """Put a block in place of a nest's text, at that text's indentation."""
     span = source.literal_span(offsets.start, offsets.stop)
     margin = span.source_line[: len(span.source_line) - len(span.source_line.lstrip(" \t"))]
-    original = source.text[offsets.start : offsets.stop]
-    if "\\" not in original:  # a spliced line may be in the middle of a token
-        original = re.sub(r"\n(?=[^\r\n])", "\n    ", original)
+    original = indent_original(source.text[offsets.start : offsets.stop])
     text = "\n".join(number_lines(source, offsets, [block[0], *indent_lines(block[1:], margin)], ORIGINAL))
     before, has_fallback, after = source.convert_line_ends(text).partition(ORIGINAL)
     original = source.convert_line_ends(original) if has_fallback else ""
     fallback = range(len(before), len(before) + len(original)) if has_fallback else None
     return NestReplacement(Edit(offsets.start, offsets.stop, before + original + after), fallback)
+
+
+def indent_original(text: str) -> str:
+    """Indent a nest's own text for its block, unless it has a spliced line, which may be in the middle of a token."""
+    return text if "\\" in text else re.sub(r"\n(?=[^\r\n])", "\n    ", text)
 
 
 def _declare_parameters(scope: CodeScope) -> list[str]:

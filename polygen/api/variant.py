@@ -10,6 +10,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 from polygen.api.analysis import FileAnalysis
+from polygen.codegen.c.dispatch import Dispatch
 from polygen.common.diagnostics import Diagnostic
 from polygen.driver.files import files_read_for
 from polygen.driver.pipeline import Compilation, Translation
@@ -22,7 +23,7 @@ class VariantOrigin(NamedTuple):
 
     analysis: FileAnalysis
     source: str  # as generated, but with no function split
-    undoing: list[tuple[str, str]]  # the replacements that make a variant's source so
+    dispatches: list[Dispatch]  # that split functions in the variant's source
     places: dict[range, NestOffsets]  # of the nests in that text, by their offsets in the input
     offloaded: frozenset[tuple[int, str]]  # statements, each with the offset of its nest
 
@@ -67,8 +68,8 @@ class Variant:
 
 def make_variant(compilation: Compilation, analysis: FileAnalysis, config: Mapping[str, int | str]) -> Variant:
     source, probed = (decode(compilation.joined(is_probed=flag).source) for flag in (False, True))
-    undoing = [pair for nest in compilation.nests if nest.dispatch for pair in nest.dispatch.undoing]
-    origin = VariantOrigin(analysis, probed, undoing, locate_nests(compilation), offloaded_in(compilation))
+    dispatches = [nest.dispatch for nest in compilation.nests if nest.dispatch]
+    origin = VariantOrigin(analysis, probed, dispatches, locate_nests(compilation), offloaded_in(compilation))
     return Variant(source, compilation.companions, dict(config), compilation.report, compilation.diagnostics, origin)
 
 
@@ -79,8 +80,8 @@ def offloaded_in(compilation: Compilation) -> frozenset[tuple[int, str]]:
 def prepare_for_probes(variant: Variant) -> tuple[Translation, dict[range, NestOffsets]]:
     """A variant with its functions whole, and the places of its nests. A caller may have edited its source."""
     source = variant.source
-    for new, old in variant._origin.undoing:
-        source = source.replace(new, old, 1)
+    for dispatch in variant._origin.dispatches:
+        source = dispatch.undo(source)
     whole = replace(variant, source=source)
     return whole.translation, _locate_edited_nests(whole)
 

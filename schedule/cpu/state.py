@@ -55,6 +55,7 @@ class CpuState:
         """Whether an innermost loop is faster in vectors. A directive would make the compiler use them regardless."""
         if self.problem.always_transform or self.config.simdlen:
             return True
+        self.lanes(statements)  # logged either way, so that a tuner can overrule the model
         whole = self.problem.scop.by_name
         return self.model.gains_from_lanes({whole[s.name]: direction_of(s, loop, context.loops) for s in statements})
 

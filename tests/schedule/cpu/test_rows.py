@@ -170,10 +170,13 @@ def test_a_shared_sum_can_run_inside_the_callers_critical_section(translate):
     translated.check()
 
 
-@pytest.mark.parametrize("body", ["{ x[j] = A[i][j] * 2; B[i][j] = x[j] + 1; }", "flat[i * 8 + j] = A[i][j];"])
-def test_a_row_that_gets_its_own_counter_as_an_index_is_not_stored_as_a_square(translate, body):
+@pytest.mark.parametrize(
+    ("body", "storage"),
+    [("{ x[j] = A[i][j] * 2; B[i][j] = x[j] + 1; }", "double x_;"), ("flat[i * 8 + j] = A[i][j];", "[24][1]")],
+)
+def test_a_row_that_gets_its_own_counter_as_an_index_is_not_stored_as_a_square(translate, body, storage):
     translated = translate(program(f"{I} {J} {body}", before="double *flat = (double *)B;"), config={"tile_inner": 24})
 
     assert "[24][24]" not in translated.body
-    assert "[24][1]" in translated.body
+    assert storage in translated.body
     translated.check(SIZES)

@@ -63,7 +63,8 @@ def test_a_reduction_into_an_array_element_is_vectorized(translate):
     )
     translated = translate(text)
 
-    assert "reduction(+:counts_partial)" in translated.code
+    assert "counts_partial += terms[i][j];" in translated.code
+    assert (translated.nest["vectorized"], translated.nest["reductions"]) == (True, ["counts"])
     translated.check()
 
 
