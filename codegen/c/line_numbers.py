@@ -12,6 +12,7 @@ from polygen.scop.c.lowered import LoweredSource
 from polygen.scop.c.source import Source
 
 _LOCATION = re.compile(r" /\* line (\d+) \*/$")
+_FIRST_LINE = re.compile(r'#line (1 "|\d+ __BASE_FILE__)')
 _CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)")
 _IS_BRACES = re.compile(r"\s*[{}]$")
 _HAS_NO_CODE = re.compile(r"\s*(#(?!pragma omp)|/\*|[{}]?$|\} else \{$)")
@@ -33,6 +34,11 @@ def first_line_of(source: Source, lines_before: int) -> str:
     if isinstance(source, LoweredSource):
         return f"#line {lines_before + 2} __BASE_FILE__\n"
     return f"#line 1 {string(source.path)}\n"
+
+
+def end_of_prologue(output: str) -> int:
+    """The offset of the directive that `first_line_of` has put into an output, or 0."""
+    return found.start() if (found := _FIRST_LINE.search(output)) else 0
 
 
 def number_lines(source: Source, offsets: range, block: Sequence[str], original: str) -> Iterator[str]:

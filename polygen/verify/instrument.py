@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from polygen.codegen.c.line_numbers import end_of_prologue
 from polygen.codegen.c.nest import PRIVATE
 from polygen.codegen.c.rendering import call_macro
 from polygen.driver.pipeline import Compilation
@@ -44,7 +45,7 @@ def insert_probes(source: Source, version: Source, nests: Sequence[ProbedNest], 
 
     A translation comes with the `places` of the nests. The original has none.
     """
-    edits, done = [], 0
+    edits, done = [], end_of_prologue(version.text) if places else 0  # whose directives are not the user's
     for number, (candidate, _, probe) in enumerate(nests):
         start, stop = candidate.offsets.start, candidate.offsets.stop
         offsets, fallback = places[candidate.offsets] if places else (candidate.offsets, None)

@@ -71,14 +71,14 @@ def test_loops_on_another_thread_are_not_said_never_to_run(verify):
     assert "on other threads" in result.err
 
 
-LARGE = program("for (int i = 0; i < n; i++) y[i] = i;", declarations="double y[9000000];")
+LARGE = program("for (int i = 0; i < n; i++) y[i] = i;", declarations="double y[900000];")
 
 
 @pytest.mark.parametrize(
     ("text", "flags", "note"),
     [
         (LARGE, (), "there is too little work at these sizes"),
-        (LARGE, ("--args", "9000000"), None),
+        (LARGE, ("--args", "900000"), None),
         (program("for (int i = 1; i < n; i++) x[i] *= x[i - 1];"), (), "it leaves these loops as written"),
     ],
     ids=["small", "large", "kept"],
@@ -89,6 +89,11 @@ def test_it_is_said_when_the_default_translation_would_not_run_the_new_code(veri
     assert (result.status, "warning" in result.err) == (0, False)
     notes = [line for line in result.out.splitlines() if "default translation" in line]
     assert [note in line and line.startswith("  line 13: ") for line in notes] == [True] * bool(note)
+
+
+def test_the_new_loops_are_run_on_several_threads(verify):
+    assert verify(LARGE, then="if (threads < 2) y[0] = 7;").status == 0
+    assert verify(LARGE, then="if (threads > 1) y[0] = 7;").status == 1
 
 
 def test_the_timeout_governs_the_run_on_made_up_data(verify, monkeypatch):
