@@ -4,14 +4,15 @@ Such a function can be copied under another name, and started over when its nest
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Pointer
-from polygen.scop.c.declarations import Declaration, is_identifier
-from polygen.scop.c.lexer import Token
+from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf, Opaque, Pointer
+from polygen.scop.c.declarations import TAGS, Declaration, is_identifier
+from polygen.scop.c.lexer import Token, is_name, match_brackets
 from polygen.scop.c.outline import FunctionDefinition
+from polygen.scop.c.source import Source
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.model.types import Scalar
 
@@ -21,7 +22,7 @@ _HARMLESS_ATTRIBUTES = frozenset("hot noclone noinline noipa nonnull nothrow unu
 # These mean something else in a second function.
 _BOUND_TO_FUNCTION = frozenset(
     "static _Thread_local asm typedef __func__ __FUNCTION__ __PRETTY_FUNCTION__ __builtin_return_address "
-    "__builtin_frame_address".split()
+    "__builtin_frame_address __builtin_FUNCTION".split()
 )
 _HARD_TO_SPELL = frozenset({"{", "[", "typeof", "_Atomic", "_Noreturn", "__declspec"})  # in the type of the result
 _STORES = frozenset("= += -= *= /= %= &= |= ^= <<= >>= ++ --".split())
@@ -36,6 +37,7 @@ class KernelFunction(NamedTuple):
     parameters: str  # with their parentheses
     arguments: list[str]
     variables: list[str]  # the locals that are declared before the nest
+    unmentioned: set[str]  # the arguments and variables that the nest does not name, so its block may hide them
     start: int  # the offset of its first token
     body: range  # of offsets, braces included
 
@@ -52,42 +54,54 @@ def find_kernel_function(
     texts, arguments = [token.text for token in saved], [parameter.name for parameter in function.parameters]
     if declaration.name not in texts or "{" not in texts or "__COUNTER__" in texts:
         return None
-    name, brace = texts.index(declaration.name), texts.index("{")
-    head, listed, body = saved[:name], saved[name + 1 : brace], saved[brace:]
-    around = [token for token in (*head, *body) if token.start not in offsets]
-    if not all(_is_fixed(unit, token) for token in around) or not _lists_in_order(listed, arguments):
+    after_name, brace = texts.index(declaration.name) + 1, texts.index("{")
+    head, listed, body = saved[:after_name], saved[after_name:brace], saved[brace:]
+    if not (
+        _always_starts_declaration(unit.source, head[0].start)
+        and all(_is_fixed(unit, token) for token in (*head, *body) if token.start not in offsets)
+        and _always_declares(unit, listed, arguments)
+    ):
         return None
-    result = tokens.outermost(range(declaration.specifiers.start, declaration.position))
-    words = [tokens[at] for at in result if tokens[at] not in (*_LINKAGE, "__attribute__", "(")]
+    variables = [found.name for found in _list_locals(function) if found.position < positions.start]
     return KernelFunction(
         declaration.name,
-        " ".join(words) or "int",
+        _spell_result(unit, declaration),
         unit.source.text[listed[0].start : listed[-1].end],
         arguments,
-        [found.name for found in _list_locals(function) if found.position < positions.start],
-        saved[0].start,
+        variables,
+        {*arguments, *variables}.difference(tokens.words(positions)),
+        head[0].start,
         range(body[0].start, body[-1].end),
     )
+
+
+def _spell_result(unit: TranslationUnit, function: Declaration) -> str:
+    if isinstance(function.type, FunctionOf) and function.type.result == Opaque("void"):
+        return "void"
+    words = (unit.tokens[at] for at in unit.tokens.outermost(range(function.specifiers.start, function.position)))
+    return " ".join(word for word in words if word not in (*_LINKAGE, "__attribute__", "(")) or "int"
 
 
 def _has_plain_head(unit: TranslationUnit, function: FunctionDefinition) -> bool:
     """Whether a function is `T name(parameters)`, and takes numbers and pointers whose types have no side effects."""
     tokens, declaration = unit.tokens, function.declaration
-    if not isinstance(signature := declaration.type, FunctionOf) or declaration.specifiers.start in tokens.pragmas:
+    if not isinstance(signature := declaration.type, FunctionOf):
         return False
     if signature.parameters != range(declaration.position + 2, function.tokens.start - 1):
         return False
     everywhere = unit.outline.scope.names[declaration.name]
     heads = (at for found in everywhere for at in range(found.specifiers.start, found.declarator.stop))
     attributes = {name for at in heads if tokens[at] == "__attribute__" for name in tokens.attributes(at)}
-    words = tokens.words(signature.parameters)
+    specifiers = {word for found in everywhere for word in found.words}
+    words, earlier = tokens.words(signature.parameters), tokens.words(range(declaration.position))
     return (
         attributes <= _HARMLESS_ATTRIBUTES
-        and ("inline" not in declaration.words or "static" in declaration.words)
-        and _HARD_TO_SPELL.isdisjoint(tokens.words(declaration.specifiers))
+        and ("inline" not in specifiers or "static" in specifiers)
+        and _HARD_TO_SPELL.isdisjoint(specifiers)
         and "..." not in words
         and _STORES.isdisjoint(words)
         and not any(word == "(" and (before in ")]" or is_identifier(before)) for before, word in pairwise(words))
+        and all(word in earlier for before, word in pairwise(words) if before in TAGS)  # or each copy has its own type
         and all(isinstance(parameter.type, Scalar | Pointer) for parameter in function.parameters)
     )
 
@@ -136,12 +150,34 @@ def _is_fixed(unit: TranslationUnit, token: Token) -> bool:
     """Whether a saved token means the same in every build and in a copy. A macro could bring in anything."""
     if token.words is not None:
         return token.words in (("pragma", "scop"), ("pragma", "endscop"))
-    return token.text != "_Pragma" and (token.text not in unit.macros or unit.is_hidden(token.text))
+    if unit.is_hidden(token.text):  # a constant, and in the skipped branches too
+        return all(word in unit.macros for word in unit.listing.reachable([token.text]) if is_name(word))
+    is_macro = token.text in unit.macros or token.text in unit.listing.definitions
+    return not is_macro and token.text not in ("_Pragma", "__extension__")
 
 
-def _lists_in_order(listed: Sequence[Token], names: Iterable[str]) -> bool:
-    """Whether some saved text is a parenthesis that spells out the names, under no directive."""
+def _always_starts_declaration(source: Source, offset: int) -> bool:
+    """Whether no specifier or pragma, in any branch of an #if, would apply to a declaration that is inserted here."""
+    earlier = map(source.tokens.__getitem__, reversed(source.tokens.between(0, offset)))
+    last = next((token for token in earlier if token.directive in ("", "pragma")), None)
+    return last is None or last.text in (";", "{", "}")
+
+
+def _always_declares(unit: TranslationUnit, listed: Sequence[Token], names: Sequence[str]) -> bool:
+    """Whether some saved text is a list of just these parameters, with any definition of its macros."""
     texts = [token.text for token in listed]
-    rest = iter(texts)
-    is_plain = texts[:1] == ["("] and texts[-1] == ")" and all(token.words is None for token in listed)
-    return is_plain and all(name in rest for name in names)
+    if match_brackets(texts).get(0) != len(texts) - 1 or any(token.words is not None for token in listed):
+        return False
+    parts = [] if texts[1:-1] in ([], ["void"]) else _split_at_commas(texts[1:-1])
+    bodies = (body for text in texts for _, body in unit.listing.bodies(text))
+    return (
+        len(parts) == len(names)
+        and all(name in part for name, part in zip(names, parts, strict=True))
+        and all(len(_split_at_commas(body)) == 1 and {"##", "__VA_ARGS__"}.isdisjoint(body) for body in bodies)
+    )
+
+
+def _split_at_commas(texts: Sequence[str]) -> list[Sequence[str]]:
+    groups = match_brackets(texts).items()
+    commas = [at for at, text in enumerate(texts) if text == "," and not any(low < at < high for low, high in groups)]
+    return [texts[start + 1 : stop] for start, stop in pairwise([-1, *commas, len(texts)])]

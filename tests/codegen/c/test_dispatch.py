@@ -12,6 +12,7 @@ from tests.versions import BEST, forcing
 SUMS = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) y[j] += A[i][j] * x[i];"
 OUTER = SUMS.replace("int ", "")
 PARAMETERS = "int n, int m, double A[][900], double *x, double *y"
+JOB = {"after": "y[0] += !job;", "call": "f(n, m, A, x, y, 0);"}
 SIZES = [(0, 0), (3, 5), (70, 90), (900, 900)]
 
 
@@ -52,6 +53,9 @@ SPLIT = {
         top="#define REAL double\n#define MATRIX(name) REAL name[][900]",
     ),
     "arrays that overlap": file_with(call="f(n, m, A, x, A[1]);"),
+    "a typedef for void": file_with("nothing f", top="typedef void nothing;"),
+    "an incomplete type": file_with(parameters=f"{PARAMETERS}, struct job *job", **JOB, top="struct job;"),
+    "an indented line after the mark": file_with(loops=SUMS.replace(") ", ")\n    "), after="  y[0] = 1;"),
     "other line ends": file_with().replace("\n", "\r\n"),
 }
 WHOLE = {
@@ -67,6 +71,44 @@ WHOLE = {
     "a large local": file_with(before="double scratch[9999];", after="scratch[n] = y[0]; y[1] = scratch[n];"),
     "an attribute": file_with(top=f'__attribute__((section(".text.fast"))) void f({PARAMETERS});'),
     "a directive before it": file_with("#pragma omp declare simd\nvoid f"),
+    "its own name from a builtin": file_with(after="puts(__builtin_FUNCTION());"),
+    "an inline prototype": file_with(top=f"inline void f({PARAMETERS});"),
+    "a standard attribute": file_with(top=f'[[gnu::section(".text.fast")]] void f({PARAMETERS});'),
+    "an extension": file_with("__extension__ __int128 f", after="return 0;"),
+    "an unnamed parameter": file_with(parameters=f"{PARAMETERS}, int", call="f(n, m, A, x, y, 0);"),
+    "a tag that a parameter declares": file_with(parameters=f"{PARAMETERS}, struct job *job", **JOB),
+    "a parameter that the block hides": file_with(
+        parameters=f"{PARAMETERS}, int threads", after="y[0] += threads;", call="f(n, m, A, x, A[1], 7);"
+    ),
+}
+
+
+def either(head, with_option, otherwise=""):
+    return f"#ifdef OTHER\n#define {head} {with_option}\n#else\n#define {head} {otherwise}\n#endif"
+
+
+OTHER_BUILDS = {
+    "a specifier": file_with("#ifdef OTHER\nstatic\n#endif\nvoid f"),
+    "a pragma": file_with("#ifdef OTHER\n#pragma acc routine\n#endif\nvoid f"),
+    "one more parameter": file_with(
+        parameters=f"{PARAMETERS}, int k MORE",
+        top=either("MORE", ", int line") + "\n" + either("LINE", ", 1"),
+        call="f(n, m, A, x, y, 0 LINE);",
+    ),
+    "one parameter less": file_with(
+        parameters=f"{PARAMETERS}, int k MAYBE(int line)",
+        top=either("MAYBE(x)", "", ", x"),
+        call="f(n, m, A, x, y, 0 MAYBE(1));",
+    ),
+    "a renamed parameter": file_with(
+        parameters=f"{PARAMETERS}, int UNUSED(k)",
+        top=either("UNUSED(x)", "unused_##x", "x"),
+        call="f(n, m, A, x, y, 0);",
+    ),
+    "a call for a constant": file_with(
+        before="double first = SEED;", after="y[0] = first;", top=either("SEED", "random_()", "1")
+    ),
+    "a macro for a call": file_with(after='puts("done");', top="#ifdef OTHER\n#define puts(x) puts(__func__)\n#endif"),
 }
 
 
@@ -77,7 +119,7 @@ def test_a_split_function_does_what_it_did_and_builds_without_warnings(translate
     assert translated.body.count("polygen_f_as_written(") == 3
     translated.check(SIZES)
     for compiler in ("gcc", "clang"):
-        flags = ["-Wall", "-Wextra", "-Wno-unknown-pragmas", "-Werror", "-fopenmp", "-fsyntax-only"]
+        flags = ["-Wall", "-Wextra", "-pedantic", "-Wno-unknown-pragmas", "-Werror", "-fopenmp", "-fsyntax-only"]
         run([compiler, *flags, translated.output])
 
 
@@ -88,6 +130,15 @@ def test_a_function_that_a_copy_or_a_second_start_would_change_stays_whole(trans
     assert translated.nest["parallel"]
     assert "polygen_f_as_written" not in translated.code
     translated.check(SIZES)
+
+
+@pytest.mark.parametrize("text", OTHER_BUILDS.values(), ids=OTHER_BUILDS)
+def test_a_function_that_other_options_would_change_stays_whole(translate, text):
+    translated = translate(text, always_transform=False)
+
+    assert translated.nest["parallel"]
+    assert "polygen_f_as_written" not in translated.code
+    translated.check(SIZES, flags=["-DOTHER"])
 
 
 def test_each_size_takes_its_own_way(translate):
@@ -121,7 +172,10 @@ def test_a_split_variant_is_measured_at_small_sizes_and_after_an_edit(tmp_path):
     (path := tmp_path / "in.c").write_text(file_with())
     variant = polygen.load(path).space().generate()
     wrong = replace(variant, source=variant.source.replace("y[j] += ", "y[j] -= "))
+    retuned = replace(variant, source=variant.source.replace("n_ >= 1", "n_ >= 2"))
 
     assert "polygen_f_as_written" in variant.source
     assert polygen.measure(variant, arguments=["3", "5"], repeats=1).status == "ok"
     assert polygen.measure(wrong, arguments=["3", "5"], repeats=1).status == "wrong"
+    assert retuned != variant
+    assert polygen.measure(retuned, arguments=["3", "5"], repeats=1).status == "ok"
