@@ -9,7 +9,7 @@ would lose what `restrict` says of pointers that go to threads.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from polygen.codegen.c.nest import IS_LARGE, NestReplacement, indent_original
@@ -42,11 +42,10 @@ def print_dispatch(
     unit: TranslationUnit, kernel: KernelFunction, nest: NestReplacement, size_test: Sequence[str]
 ) -> Dispatch | None:
     """None if the new text would not mean what it should where it goes."""
-    if nest.fallback is None or any(word in unit.macros for word in _KEYWORDS):
+    needs_locals = not set(kernel.variables).isdisjoint(lex_source("\n".join(size_test)).texts)
+    if nest.fallback is None or needs_locals or any(word in unit.macros for word in _KEYWORDS):
         return None
     to_restart, from_restart = nest.edit.text[: nest.fallback.start], nest.edit.text[nest.fallback.stop :]
-    if _mentions("\n".join(size_test), kernel.variables) or _mentions(to_restart, kernel.unmentioned):
-        return None
     source, prefix, fix_ends = unit.source, unit.free_prefix, unit.source.convert_line_ends
     as_written, optimized = (f"{prefix}{kernel.name}_{role}" for role in ("as_written", "optimized"))
     at_head, at_body = (f"#line {source.presumed_line(offset)}" for offset in (kernel.start, kernel.body.start))
@@ -76,10 +75,6 @@ def print_dispatch(
         nest.edit._replace(text=to_restart + restart + from_restart),
     ]
     return Dispatch(edits, (before, after, enter, leave, restart))
-
-
-def _mentions(code: str, names: Iterable[str]) -> bool:
-    return not set(names).isdisjoint(lex_source(code).texts)
 
 
 def _without_marks(source: Source, offsets: range) -> str:

@@ -37,7 +37,6 @@ class KernelFunction(NamedTuple):
     parameters: str  # with their parentheses
     arguments: list[str]
     variables: list[str]  # the locals that are declared before the nest
-    unmentioned: set[str]  # the arguments and variables that the nest does not name, so its block may hide them
     start: int  # the offset of its first token
     body: range  # of offsets, braces included
 
@@ -62,14 +61,12 @@ def find_kernel_function(
         and _always_declares(unit, listed, arguments)
     ):
         return None
-    variables = [found.name for found in _list_locals(function) if found.position < positions.start]
     return KernelFunction(
         declaration.name,
         _spell_result(unit, declaration),
         unit.source.text[listed[0].start : listed[-1].end],
         arguments,
-        variables,
-        {*arguments, *variables}.difference(tokens.words(positions)),
+        [found.name for found in _list_locals(function) if found.position < positions.start],
         head[0].start,
         range(body[0].start, body[-1].end),
     )

@@ -91,9 +91,10 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
 
 def _build_context(state: LoweringState, exprs: ExpressionLowerer, words: set[str]) -> NestContext:
     pragmas = state.syntax.unit.tokens.pragmas_in(state.positions)
+    function = state.syntax.function_at(state.positions.start)
     return replace(
-        state.describe_names(words | {word for pragma in pragmas for word in lex_plain(pragma.text)}),
-        function=state.syntax.function_at(state.positions.start).declaration.name,
+        state.describe_names(words.union(function.scope.names, *(lex_plain(pragma.text) for pragma in pragmas))),
+        function=function.declaration.name,
         registers={variable.name: variable in state.usage.written_roots for variable in state.usage.registers},
         read_by_calls=tuple(variable.name for variable in exprs.read_by_calls),
     )

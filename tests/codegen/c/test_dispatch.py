@@ -56,6 +56,9 @@ SPLIT = {
     "a typedef for void": file_with("nothing f", top="typedef void nothing;"),
     "an incomplete type": file_with(parameters=f"{PARAMETERS}, struct job *job", **JOB, top="struct job;"),
     "an indented line after the mark": file_with(loops=SUMS.replace(") ", ")\n    "), after="  y[0] = 1;"),
+    "a parameter named like a generated variable": file_with(
+        parameters=f"{PARAMETERS}, int threads", after="y[0] += threads;", call="f(n, m, A, x, A[1], 7);"
+    ),
     "other line ends": file_with().replace("\n", "\r\n"),
 }
 WHOLE = {
@@ -77,9 +80,6 @@ WHOLE = {
     "an extension": file_with("__extension__ __int128 f", after="return 0;"),
     "an unnamed parameter": file_with(parameters=f"{PARAMETERS}, int", call="f(n, m, A, x, y, 0);"),
     "a tag that a parameter declares": file_with(parameters=f"{PARAMETERS}, struct job *job", **JOB),
-    "a parameter that the block hides": file_with(
-        parameters=f"{PARAMETERS}, int threads", after="y[0] += threads;", call="f(n, m, A, x, A[1], 7);"
-    ),
 }
 
 
