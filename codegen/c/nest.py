@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from polygen.codegen.c import syntax
@@ -106,10 +108,17 @@ def print_nest_block(
 
 
 def print_size_test(scop: Scop, plan: Plan) -> list[str]:
-    """Print the first test of a nest's block by itself, for use ahead of it. Empty if the block must always run."""
-    scope = CodeScope(scop)
-    if not plan.choice or any(_preserve_errno(scope)) or split_off_compiler_tests(scop.checks, "")[0]:
+    """Print a test for enough work, for use ahead of a nest's block. Empty if the block must always run.
+
+    The block tests the sizes again. So this may count wrongly where loops are empty, as long as nothing overflows.
+    """
+    if not plan.choice or any(_preserve_errno(CodeScope(scop))) or split_off_compiler_tests(scop.checks, "")[0]:
         return []
+    busy = reduce(lambda known, statement: known.intersect(statement.domain.params()), scop.statements, scop.context)
+    busy = busy.coalesce()
+    if not busy.is_empty() and busy.n_basic_set() == 1 and all(p.value.type.size <= 4 for p in scop.parameters):
+        scop = replace(scop, context=busy, checks=replace(scop.checks, holds=sets.ALWAYS))
+    scope = CodeScope(scop)
     test = EntryTests(scope, plan).print_sizes()
     return _shield(scop, [*_declare_parameters(scope), f"const int {scop.surroundings.prefix}{IS_LARGE} = {test};"])
 
