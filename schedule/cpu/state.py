@@ -84,8 +84,7 @@ class CpuState:
 
     @cached_property
     def _sampler(self) -> SizeSampler:
-        scop, source = self.problem.scop, self.problem.source or self.problem.scop
-        return SizeSampler(scop, [self.model.shape_of(s).lengths for s in (*scop.statements, *source.statements)])
+        return SizeSampler(self.problem.scop, self.problem.source or self.problem.scop, self.model.shape_of)
 
     @cached_property
     def typical_sizes(self) -> list[Valuation]:

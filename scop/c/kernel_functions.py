@@ -19,10 +19,11 @@ from polygen.scop.model.types import Scalar
 _LINKAGE = frozenset({"static", "extern", "inline"})
 # What a copy need not have. Others, such as `target` or `section`, say how the body is compiled.
 _HARMLESS_ATTRIBUTES = frozenset("hot noclone noinline noipa nonnull nothrow unused used visibility".split())
-# These mean something else in a second function.
+# These mean something else in a second function, or keep it from being inlined.
 _BOUND_TO_FUNCTION = frozenset(
     "static _Thread_local asm typedef __func__ __FUNCTION__ __PRETTY_FUNCTION__ __builtin_return_address "
-    "__builtin_frame_address __builtin_FUNCTION".split()
+    "__builtin_frame_address __builtin_FUNCTION setjmp _setjmp __builtin_setjmp __builtin_longjmp getcontext "
+    "vfork".split()
 )
 _HARD_TO_SPELL = frozenset({"{", "[", "typeof", "_Atomic", "_Noreturn", "__declspec"})  # in the type of the result
 _STORES = frozenset("= += -= *= /= %= &= |= ^= <<= >>= ++ --".split())

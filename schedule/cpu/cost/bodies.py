@@ -31,6 +31,7 @@ from polygen.scop.model.expr import (
     Op,
     children,
     is_op,
+    structural_key,
     walk,
 )
 from polygen.scop.model.scop import Statement
@@ -106,9 +107,10 @@ def count_vector_operations(update: Expr) -> float:
     """The instructions in a micro-kernel's update of one vector."""
     nodes = [node for node in _computed_nodes(update) if not is_op(node, "cast") or node.type != children(node)[0].type]
     calls = [node for node in nodes if isinstance(node, Call) and not node.choice]
-    slow = sum(_FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0] > 4 for call in calls)
+    inlined = sum(getattr(call.portable, "cost", 2) / 2 - 1 for call in calls)  # beyond the one for its node
+    slow = sum(_FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0] > 4 for call in calls if call.in_library)
     slow += sum(is_op(node, "/", "/=") for node in nodes)
-    return max(1, len(nodes) - _count_fused(nodes) + 2 * _DIVISION * slow)
+    return max(1, len(nodes) + inlined - _count_fused(nodes) + 2 * _DIVISION * slow)
 
 
 def _count_fused(nodes: Sequence[Expr]) -> int:
@@ -218,7 +220,7 @@ class _Tally:
                 self._add(kind, count * (4 if node.type.kind == "complex" or size > 8 else 1), size)
             if is_op(node, "if", "?:") and _varies(test := children(node)[0], part):
                 self.scalar["slow"] += _BRANCH * count * (not isinstance(test, Condition))
-                self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
+                self.can_vectorize &= self._fast_math or not any(_may_trap(side, test) for side in children(node)[1:])
 
     def _add_call(self, call: Call, count: float, size: int) -> None:
         if call.in_library:
@@ -274,10 +276,11 @@ def _computed_nodes(expr: Expr) -> Iterator[Expr]:
             yield from _computed_nodes(child)
 
 
-def _may_trap(branch: Expr) -> bool:
-    """Whether a branch has floating-point arithmetic, which compilers do not run for lanes that skip it."""
+def _may_trap(branch: Expr, test: Expr | None = None) -> bool:
+    """Whether a branch has floating-point arithmetic beyond its test's. Compilers run none for lanes that skip it."""
+    known = {structural_key(node) for node in walk(test) if isinstance(node, Op)} if test else set()
     arithmetic = (node for node in walk(branch) if is_op(node, "+", "-", "*", "/", "+=", "-=", "*=", "/="))
-    return any(not node.type.is_integer for node in arithmetic)
+    return any(not node.type.is_integer and structural_key(node) not in known for node in arithmetic)
 
 
 def _find_recurrences(body: Sequence[BodyStatement], problem: Problem) -> Iterator[tuple[float, int, bool]]:

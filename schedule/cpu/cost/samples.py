@@ -1,28 +1,35 @@
 """The sizes at which formulas are compared while translating, when those of the run are not known."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 
 from polygen.common import sets
+from polygen.schedule.cpu.cost.shapes import Shape
 from polygen.schedule.planning.formula import Formula
-from polygen.scop.model.scop import Scop
+from polygen.scop.model.scop import Scop, Statement
 
 _TYPICAL_INSTANCES = 2**25, 2**31
 _OTHER_INSTANCES = 2**16, 2**20
 _THIN = 3
+_NARROW = 32  # how many times shorter a window is than the loop that it slides along
 _MOST_VARIED = 5  # parameters
 
 
 class SizeSampler:
     """Gives the parameters values at which a nest has about some number of statement instances."""
 
-    def __init__(self, scop: Scop, lengths: Sequence[Sequence[Formula]]) -> None:
-        """`lengths` are those of each statement's loops."""
+    def __init__(self, scop: Scop, source: Scop, shape_of: Callable[[Statement], Shape]) -> None:
+        """The `source` is the model before it was normalized, whose loops over blocks would count twice."""
         self._scop = scop
-        self._depth = max(1, *(sum(length.constant is None for length in loops) for loops in lengths))
-        signs = {pair for loops in lengths for length in loops for pair in _signs_in(length)}
+        widths = _find_window_widths(scop, shape_of)
+        loops = [[length for length in shape_of(s).lengths if length.constant is None] for s in scop.statements]
+        deepest = max(loops, key=len)
+        self._depth = max(1, len(deepest))
+        self._windows = sum(any(name in widths for name, _ in _signs_in(length)) for length in deepest)
+        lengths = (length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths)
+        signs = {pair for length in lengths for pair in _signs_in(length)}
         self._growing = sorted({name for name, grows in signs if grows})
-        self._shrinking = {name for name, grows in signs if not grows}
+        self._shrinking = {name for name, grows in signs if not grows} | widths
         self._known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
         most = {name: sets.maximum_of(sets.parameter(name).intersect_domain(scop.context)) for name in self._growing}
         self._most = {name: value.to_python() for name, value in most.items() if value.is_int()}
@@ -41,11 +48,27 @@ class SizeSampler:
 
     def _square(self, instances: int, fixed: Mapping[str, float]) -> dict[str, float]:
         depth = max(1, self._depth - sum(value == _THIN for value in fixed.values()))
-        side = round(instances ** (1 / depth))
+        side = round((instances * _NARROW**self._windows) ** (1 / depth))
         sizes: dict[str, float] = {parameter.name: 1 for parameter in self._scop.parameters}
         for name in self._growing:  # one that also shortens a loop is a window's width, or the like
-            sizes[name] = min(max(_THIN, side // 32) if name in self._shrinking else side, self._most.get(name, side))
+            sizes[name] = min(
+                max(_THIN, side // _NARROW) if name in self._shrinking else side, self._most.get(name, side)
+            )
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)
+
+
+def _find_window_widths(scop: Scop, shape_of: Callable[[Statement], Shape]) -> set[str]:
+    """The parameters that only lengthen sums over a sliding window, as over `u` in `y[i] += w[u] * x[i + u]`."""
+    names: dict[bool, set[str]] = {False: set(), True: set()}
+    for statement in scop.statements:
+        shape = shape_of(statement)
+        stores = [shape.references[effect.access] for effect in statement.effects if effect.is_write]
+        stored = {level for level in range(statement.depth) if any(store.involves(level) for store in stores)}
+        rows = (row for reference in shape.references.values() for row in reference.factors)
+        sliding = {k for row in rows if any(row[level] for level in stored) for k, factor in enumerate(row) if factor}
+        for level, length in enumerate(shape.lengths):
+            names[level in sliding - stored].update(name for name, grows in _signs_in(length) if grows)
+    return names[True] - names[False]
 
 
 def _signs_in(length: Formula) -> Iterator[tuple[str, bool]]:

@@ -1,5 +1,6 @@
 """A kernel function is split, so that small calls run its original loops in a function of their own."""
 
+import re
 import subprocess
 from dataclasses import replace
 
@@ -68,6 +69,7 @@ WHOLE = {
     "a changed parameter": file_with(before="n = n / 2;"),
     "a size in a local": file_with(before="int half = n / 2;", loops=SUMS.replace("< n", "< half")),
     "its own name": file_with(after='printf("%s\\n", __func__);'),
+    "a call that returns twice": file_with(after="n < 0 ? vfork() : 0;", top="int vfork(void);"),
     "recursion": file_with(after="if (n > 800) f(3, m, A, x, y);"),
     "a macro": file_with(before="TRACE;", top="#ifndef TRACE\n#define TRACE\n#endif"),
     "a side effect in a type": file_with(parameters=PARAMETERS.replace("*x", "x[m-- + 2]")),
@@ -166,6 +168,16 @@ def test_a_small_call_of_constant_sizes_leaves_nothing_of_the_new_loops(translat
     assembly = subprocess.check_output(["gcc", "-O3", "-fopenmp", "-S", output, "-o", "-"], text=True)
     assert "polygen_f_optimized" in output.read_text()
     assert "polygen_f_" not in assembly.partition("\ng:")[2].partition(".size")[0]
+
+
+def test_the_fallback_is_compiled_as_the_input_is(translate):
+    translated = translate(f"void f({PARAMETERS}) {{ {SUMS} }}", always_transform=False, autodetect=True)
+
+    def list_instructions(path, function):
+        assembly = subprocess.check_output(["gcc", "-O3", "-fopenmp", "-S", path, "-o", "-"], text=True)
+        return sorted(re.findall(r"(?m)^\t([a-z]\w*)", assembly.partition(f"\n{function}:")[2].partition(".size")[0]))
+
+    assert list_instructions(translated.output, "polygen_f_fallback") == list_instructions(translated.path, "f") != []
 
 
 def test_a_split_variant_is_measured_at_small_sizes_and_after_an_edit(tmp_path):

@@ -121,3 +121,32 @@ def test_tile_sizes_in_a_config_are_used_even_where_the_model_sees_no_gain(choos
 
     assert "7 * i_tile" in observe.translated.code
     assert observe(300, 300, 0, threads=1) == (1, 1)
+
+
+BLOCKS = " ".join(f"for (int {x}0 = 0; {x}0 < {size}; {x}0 += 32)" for x, size in zip("ikj", "npm", strict=True))
+BLOCKS += " ".join(f"for (int {x} = {x}0; {x} < {x}0 + 32 && {x} < {size}; {x}++)" for x, size in zip("ikj", "npm", strict=True))  # fmt: skip
+WINDOW = "for (int u = 0; u < p; u++) for (int v = 0; v < p; v++)"
+SPELLINGS = {
+    "blocked by hand": (f"{BLOCKS} C[i][j] += A[i][k] * B[k][j];", FACTORS, "double", (200, 200, 200)),
+    "a window of unknown width": (
+        f"{I} {J} {WINDOW} C[i][j] += A[u][v] * B[i + u][j + v];", MATRICES.replace("B[restrict][m]", "B[restrict][m + p]"), "int", (300, 300, 3),
+    ),
+    "a sum that is tested first": (
+        f"for (int k = 0; k < m; k++) {I} {J} if (A[i][k] + A[k][j] < A[i][j]) A[i][j] = A[i][k] + A[k][j];", MATRICES, "float", (200, 200, 0),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("body", "arrays", "element", "sizes"), SPELLINGS.values(), ids=SPELLINGS)
+def test_a_spelling_does_not_hide_the_faster_version(choose, body, arrays, element, sizes):
+    observe = choose(body, arrays, element, count="2 * count")
+
+    assert observe(*sizes, threads=1) == (1, 1)
+
+
+def test_a_short_function_in_a_product_is_priced_as_its_operations(translate):
+    helper = "static double madd(double a, double b, double c) { return a * b + c; }"
+    loops = f"{I} {K} {J} C[i][j] = madd(A[i][k], B[k][j], C[i][j]);"
+    text = f"{helper}\nvoid f(int n, int m, int p, {FACTORS.format('double')}) {{ {loops} }}"
+
+    assert "B_panel" in translate(text, always_transform=False, autodetect=True).body
