@@ -9,7 +9,7 @@ from dataclasses import replace
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.model.expr import STORES, Access, Array, Expr, Op, is_op, rewrite, walk
+from polygen.scop.model.expr import STORES, Access, Array, Expr, Op, is_op, pull_back, rewrite, walk
 from polygen.scop.model.scop import AbsorbedLoop, Scop, Statement, arrays_of
 
 Prefix = tuple[int, ...]
@@ -57,6 +57,18 @@ def _has_store(expr: Expr) -> bool:
 def change_accesses(statement: Statement, change: Callable[[Access], Expr]) -> Statement:
     body = rewrite(statement.body, lambda node: change(node) if isinstance(node, Access) else node)
     return replace(statement, body=body)
+
+
+def shift_counter(statement: Statement, level: int, factors: Sequence[int] = (), constant: int = 0) -> Statement:
+    """Count a loop from another origin: a constant, plus the outer counters times their `factors`."""
+    space = sets.set_space(statement.depth)
+    old = list(sets.coordinates(space))
+    for counter, factor in zip(old[:level], factors, strict=False):
+        old[level] = old[level].add(sets.scale(counter, factor))
+    old[level] = sets.shift(old[level], constant)
+    counters = sets.tuple_of(space, old, space)
+    domain = statement.domain.reset_tuple_id().preimage_multi_pw_aff(counters)
+    return replace(statement, domain=domain.set_tuple_name(statement.name), body=pull_back(statement.body, counters))
 
 
 def replace_statements(scop: Scop, changes: Mapping[Statement, Sequence[Statement]]) -> Scop:

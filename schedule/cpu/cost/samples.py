@@ -22,7 +22,10 @@ class SizeSampler:
         """The `source` is the model before it was normalized, whose loops over blocks would count twice."""
         self._scop = scop
         widths = _find_window_widths(scop, shape_of)
-        loops = [[length for length in shape_of(s).lengths if length.constant is None] for s in scop.statements]
+        loops = [
+            [length for length in shape_of(s).lengths if length.constant is None and length.bounds[1] > _NARROW]
+            for s in scop.statements
+        ]
         deepest = max(loops, key=len)
         self._depth = max(1, len(deepest))
         self._windows = sum(any(name in widths for name, _ in _signs_in(length)) for length in deepest)
