@@ -12,6 +12,7 @@ from polygen.scop.normalize.merge import merge_statements
 from polygen.scop.normalize.registers import localize_scratch_rows
 from polygen.scop.normalize.temporaries import expand_temporaries, localize_scalars
 from polygen.scop.normalize.unrolling import unroll_tiny_loops
+from polygen.scop.normalize.windows import rebase_windows
 
 
 def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependences]:
@@ -23,7 +24,7 @@ def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependenc
     if not keeps_loops:
         # A held value would lie outside the point loops of a block, and those could pass for tiny loops.
         scop = merge_blocked_loops(substitute_held_values(scop))
-        scop = localize_scratch_rows(unroll_tiny_loops(scop))
+        scop = localize_scratch_rows(unroll_tiny_loops(rebase_windows(scop)))
     scop = fold_scalars(localize_scalars(merge_statements(scop)))
     return scop, compute_dependences(scop)
 

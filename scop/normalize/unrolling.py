@@ -12,7 +12,7 @@ is unrolled too, and the nest's entry tests those sizes.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -32,7 +32,6 @@ from polygen.scop.normalize.editing import (
     loops_of,
     remove_loop,
     replace_statements,
-    shift_counter,
 )
 from polygen.scop.normalize.merge import join_statements
 from polygen.scop.normalize.registers import keep_in_locals
@@ -45,33 +44,9 @@ _NODES_PER_CASE = 8  # what each further case of a subscript or a domain counts 
 
 def unroll_tiny_loops(scop: Scop) -> Scop:
     with suppress(OverBudget), budget(4 * FLOW_BUDGET):
-        rebased = _rebase_windows(scop, loops_of(scop.statements))
-        if (chosen := _choose_loops(rebased)) and rebased is not scop:  # the other loops keep their counters
-            chosen = _choose_loops(rebased := _rebase_windows(scop, chosen))
-        if chosen:
-            return _unroll_all(rebased, chosen)
+        if chosen := _choose_loops(scop):
+            return _unroll_all(scop, chosen)
     return scop
-
-
-def _rebase_windows(scop: Scop, loops: Iterable[Prefix]) -> Scop:
-    """Count those of some loops that are tiny windows, as in `for (u = i - 1; u <= i + 1; u++)`, by their offsets."""
-    sizes = _given_sizes(scop).intersect(scop.context)
-    for loop in (loop for loop in loops if len(loop) > 1):
-        level, body = len(loop) - 1, loops_of(scop.statements)[loop]
-        for origin in _find_origins(body[0], level):
-            moved = [shift_counter(statement, level, origin) for statement in body]
-            if _values_of(moved, level, sizes) and not _values_of(body, level, sizes):
-                scop = replace_statements(scop, {old: [new] for old, new in zip(body, moved, strict=True)})
-                break
-    return scop
-
-
-def _find_origins(statement: Statement, level: int) -> list[tuple[int, ...]]:
-    """The sums of outer counters, by their factors, that both a lower and an upper bound of a loop move with."""
-    constraints = (constraint for piece in statement.domain.get_basic_sets() for constraint in piece.get_constraints())
-    rows = [row for c in constraints if (row := sets.coefficients(c.get_aff())) and not any(row[level + 1 :])]
-    lower, upper = ({tuple(-sign * k for k in row[:level]) for row in rows if row[level] == sign} for sign in (1, -1))
-    return sorted(filter(any, lower & upper))
 
 
 def _given_sizes(scop: Scop, names: Sequence[str] | None = None) -> isl.Set:

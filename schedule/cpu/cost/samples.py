@@ -11,7 +11,8 @@ from polygen.scop.model.scop import Scop, Statement
 _TYPICAL_INSTANCES = 2**25, 2**31
 _OTHER_INSTANCES = 2**16, 2**20
 _THIN = 3
-_NARROW = 32  # how many times shorter a window is than the loop that it slides along
+_WIDTH = 7  # of a window that slides along another loop
+_SHORT = 32  # iterations
 _MOST_VARIED = 5  # parameters
 
 
@@ -21,18 +22,18 @@ class SizeSampler:
     def __init__(self, scop: Scop, source: Scop, shape_of: Callable[[Statement], Shape]) -> None:
         """The `source` is the model before it was normalized, whose loops over blocks would count twice."""
         self._scop = scop
-        widths = _find_window_widths(scop, shape_of)
+        self._widths = _find_window_widths(scop, shape_of)
         loops = [
-            [length for length in shape_of(s).lengths if length.constant is None and length.bounds[1] > _NARROW]
+            [length for length in shape_of(s).lengths if length.constant is None and length.bounds[1] > _SHORT]
             for s in scop.statements
         ]
         deepest = max(loops, key=len)
         self._depth = max(1, len(deepest))
-        self._windows = sum(any(name in widths for name, _ in _signs_in(length)) for length in deepest)
+        self._windows = sum(any(name in self._widths for name, _ in _signs_in(length)) for length in deepest)
         lengths = (length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths)
         signs = {pair for length in lengths for pair in _signs_in(length)}
         self._growing = sorted({name for name, grows in signs if grows})
-        self._shrinking = {name for name, grows in signs if not grows} | widths
+        self._shrinking = {name for name, grows in signs if not grows}
         self._known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
         most = {name: sets.maximum_of(sets.parameter(name).intersect_domain(scop.context)) for name in self._growing}
         self._most = {name: value.to_python() for name, value in most.items() if value.is_int()}
@@ -50,13 +51,14 @@ class SizeSampler:
         yield from (self._square(instances, fixed) for fixed in thin for instances in _TYPICAL_INSTANCES)
 
     def _square(self, instances: int, fixed: Mapping[str, float]) -> dict[str, float]:
-        depth = max(1, self._depth - sum(value == _THIN for value in fixed.values()))
-        side = round((instances * _NARROW**self._windows) ** (1 / depth))
+        thin = sum(value == _THIN for name, value in fixed.items() if name not in self._widths)
+        side = round((instances / _WIDTH**self._windows) ** (1 / max(1, self._depth - self._windows - thin)))
         sizes: dict[str, float] = {parameter.name: 1 for parameter in self._scop.parameters}
         for name in self._growing:  # one that also shortens a loop is a window's width, or the like
             sizes[name] = min(
-                max(_THIN, side // _NARROW) if name in self._shrinking else side, self._most.get(name, side)
+                max(_THIN, side // _SHORT) if name in self._shrinking else side, self._most.get(name, side)
             )
+        sizes |= {name: min(_WIDTH, sizes[name]) for name in self._widths}
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)
 
 
