@@ -231,7 +231,7 @@ class AffineConverter:
         return Polynomial.of(quotient if node.op in ("/", ">>") else left.sub(sets.scale(quotient, divisor)))
 
     def _lower_cyclic_remainder(self, node: Node, scalar: Scalar) -> isl.PwAff | None:
-        """A remainder such as `(i + 1) % n`, whose quotient can only be 0 or 1, as two cases.
+        """A remainder such as `(i + 1) % n`, whose quotient can only be 0, 1 or 2, as cases.
 
         The cases make dependences slow to analyse. So in a subscript of a written array, this is only for ranks,
         which would otherwise send each other everything.
@@ -240,10 +240,16 @@ class AffineConverter:
         if not is_wanted or self.is_invariant(node) or not self.is_invariant(node.right):
             return None
         left, size = (self.affine(side, self.value_as(side, scalar)) for side in (node.left, node.right))
-        in_two_turns = left.nonneg_set().intersect(left.lt_set(sets.scale(size, 2)))
-        if sets.as_int(size) is not None or not self._state.reached.is_subset(in_two_turns):
+        twice, reached = sets.scale(size, 2), self._state.reached
+        in_three_turns = left.nonneg_set().intersect(left.lt_set(twice.add(size)))
+        if sets.as_int(size) is not None or not reached.is_subset(in_three_turns):
             return None
-        return sets.choose(left.lt_set(size), left, left.sub(size))
+        wrapped = sets.choose(left.lt_set(size), left, left.sub(size))
+        return (
+            wrapped
+            if reached.is_subset(left.lt_set(twice))
+            else sets.choose(left.lt_set(twice), wrapped, left.sub(twice))
+        )
 
     def number(self, node: Node, allowed: range) -> int:
         """The value of an operand that the model can only take as a plain number."""

@@ -18,6 +18,7 @@ UNROLLED = {
     "colour matrix": f"{I}\n{J} {{ float t[3];\n{C} t[c] = in[4 * j + c] / 3; {C} {{ out[(i * m + j) * 3 + c] = 0; {D} out[(i * m + j) * 3 + c] += w[3 * c + d] * t[d]; }} }}",
     "window with borders": f"{I}\n{J} {{ double s = 0;\n{C} {D} if (i + c > 0 && i + c <= n && j + d > 0 && j + d <= m) s += A[i + c - 1][j + d - 1]; B[i][j] = s; }}",
     "window round the counters": f"{I}\n{J} {{ double s = 0; int count = 0;\nfor (int u = i - 1; u <= i + 1; u++) for (int v = j - 1; v <= j + 1; v++) if (u >= 0 && u < n && v >= 0 && v < m) s += A[u][v], count++; B[i][j] = s / count; }}",
+    "window on a torus": f"{I}\n{J} {{ double s = 0;\nfor (int u = -1; u <= 1; u++) for (int v = -1; v <= 1; v++) s += A[(i + u + n) % n][(j + v + m) % m]; B[i][j] = s; }}",
     "window that steps by two": f"{I}\n{J} {{ float s = 0;\nfor (int v = 2 * j; v < 2 * j + 3; v++) s += in[i * 80 + v]; B[i][j] = s; }}",
 }  # fmt: skip
 
@@ -70,3 +71,7 @@ def test_a_tiny_loop_is_not_blamed_for_a_dependence_of_the_long_one(translate):
 
     assert "carries a dependence on 'out'" in long
     assert tiny == "it goes with the loop around it, which is kept"
+
+
+def test_the_inside_of_a_torus_has_no_remainders(translate):
+    assert "A[i + 1][j + 1]" in new_loops(translate(program(UNROLLED["window on a torus"], **PIXELS)))
