@@ -74,4 +74,4 @@ def test_a_tiny_loop_is_not_blamed_for_a_dependence_of_the_long_one(translate):
 
 
 def test_the_inside_of_a_torus_has_no_remainders(translate):
-    assert "A[i + 1][j + 1]" in new_loops(translate(program(UNROLLED["window on a torus"], **PIXELS)))
+    assert "A[i][j + 1]" in new_loops(translate(program(UNROLLED["window on a torus"], **PIXELS)))
