@@ -29,7 +29,9 @@ class SizeSampler:
         ]
         deepest = max(loops, key=len)
         self._depth = max(1, len(deepest))
-        self._windows = sum(any(name in self._widths for name, _ in _signs_in(length)) for length in deepest)
+        self._windows = sum(
+            any(grows and name in self._widths for name, grows in _signs_in(length)) for length in deepest
+        )
         lengths = (length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths)
         signs = {pair for length in lengths for pair in _signs_in(length)}
         self._growing = sorted({name for name, grows in signs if grows})

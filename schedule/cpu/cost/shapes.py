@@ -68,7 +68,7 @@ def _read_access(access: Access, depth: int) -> Reference:
         index, rest = _split_subscript(whole)
         scattered.update(level for term in rest for level in _levels_of(term, depth))
         pieces = index.value.get_pieces() if isinstance(index, Index) else []
-        plain = [aff for _, aff in pieces if not aff.involves_locals()]
+        plain = [aff for _, aff in pieces if not _divides_counters(aff)]
         aff = max(plain, key=lambda aff: sum(map(bool, sets.coefficients(aff))), default=None)
         if aff is None:
             levels = _levels_of(index, depth)
@@ -81,6 +81,12 @@ def _read_access(access: Access, depth: int) -> Reference:
         offsets.append(int(aff.get_constant_val().to_python()) if aff else 0)
     moves = frozenset(clamped), frozenset(scattered)
     return Reference(access.array, tuple(factors), tuple(parameters), tuple(offsets), *moves)
+
+
+def _divides_counters(aff: isl.Aff) -> bool:
+    """A quotient of sizes, such as half a window's width, is only an offset."""
+    quotients = (aff.get_div(k) for k, factor in enumerate(sets.coefficients(aff, sets.DIV)) if factor)
+    return any(quotient.involves_dims(sets.IN, 0, aff.dim(sets.IN)) for quotient in quotients)
 
 
 def _split_subscript(index: Expr) -> tuple[Expr, list[Expr]]:

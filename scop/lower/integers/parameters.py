@@ -48,7 +48,10 @@ class ParameterTable:
         """An invariant term as a number times a product of parameters."""
         if (factor := sets.as_int(coefficient)) is not None:
             return factor, monomial
-        return 1, tuple(sorted((*monomial, self._factor(coefficient))))
+        # The sign stays outside, since cost models take parameters to be positive.
+        aff = sets.only_piece(coefficient)
+        sign = -1 if aff and max(sets.coefficients(aff, sets.PARAM)) <= 0 and not aff.involves_locals() else 1
+        return sign, tuple(sorted((*monomial, self._factor(sets.scale(coefficient, sign)))))
 
     def _factor(self, value: isl.PwAff) -> str:
         """A parameter equal to an invariant affine value, so that it can be part of a monomial."""

@@ -150,3 +150,19 @@ def test_a_short_function_in_a_product_is_priced_as_its_operations(translate):
     text = f"{helper}\nvoid f(int n, int m, int p, {FACTORS.format('double')}) {{ {loops} }}"
 
     assert "B_panel" in translate(text, always_transform=False, autodetect=True).body
+
+
+@pytest.mark.parametrize("bound", ["n * m", "m * n - p", "(n - 1) * (m + p)"])
+def test_a_loop_up_to_a_product_of_sizes_gets_threads(choose, bound):
+    observe = choose(f"for (int i = 0; i < {bound}; i++) y[i] = x[i] / A[i];", VECTORS, count="2 * count")
+
+    assert observe(1500, 1000, 1) == (1, 4)
+    assert observe(9, 9, 1) is ORIGINAL
+
+
+def test_half_a_width_in_a_subscript_is_only_an_offset(choose):
+    inside = "j + v - p / 2 >= 0 && j + v - p / 2 < m"
+    sums = f"for (int v = 0; v < p; v++) if ({inside}) s += A[0][v] * B[i][j + v - p / 2];"
+    observe = choose(f"{I} {J} {{ float s = 0; {sums} C[i][j] = s; }}", element="float")
+
+    assert observe(300, 500, 5, threads=1) == (1, 1)
