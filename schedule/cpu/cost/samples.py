@@ -5,7 +5,7 @@ from itertools import combinations
 
 from polygen.common import sets
 from polygen.schedule.cpu.cost.shapes import Shape
-from polygen.schedule.planning.formula import Formula
+from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.scop.model.scop import Scop, Statement
 
 _TYPICAL_INSTANCES = 2**25, 2**31
@@ -32,10 +32,14 @@ class SizeSampler:
         self._windows = sum(
             any(grows and name in self._widths for name, grows in _signs_in(length)) for length in deepest
         )
-        lengths = (length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths)
+        lengths = [length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths]
         signs = {pair for length in lengths for pair in _signs_in(length)}
         self._growing = sorted({name for name, grows in signs if grows})
         self._shrinking = {name for name, grows in signs if not grows}
+        # A loop that is empty unless a parameter is negative, as from `n` up to 0.
+        at_ones = Valuation({parameter.name: 1 for parameter in scop.parameters})
+        falling = (length for length in lengths if at_ones(length) <= 1 and not any(dict(_signs_in(length)).values()))
+        self._negative = {name for length in falling for name, _ in _signs_in(length)}.difference(self._growing)
         self._known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
         most = {name: sets.maximum_of(sets.parameter(name).intersect_domain(scop.context)) for name in self._growing}
         self._most = {name: value.to_python() for name, value in most.items() if value.is_int()}
@@ -60,6 +64,7 @@ class SizeSampler:
             sizes[name] = min(
                 max(_THIN, side // _SHORT) if name in self._shrinking else side, self._most.get(name, side)
             )
+        sizes |= dict.fromkeys(self._negative, -side)
         sizes |= {name: min(_WIDTH, sizes[name]) for name in self._widths}
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)
 

@@ -122,6 +122,8 @@ class _Bound(NamedTuple):
 def _measure_loops(statement: Statement, shape: Shape) -> None:
     """Fill in a shape's loops. One whose length follows an outer counter, as in a triangle, counts as half as long."""
     domain = sets.hull(statement.domain)
+    if not domain.is_bounded() and statement.domain.n_basic_set() > 1:  # as up to the greater of two sizes
+        domain = sets.hull(isl.Set.from_basic_set(statement.domain.get_basic_sets()[0]))
     bounds = _bounds_of(domain)
     is_box = all(sum(map(bool, bound.factors)) <= 1 for bound in bounds)
     for level, name in enumerate(statement.loops):

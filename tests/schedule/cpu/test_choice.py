@@ -152,7 +152,7 @@ def test_a_short_function_in_a_product_is_priced_as_its_operations(translate):
     assert "B_panel" in translate(text, always_transform=False, autodetect=True).body
 
 
-@pytest.mark.parametrize("bound", ["n * m", "m * n - p", "(n - 1) * (m + p)"])
+@pytest.mark.parametrize("bound", ["n * m", "m * n - p", "(n - p) * (m - 1)", "(n * m > p ? n * m : p)"])
 def test_a_loop_up_to_a_product_of_sizes_gets_threads(choose, bound):
     observe = choose(f"for (int i = 0; i < {bound}; i++) y[i] = x[i] / A[i];", VECTORS, count="2 * count")
 
