@@ -103,6 +103,7 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
         if not any(carries(loop, writes.apply_range(writes.reverse())) for loop in loops):
             continue
         old = web.array
+        levels.sort(key=partial(_runs_along_memory, web))
         new = Array.temporary(f"T{expanded}", old.label, old.element, len(levels) + old.rank)
         expanded, shared = expanded + 1, _shared_factors(web, levels)
         last = {old: last_writes_of(scop, old)} if old.is_live_out else {}
@@ -118,6 +119,16 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
                 final = _write_back(current, stores, to_new, expanded)
                 statements[final.name] = final
     return replace(scop, statements=tuple(sorted(statements.values(), key=lambda s: s.position))) if expanded else scop
+
+
+def _runs_along_memory(web: DefUseWeb, level: int) -> bool:
+    """Whether a loop moves the user's arrays only by their last subscripts. It gets a temporary's last index too."""
+    accesses = [e.access for s in web.statements for e in s.effects if not e.access.array.is_temporary]
+    along, across = (
+        any(level in levels_of(index) for access in accesses for index in access.indices[part])
+        for part in (slice(-1, None), slice(-1))
+    )
+    return along and not across
 
 
 def _levels_to_tile(scop: Scop, web: DefUseWeb) -> set[int]:

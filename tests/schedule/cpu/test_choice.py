@@ -166,3 +166,11 @@ def test_half_a_width_in_a_subscript_is_only_an_offset(choose):
     observe = choose(f"{I} {J} {{ float s = 0; {sums} C[i][j] = s; }}", element="float")
 
     assert observe(300, 500, 5, threads=1) == (1, 1)
+
+
+def test_a_sum_is_laid_out_as_the_arrays_are_in_a_walk_by_columns(choose):
+    sums = "for (int u = -p; u <= p; u++) s += A[0][u + p] * B[i + u < 0 ? 0 : i + u >= n ? n - 1 : i + u][j];"
+    observe = choose(f"{J} {I} {{ float s = 0; {sums} C[i][j] = s; }}", element="float")
+
+    assert observe(300, 500, 3, threads=1) == (1, 1)
+    assert [loop["vectorized"] for loop in observe.translated.translation.report["loops"]] == [True, False, False]
