@@ -88,7 +88,8 @@ class ClampedLoopPrinter(AstPrinter):
             return self._joined[iterator_of(loop)]
         test, text = loop.for_get_cond(), self.scope.affine.text
         first, last = text(loop.for_get_init()), text(test.op_get_arg(1))
-        last = last if operator_name_of(test) == "le" else syntax.binary("-", last, syntax.TRUE)
+        if operator_name_of(test) != "le":
+            last = syntax.integer(-1) if last == syntax.FALSE else syntax.binary("-", last, syntax.TRUE)
         if not (clamp := self._clamp_of(loop)):
             return Range(first, last)
         within = self._chunk[clamp.axis].in_steps_of(clamp.step, self.scope)

@@ -5,11 +5,13 @@ import islpy as isl
 from polygen.common import sets
 from polygen.scop.analysis.dependences import Dependences, compute_dependences
 from polygen.scop.model.scop import Scop
+from polygen.scop.normalize.alignment import align_decreasing_loops
 from polygen.scop.normalize.blocking import merge_blocked_loops
 from polygen.scop.normalize.folding import fold_scalars
 from polygen.scop.normalize.held_values import substitute_held_values
 from polygen.scop.normalize.merge import merge_statements
 from polygen.scop.normalize.registers import localize_scratch_rows
+from polygen.scop.normalize.repeats import drop_repeats
 from polygen.scop.normalize.temporaries import expand_temporaries, localize_scalars
 from polygen.scop.normalize.unrolling import unroll_tiny_loops
 
@@ -25,6 +27,8 @@ def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependenc
         scop = merge_blocked_loops(substitute_held_values(scop))
         scop = localize_scratch_rows(unroll_tiny_loops(scop))
     scop = fold_scalars(localize_scalars(merge_statements(scop)))
+    if not keeps_loops:
+        scop = align_decreasing_loops(drop_repeats(scop))
     return scop, compute_dependences(scop)
 
 
