@@ -15,11 +15,11 @@ from polygen.scop.lower.calls.purity import PureFunction
 from polygen.scop.lower.integers.affine import AffineConverter
 from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
-from polygen.scop.lower.memory.references import POINTER, RawAccess, RawIndex
+from polygen.scop.lower.memory.references import RawAccess, RawIndex
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.syntax import Indexing, Lvalue, Node, is_element, is_sizeof, target_of, text_of, walk_ast
 from polygen.scop.model.expr import STORES, Call, Condition, Expr, Invariant, Literal, Op, is_op, rewrite, walk
-from polygen.scop.model.types import INT, LONG, SIZE, Scalar
+from polygen.scop.model.types import INT, LONG, POINTER, SIZE, Scalar
 
 
 class ExpressionLowerer:

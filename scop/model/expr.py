@@ -104,6 +104,7 @@ class Array(Record):
     is_live_out: bool = True
     private_depth: int = 0  # a temporary starts afresh in each iteration of this many outermost loops
     is_sized: bool = False  # it lies in a variable whose size is known where the nest is
+    is_restrict: bool = False  # all the pointers that lead to it are declared so. Only costs may depend on this.
 
     @property
     def rank(self) -> int:

@@ -49,6 +49,7 @@ SCALARS = {
 }
 INT = SCALARS["int"]
 LONG = SCALARS["long"]
+POINTER = Scalar("void *", "unsigned", 8, 4)
 SIZE = SCALARS["unsigned long"]
 FLOAT = SCALARS["float"]
 DOUBLE = SCALARS["double"]
@@ -74,3 +75,10 @@ def common_type(left: Scalar, right: Scalar) -> Scalar:
     if not high.is_integer:
         return complex_of(high) if low.kind == "complex" else high
     return unsigned_of(high) if low.kind == "unsigned" and not high.holds(low) else high
+
+
+def may_alias(a: Scalar, b: Scalar) -> bool:
+    """Whether C lets an object of one type be reached through the other."""
+    if 1 in (a.size, b.size):
+        return True
+    return (a is POINTER) == (b is POINTER) and a.is_integer == b.is_integer and (a.size == b.size or a.rank == b.rank)

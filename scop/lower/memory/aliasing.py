@@ -14,12 +14,12 @@ from polygen.scop.lower.integers.intervals import Interval
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
 from polygen.scop.lower.memory.arrays import ArrayStorage, ArrayTable
 from polygen.scop.lower.memory.gathers import IndexRangeFinder, project_iterations
-from polygen.scop.lower.memory.references import POINTER, RawAccess
+from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.checks import AddressRange, AnyOf, AtMost, RangeScan, RowFits, StridedSum
 from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Stride, element, number
-from polygen.scop.model.types import LONG, Scalar
+from polygen.scop.model.types import LONG, POINTER, Scalar, may_alias
 
 _MAX_UNORDERED_STRIDES = 5  # the unit stride included
 # Limits of a subscript up to these keep its offset in bytes far from wrapping: in the last brackets, and in others.
@@ -118,7 +118,7 @@ class AliasChecker:
         # Where a test would be silly or impossible, rely on C's rule that types do not alias.
         untestable = any(r.type is POINTER or not r.indices or r.replayed is None for r in a.references + b.references)
         are_scalars = all(isinstance(r.lvalue.type, Scalar) or r.type is POINTER for r in (x, y))
-        return not untestable or _may_alias(x.type, y.type) or not are_scalars
+        return not untestable or may_alias(x.type, y.type) or not are_scalars
 
     def _find_parts(self, storage: ArrayStorage) -> list[AddressRange]:
         """Extents that cover an array. One whose `when` has coordinates needs a loop."""
@@ -228,9 +228,3 @@ def _is_member_of_pointee(load: RawAccess) -> bool:
     first, *rest = load.lvalue.steps or [""]
     is_direct = isinstance(first, Indexing) and first.through_pointer and not first.terms
     return is_direct and bool(rest) and all(isinstance(step, str) for step in rest)
-
-
-def _may_alias(a: Scalar, b: Scalar) -> bool:
-    if 1 in (a.size, b.size):
-        return True
-    return (a is POINTER) == (b is POINTER) and a.is_integer == b.is_integer and (a.size == b.size or a.rank == b.rank)

@@ -18,11 +18,11 @@ from polygen.scop.lower.integers.polynomial import (
     unbind_set,
 )
 from polygen.scop.lower.memory.delinearize import delinearize, varying_monomials
-from polygen.scop.lower.memory.references import POINTER, RawAccess
+from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Literal, Stride, rewrite
-from polygen.scop.model.types import INT, LONG
+from polygen.scop.model.types import INT, LONG, POINTER
 
 # The bounds of an array that is used at more unrelated offsets than this have too many cases: one for each order.
 _MAX_OFFSETS = 3
@@ -103,6 +103,8 @@ class ArrayTable:
         name = f"A{len(self.all)}"
         is_sized = not lvalue.follows_pointer and lvalue.root.has_size
         array = Array(name, label, sample.type, base, tuple(layout), sum(widths), is_live_out, is_sized=is_sized)
+        pointers = [step for step in lvalue.steps if isinstance(step, Indexing) and step.through_pointer]
+        array = replace(array, is_restrict=bool(pointers) and all(step.is_restrict for step in pointers))
         if state.usage.is_local(lvalue.root):
             if lvalue.follows_pointer:
                 advice = "initialize the pointer where it is declared, and do not change it"

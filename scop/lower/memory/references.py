@@ -8,9 +8,7 @@ from polygen.common import sets
 from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
 from polygen.scop.lower.syntax import Indexing, Lvalue, Node
 from polygen.scop.model.expr import Expr, structural_key
-from polygen.scop.model.types import Scalar
 
-POINTER = Scalar("void *", "unsigned", 8, 4)
 RawIndex = Polynomial | Expr  # an `Expr` if it depends on data
 
 

@@ -19,12 +19,12 @@ from polygen.scop.c.lexer import is_name
 from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.c.passages import Unguardable, find_passage, is_from_system
 from polygen.scop.c.user_macros import CHANGING
-from polygen.scop.lower.memory.references import POINTER, RawAccess
+from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.surroundings.usage import VariableUsage
 from polygen.scop.lower.syntax import Indexing, Syntax
 from polygen.scop.model.guards import Guard, StaticAssertion
-from polygen.scop.model.types import Scalar
+from polygen.scop.model.types import POINTER, Scalar
 
 _PLAIN_KEYWORDS = BASIC_WORDS | {"if", "else", "return", "const"}
 
