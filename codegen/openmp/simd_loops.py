@@ -13,9 +13,10 @@ from polygen.codegen.openmp.bounds import find_whole_tile
 from polygen.codegen.openmp.chunks import Range
 from polygen.codegen.openmp.clamped_loops import ClampedLoopPrinter
 from polygen.codegen.openmp.conditional_loops import print_conditional_loop
+from polygen.codegen.openmp.held_rows import HeldRows
 from polygen.codegen.openmp.structure import walk_to
 from polygen.common.sets import kind_of
-from polygen.schedule.ir.marks import Reduction, Simd
+from polygen.schedule.ir.marks import Action, Reduction, Simd
 from polygen.scop.model.scop import Statement
 
 SHORT_LOOP = 16  # lines, up to which a loop may be printed twice
@@ -28,14 +29,36 @@ class SimdLoopPrinter(ClampedLoopPrinter):
     def __init__(self, scope: CodeScope) -> None:
         super().__init__(scope)
         self._lanes = ""  # isl's name for the SIMD loop around the current node
+        self._rows: tuple[HeldRows, str] | None = None  # with isl's name for their loop
 
     def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
         if self._lanes in self.scope.loops:
             printer.low_bits = {self.scope.loops[self._lanes].code: self.scope.names.fixed("lane_counter")}
         return super().statement(statement, printer)
 
+    def resolve(self, node: isl.AstNode) -> tuple[Statement | Action, ExpressionPrinter]:
+        statement, printer = super().resolve(node)
+        if self._rows and isinstance(statement, Statement):
+            rows, iterator = self._rows
+            rows.hold(statement, printer, self.scope.loops[iterator].code)
+        return statement, printer
+
     def simd_loop(self, node: isl.AstNode, mark: Simd) -> list[str]:
-        """Print a SIMD loop. A short one gets a copy for whole tiles, where compilers drop its tests and remainder."""
+        """Print a SIMD loop, after the row pointers that it needs in variables."""
+        stores = (array for statement in self._statements_in(node) for array in statement.writes)
+        if not any(array.element.size == 1 for array in stores) or not self.is_run(node) or self.unconfined(node):
+            return self._directed_loop(node, mark)
+        self._rows = (rows := HeldRows(self.scope)), iterator_of(node)
+        lines, self._rows = self._directed_loop(node, mark), None
+        held = rows.declarations()
+        return format_if(syntax.binary("<=", *self.range_of(node)), [*held, *lines]) if held else lines
+
+    def _statements_in(self, loop: isl.AstNode) -> list[Statement]:
+        names = {name_called(node) for node in walk_to(loop) if kind_of(node) == AstKind.user}
+        return [statement for statement in self.scope.scop.statements if statement.name in names]
+
+    def _directed_loop(self, node: isl.AstNode, mark: Simd) -> list[str]:
+        """A short loop gets a copy for whole tiles, where compilers drop its tests and remainder."""
         pragma = f"#pragma omp simd simdlen({mark.length}){self.reduction_clauses(mark.reductions)}"
         if (
             not mark.reductions
@@ -73,9 +96,7 @@ class SimdLoopPrinter(ClampedLoopPrinter):
         results = {array for _, array in mark.reductions}
         if not results or not all(array.element.is_integer for array in results):
             return False
-        names = {name_called(node) for node in walk_to(loop) if kind_of(node) == AstKind.user}
-        statements = [statement for statement in self.scope.scop.statements if statement.name in names]
-        return all(results.issuperset(statement.writes) for statement in statements)
+        return all(results.issuperset(statement.writes) for statement in self._statements_in(loop))
 
     def reduction_clauses(self, reductions: tuple[Reduction, ...]) -> str:
         buffers = {buffer.replaces: buffer.array for buffer in self.buffers}

@@ -35,24 +35,37 @@ class ThreadTeam:
         """Print a block that runs on copies of the user's pointers and scalars, under their own names.
 
         Tasks get such copies by value. They would share the originals by address, and load them again after each store.
+        A store of an integer does the same to a variable-length array's bounds, so its copy gets a type of its own.
         Clang gets no copies: it crashes on a task's copy of a pointer to a variable-length array.
         """
         nodes = [node for statement in self._scop.statements for node in walk(statement.body)]
-        values = {node.text for node in nodes if isinstance(node, Invariant)}
+        scalars = {node.text for node in nodes if isinstance(node, Invariant)}
         arrays = [(array, array.base.text) for array in self._scop.arrays if isinstance(array.base, Invariant)]
         pointers = {
             text for array, text in arrays if array.steps and not isinstance(array.steps[0], str) and not array.is_sized
         }
-        texts = values | {text for _, text in arrays}
+        texts = scalars | {text for _, text in arrays}
         in_others = {word for text in texts if not text.isidentifier() for word in lex_plain(text)}  # as in `sizeof a`
         names = {
-            name for name in values | pointers if name.isidentifier() and not self._scop.surroundings.is_macro(name)
+            name for name in scalars | pointers if name.isidentifier() and not self._scop.surroundings.is_macro(name)
         }
         copies = {name: self._scope.names.of(("copy", name), f"{name}_copy") for name in sorted(names - in_others)}
         if not copies:
             return format_block("", body)
-        inner = format_block("", [*_declare_copies(copies), *body])
+        stores_integers = any(array.element.is_integer for s in self._scop.statements for array in s.writes)
+        values = {name: self._retype(name, copy) if stores_integers else copy for name, copy in copies.items()}
+        inner = format_block("", [*_declare_copies(values), *body])
         return format_block("", [*_declare_copies({copy: name for name, copy in copies.items()}), *inner])
+
+    def _retype(self, name: str, copy: str) -> str:
+        """Print a copy of a pointer to rows in a type that measures them again, and any other as it is."""
+        array = next((a for a in self._scop.arrays if isinstance(a.base, Invariant) and a.base.text == name), None)
+        if not array or array.pointer_rank or len(array.steps) < 2 or any(isinstance(s, str) for s in array.steps):
+            return copy
+        *rows, element = (copy + "[0]" * depth for depth in range(1, len(array.steps) + 1))
+        parts = zip(rows, [*rows[1:], element], strict=True)
+        bounds = "".join(f"[sizeof {row} / (sizeof {part} + !sizeof {part})]" for row, part in parts)
+        return f"(__typeof__({element}) (*){bounds}){copy}"
 
     def open_around(self, loops: list[str]) -> list[str]:
         """Open and close the team around the nest's loops, once all their regions are printed."""
