@@ -17,6 +17,7 @@ import islpy as isl
 from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.cpu.chunks import cut_into_chunks
 from polygen.schedule.cpu.search import AS_WRITTEN, CpuSearch
+from polygen.schedule.cpu.sizes import LINE
 from polygen.schedule.cpu.source_order import build_in_source_order
 from polygen.schedule.cpu.state import CpuState
 from polygen.schedule.cpu.versions import REORDERED, choose_versions, impose_version
@@ -42,7 +43,8 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     context = ScheduleContext(problem.dependences.all, is_threaded=problem.config.parallel == 0)  # as if in a thread
 
     def finish(node: Node) -> isl.Schedule:
-        return cut_into_chunks(place_temporaries(node.get_schedule(), scop, problem.dependences), state.problem)
+        placed = place_temporaries(node.get_schedule(), scop, problem.dependences, line=LINE)
+        return cut_into_chunks(placed, state.problem)
 
     trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
     if problem.always_transform:

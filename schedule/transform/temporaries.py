@@ -1,6 +1,7 @@
 """Give each temporary storage, as deep in the tree as its values allow and so as small as it can be."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import islpy as isl
 
@@ -14,14 +15,18 @@ from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop, Statement, domain_of
 
 _TRANSPARENT = Parallel, TaskWavefront, Simd, ThreadTeamRegion, TileGroup
+_CONFLICTING_BYTES = 1024  # between rows, at which a column falls into at most four sets
 
 
-def place_temporaries(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> isl.Schedule:
+def place_temporaries(schedule: isl.Schedule, scop: Scop, dependences: Dependences, *, line: int = 0) -> isl.Schedule:
+    """Rows that would all start in the same sets of a cache are made longer by its `line`, in bytes."""
     for array in scop.arrays:
         users = [statement for statement in scop.statements if array in statement.arrays]
         if array.is_temporary and not _is_allocated(schedule, users, array):
             flow = dependences.flow.get(array, sets.union_map([]))
-            schedule = allocate(_deepest_scope(schedule.get_root().child(0), users, flow), users, array).get_schedule()
+            schedule = allocate(
+                _deepest_scope(schedule.get_root().child(0), users, flow), users, array, line
+            ).get_schedule()
     return schedule
 
 
@@ -54,9 +59,15 @@ def _deepest_scope(node: Node, users: list[Statement], flow: isl.UnionMap) -> No
     return scope
 
 
-def allocate(node: Node, users: Collection[Statement], array: Array) -> Node:
+def allocate(node: Node, users: Collection[Statement], array: Array, line: int = 0) -> Node:
     """Declare a temporary at `node`."""
-    return tree.insert_mark(node, Storage((make_buffer(node, users, array),)))
+    buffer, size = make_buffer(node, users, array), array.element.size
+    match buffer.sizes:
+        case (*outer, int(row)) if (
+            line and any(not isinstance(n, int) or n > 1 for n in outer) and row * size % _CONFLICTING_BYTES == 0
+        ):
+            buffer = replace(buffer, sizes=(*outer, row + line // size))
+    return tree.insert_mark(node, Storage((buffer,)))
 
 
 def make_buffer(node: Node, users: Collection[Statement], array: Array, cell: int | None = None) -> Buffer:

@@ -162,3 +162,22 @@ def test_output_compiles_without_warnings(translate, compiler, flags):
     ]
     run([compiler, *flags, *warnings, "-c", translated.output, "-o", translated.output.with_suffix(".o")])
     assert translated.nest["register_tiled"]
+
+
+@pytest.mark.parametrize(("bounds", "plane"), [("[m + 1]", ""), ("[n + 1][m + 1]", "[1]")])
+def test_tasks_measure_the_rows_of_a_variable_length_array_for_themselves(translate, bounds, plane):
+    body = f"{INNER} V{plane}[i][j] = (V{plane}[i - 1][j] + V{plane}[i][j - 1]) / 2;"
+    before = f"static int W[5000]; FILL(W, int); int (*V){bounds} = (void *)W;"
+    translated = translate(program(body, before=before, after="DUMP(W);"), config=SMALL_TILES)
+
+    assert "omp task" in translated.body
+    assert "(*)[sizeof V_copy[0] / " in translated.body
+    translated.check()
+
+
+def test_rows_of_a_buffer_do_not_all_start_in_one_cache_set(translate):
+    body = f"{I} {{ {J} x[j] = y[i]; {J} A[j][i] += x[j]; }}"
+    translated = translate(program(body), config={"r_tile_i": 8, "r_tile_j": 128})
+
+    assert re.search(r"x_\)?(\[8\])?\[136\]", translated.body)
+    translated.check()
