@@ -30,7 +30,7 @@ from polygen.scop.model.scop import domain_of
 from polygen.scop.model.types import INT, LONG
 from polygen.scop.normalize.temporaries import last_writes_of
 
-_MOST_SIDE = 8  # larger squares are no faster, and need more registers than AVX has
+MOST_SIDE = 8  # larger squares are no faster, and need more registers than AVX has
 
 
 def transpose(node: Node, refs: Sequence[ArrayReference], dimension: int, lanes: int, problem: Problem) -> Node:
@@ -53,7 +53,7 @@ def transpose(node: Node, refs: Sequence[ArrayReference], dimension: int, lanes:
         if (elements := group.visit.footprint(parts)) is None:
             return []
         boxes, rest = _split_rectangles(elements, problem.scop.context) if in_squares else ([], elements)
-        squares = [_transpose_in_registers(kind, buffer, box, k, min(lanes, _MOST_SIDE)) for k, box in enumerate(boxes)]
+        squares = [_transpose_in_registers(kind, buffer, box, k, min(lanes, MOST_SIDE)) for k, box in enumerate(boxes)]
         return [*([] if rest.is_empty() else [build_copy(kind, buffer, rest)]), *squares]
 
     reads, writes = _live_in_and_out(refs, loops, problem)
@@ -75,7 +75,7 @@ def _split_rectangles(elements: isl.Map, context: isl.Set) -> tuple[list[isl.Map
     for piece in map(isl.Map.from_basic_map, rest.make_disjoint().get_basic_maps()):
         spans = (box_side_of(piece, dimension) for dimension in (0, 1))
         is_box = piece.eliminate(sets.OUT, 0, 1).intersect(piece.eliminate(sets.OUT, 1, 1)).is_subset(piece)
-        if is_box and not piece.wrap().involves_locals() and all(not span or span.size >= _MOST_SIDE for span in spans):
+        if is_box and not piece.wrap().involves_locals() and all(not span or span.size >= MOST_SIDE for span in spans):
             boxes.append(piece)
             rest = rest.subtract(piece).coalesce()
     return boxes, rest

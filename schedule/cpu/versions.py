@@ -19,6 +19,7 @@ REORDERED = "reordered"
 _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
 _WAKING = 260_000  # cycles to wake or create threads
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
+_FEWEST_INSTANCES = 30  # the C compiler unrolls so few, and then drops a loop that only repeats them
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
 _LEAST_IMPOSED_WORK = 30_000
 
@@ -63,7 +64,9 @@ def _waking_threshold(scop: Scop) -> int:
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
     margin = _MARGIN if name == REORDERED or state.problem.scop.absorbed_loops else _MARGIN_IN_ORDER
     if state.problem.scop.threaded_statements and price.threaded:  # which never lose their threads
-        return Version(name, schedule, None, formula.minimum(price.threaded, price.alone) * margin)
+        has_several = formula.step_function(THREADS, [1], (0, 1), "has_several")
+        cycles = price.alone * (formula.ONE - has_several) + price.threaded * has_several
+        return Version(name, schedule, None, cycles * margin)
     return Version(name, schedule, price.alone * margin, price.threaded and price.threaded * margin + _WAKING)
 
 
@@ -95,4 +98,5 @@ def _drop_useless_modes(version: Version, original: Formula, points: Sequence[Va
 def _least_work(state: CpuState, before: Cycles) -> int:
     at = state.typical_sizes[0]
     instances = (formula.product(state.model.shape_of(s).lengths) for s in deepest_of(state.problem.scop.statements))
-    return int(float(f"{_LEAST_CYCLES * at(formula.total(instances)) / max(1, at(before.alone)):.1g}")) or 1
+    least = _LEAST_CYCLES * at(formula.total(instances)) / max(1, at(before.alone))
+    return max(_FEWEST_INSTANCES, int(float(f"{least:.1g}")))

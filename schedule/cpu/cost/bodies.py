@@ -4,19 +4,23 @@ The core issues a few operations of each kind in a cycle, and waits for a recurr
 vectorize whatever it plausibly could, so that new loops get no credit for what the input has already.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import islpy as isl
 
 from polygen.common import sets
 from polygen.schedule.analysis.contraction import mentions
+from polygen.schedule.analysis.strides import unit_step
 from polygen.schedule.cpu.cost.shapes import Reference, Shape, record_size
 from polygen.schedule.ir.marks import Buffer
 from polygen.schedule.planning.problem import Problem
 from polygen.scop.analysis.reductions import match_update
 from polygen.scop.c.library import stem_of
+from polygen.scop.model.checks import EntryChecks
 from polygen.scop.model.expr import (
     STORES,
     Access,
@@ -34,18 +38,22 @@ from polygen.scop.model.expr import (
     walk,
 )
 from polygen.scop.model.scop import Statement
+from polygen.scop.model.types import may_alias
 
 # How many operations of each kind start in a cycle, on scalars and on vectors.
 _SCALAR_RATES = {"load": 2.3, "store": 1.4, "real": 2.5, "integer": 3.1, "slow": 1}
 _VECTOR_RATES = {"load": 1.35, "store": 0.6, "real": 2.3, "integer": 2.1, "slow": 1}
 _ISSUE_WIDTH = 4.8
 _INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled together and not gathered
+_SHORTEST_VECTOR = 8  # bytes
 _SHUFFLES = 3.3  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
 # The operations in a function that the compiler inlines and vectorizes unasked. With --fast-math it may call others.
 _MOST_INLINED = 40, 120
 _GATHERED = 2.0  # operations to put one element into a vector, or take it out
 _TAKEN = 0.5  # how often a test of data holds
+_MISPREDICTED = 6  # for a branch on data that the source takes once for a whole loop
+_MASKED_BYTES = 64  # vectors this wide have masks for all stores and all arithmetic
 _BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 3.8, 30
 _REAL_LATENCY, _DIVISION_LATENCY = 2.5, 12
 
@@ -65,6 +73,7 @@ class BodyStatement(NamedTuple):
     buffers: Mapping[Array, Buffer]  # by the array that each replaces
     is_interior: bool  # its borders are peeled off
     has_test: bool = False  # of the loop's counter, around it
+    lacks_restrict: bool = False  # its loop is in a parallel region, which hides that, and has no `omp simd`
 
     @property
     def times(self) -> int:
@@ -83,17 +92,14 @@ class BodyCost(NamedTuple):
 
 def price_body(body: Sequence[BodyStatement], problem: Problem, vector_bytes: int, *, is_simd: bool) -> BodyCost:
     """If the loop `is_simd`, a directive vouches for its independence. Otherwise the compiler has to see that."""
-    tally = _Tally(problem, vector_bytes, is_simd)
+    tally = _Tally(body, problem, vector_bytes, is_simd)
     for part in body:
         tally.add_accesses(part)
         tally.add_operations(part)
     recurrences = [*_find_recurrences(body, problem)]
-    is_blocked = any(not is_reduction and distance < 2 for _, distance, is_reduction in recurrences)
-    can_vectorize = (
-        tally.can_vectorize
-        and not _reloads_rows(body)
-        and (is_simd or not (is_blocked or _has_doubtful_overlaps(body, problem)))
-    )
+    nearest = min((distance for _, distance, is_reduction in recurrences if not is_reduction), default=math.inf)
+    is_blocked = nearest < 2 or nearest * tally.widest < _SHORTEST_VECTOR
+    can_vectorize = tally.can_vectorize and (is_simd or not (is_blocked or _has_doubtful_overlaps(body, problem)))
     lanes = vector_bytes / tally.widest if can_vectorize else 1
     latency = max((cycles / (lanes if is_sum else apart) for cycles, apart, is_sum in recurrences), default=0)
     scalar = max(1 / (1 + all(part.copies for part in body)), _bottleneck(tally.scalar, _SCALAR_RATES))
@@ -147,10 +153,12 @@ def _is_in_register(reference: Reference, part: BodyStatement) -> bool:
 class _Tally:
     """The operations of each kind in one iteration, as scalar code and as its share of vector code."""
 
-    def __init__(self, problem: Problem, vector_bytes: int, is_simd: bool) -> None:
+    def __init__(self, body: Sequence[BodyStatement], problem: Problem, vector_bytes: int, is_simd: bool) -> None:
         self.scalar, self.vector = dict.fromkeys(_SCALAR_RATES, 0.0), dict.fromkeys(_VECTOR_RATES, 0.0)
         self.can_vectorize, self.widest = True, 1
         self._fast_math, self._vector_bytes, self._is_simd = problem.fast_math, vector_bytes, is_simd
+        self._has_masks = vector_bytes >= _MASKED_BYTES
+        self._stored = {part.shape.references[e.access] for part in body for e in part.statement.effects if e.is_write}
         self._seen: set[tuple[Reference, bool]] = set()
 
     def _add(self, kind: str, count: float, size: int) -> None:
@@ -173,31 +181,35 @@ class _Tally:
             count *= _TAKEN if is_unswitched and not effect.is_must else 1
             self.widest = max(self.widest, size)
             self._add(kind, count, size)
-            if (stride := _stride(reference, part, self._is_simd)) is None:
+            stride = _stride(reference, part, self._is_simd)
+            if stride is None or (effect.is_write and self._leaves_gaps(reference, part)):
                 self.vector[kind] += count * _VECTOR_RATES[kind] / _SCALAR_RATES[kind]
                 self.vector["integer"] += _GATHERED * count
                 self.scalar["integer"] += 0.5 * count
-                self.can_vectorize &= effect.is_must or is_unswitched
             elif stride > 1:
                 self.vector["integer"] += _SHUFFLES * count * size * stride**0.5 / self._vector_bytes
-            self.can_vectorize &= stride == 1 or not part.has_test  # only neighbours have masked loads
+            is_masked = not effect.is_must and not is_unswitched
+            self.can_vectorize &= stride == 1 or not (is_masked or part.has_test)  # only neighbours have masked loads
             if _moves_along(reference.clamped, part.step) and not part.is_interior:
                 self.scalar["integer"] += 2 * count
                 self.can_vectorize = False
-            self.can_vectorize &= (
-                effect.is_must or is_unswitched or not effect.is_write or size >= 4
-            )  # the masked stores that exist
+            self.can_vectorize &= not (is_masked and effect.is_write) or size >= 4 or self._has_masks
+
+    def _leaves_gaps(self, store: Reference, part: BodyStatement) -> bool:
+        """Whether the loop skips some elements between those that it stores, which then leave a vector one by one."""
+        neighbours = sum(other.stream == store.stream for other in self._stored) * _copies_of(part, store)
+        return any(store.factors) and neighbours < abs(_moves(store, part.step)[-1])
 
     def add_operations(self, part: BodyStatement) -> None:
-        count, nodes = float(part.times), [*_computed_nodes(body := part.statement.body)]
-        guard = children(body)[0] if is_op(body, "if") else None
-        count *= _TAKEN if guard and not isinstance(guard, Condition) and not _varies(guard, part) else 1
+        count, nodes = part.times * _share_taken(part), [*_computed_nodes(part.statement.body)]
+        in_source = part._replace(step=unit_step(part.statement, part.statement.depth - 1))
+        may_speculate = self._fast_math or self._has_masks
         accesses = (effect.access for effect in part.statement.effects)
         streamed = (access for access in accesses if not _is_in_register(part.shape.references[access], part))
         stored = max((access.type.size for access in streamed), default=4)
         fused = _count_fused(nodes)
         self.scalar["integer"] += 2 * count * part.has_test
-        self.can_vectorize &= not part.has_test or (not _may_trap(part.statement.body) or self._fast_math)
+        self.can_vectorize &= not part.has_test or self._fast_math or not _may_trap(part.statement.body)
         for node in nodes:
             kind = "integer" if node.type.is_integer else "real"
             # Compilers keep arithmetic on narrow integers narrow.
@@ -217,8 +229,9 @@ class _Tally:
             else:
                 self._add(kind, count * (4 if node.type.kind == "complex" or size > 8 else 1), size)
             if is_op(node, "if", "?:") and _varies(test := children(node)[0], part):
-                self.scalar["slow"] += _BRANCH * count * (not isinstance(test, Condition))
-                self.can_vectorize &= self._fast_math or not any(map(_may_trap, children(node)[1:]))
+                cycles = _MISPREDICTED if is_op(node, "if") and not _varies(test, in_source) else _BRANCH
+                self.scalar["slow"] += cycles * count * (not isinstance(test, Condition))
+                self.can_vectorize &= may_speculate or not any(map(_may_trap, children(node)[1:]))
 
     def _add_call(self, call: Call, count: float, size: int) -> None:
         if call.in_library:
@@ -231,6 +244,12 @@ class _Tally:
                 self._is_simd or operations <= _MOST_INLINED[self._fast_math]
             )
         self._add("slow" if cycles > 1 else "real", max(1, cycles) * count, size)
+
+
+def _share_taken(part: BodyStatement) -> float:
+    """The share of the loop's runs that no test of data skips as a whole."""
+    guard = children(part.statement.body)[0] if is_op(part.statement.body, "if") and not part.lacks_restrict else None
+    return _TAKEN if guard and not isinstance(guard, Condition) and not _varies(guard, part) else 1.0
 
 
 def _varies(test: Expr, part: BodyStatement) -> bool:
@@ -289,7 +308,7 @@ def _find_recurrences(body: Sequence[BodyStatement], problem: Problem) -> Iterat
             distance = _distance(store, read, part)
             if distance and (cycles := _chain_cycles(body, read, store)) is not None:
                 is_sum = read == store and match_update(part.statement, store.array, fast_math=problem.fast_math)
-                yield cycles * part.times / _copies_of(part, store), distance, bool(is_sum)
+                yield cycles * part.times * _share_taken(part) / _copies_of(part, store), distance, bool(is_sum)
 
 
 def _distance(store: Reference, read: Reference, part: BodyStatement) -> int | None:
@@ -335,16 +354,9 @@ def _latency_of(expr: Expr) -> float:
     return 0 if operator == "=" else 1 if expr.type.is_integer and operator[0] != "*" else _REAL_LATENCY
 
 
-def _reloads_rows(body: Sequence[BodyStatement]) -> bool:
-    """Whether a loop stores bytes, which for all the compiler knows could be part of its row pointers."""
-    effects = [effect for part in body for effect in part.statement.effects if effect.access.indices]
-    has_rows = any(effect.access.array.pointer_rank for effect in effects)
-    return has_rows and any(effect.is_write and effect.access.type.size == 1 for effect in effects)
-
-
 def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> bool:
     """Whether the compiler's own tests for overlap would be too many, or fail."""
-    checks, streams = problem.scop.checks, dict[object, tuple[Array, bool]]()
+    streams = dict[object, tuple[Array, bool]]()
     for part in body:
         for effect in part.statement.effects:
             reference = part.shape.references[effect.access]
@@ -352,17 +364,33 @@ def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> b
             streams[key] = reference.array, effect.is_write or streams.get(key, (None, False))[1]
         if _reads_own_row(part):
             return True
-    doubtful = {frozenset((a.first.array, b.first.array)) for a, b in checks.disjoint}
-    for scan in checks.scans:
-        others = [*scan.avoids, *(other.extent for other in checks.scans if scan.is_written)]
-        doubtful |= {frozenset((scan.extent.first.array, other.first.array)) for other in others}
     present = {array for array, _ in streams.values()}
+    apart = {array for array in present if array.is_restrict and not body[0].lacks_restrict}
+    stored = (array for array, is_written in streams.values() if is_written and array.rank and array not in apart)
+    if any(array.element.size == 1 for array in stored) and any(array.pointer_rank for array in present - apart):
+        return True  # a byte could be part of a row pointer
+    doubtful = {
+        frozenset((a, b))
+        for a, b in _find_unproven_pairs(problem.scop.checks, present, lacks_restrict=body[0].lacks_restrict)
+        if may_alias(a.element, b.element) and (a is b or not {a, b} <= apart)
+    }
     for part, store in ((one, e.access) for one in body for e in one.statement.effects if e.is_write):
         is_still = _is_in_register(part.shape.references[store], part) and store.array not in part.buffers
         if is_still and any({store.array, other} in doubtful for other in present):
             return True
-    written = [array for array, is_written in streams.values() if is_written]
-    return sum({a, b} in doubtful for a in written for b, _ in streams.values()) > _MOST_OVERLAP_TESTS
+    pairs = combinations(streams.values(), 2)
+    return sum((a[1] or b[1]) and {a[0], b[0]} in doubtful for a, b in pairs) > _MOST_OVERLAP_TESTS
+
+
+def _find_unproven_pairs(
+    checks: EntryChecks, arrays: set[Array], *, lacks_restrict: bool
+) -> Iterator[tuple[Array, Array]]:
+    """The arrays that only the entry test keeps apart, or a `restrict` that the compiler no longer sees."""
+    yield from ((a.first.array, b.first.array) for a, b in checks.disjoint)
+    for scan in checks.scans:
+        others = [*scan.avoids, *(other.extent for other in checks.scans if scan.is_written)]
+        yield from ((scan.extent.first.array, other.first.array) for other in others)
+    yield from combinations((array for array in arrays if array.is_restrict and lacks_restrict), 2)
 
 
 def _reads_own_row(part: BodyStatement) -> bool:

@@ -24,6 +24,7 @@ from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, count_vect
 from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
 from polygen.schedule.cpu.cost.shapes import shape_of
 from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
+from polygen.schedule.cpu.transpose import MOST_SIDE
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.marks import Axis, Buffer, Parallel, RegisterTile, Simd, Storage
 from polygen.schedule.ir.tree import Node
@@ -31,7 +32,7 @@ from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import THREADS, Problem
-from polygen.scop.model.expr import number
+from polygen.scop.model.expr import Access, children, is_op, number
 from polygen.scop.model.scop import Scop, Statement
 
 # Cycles to start a loop. Bounds take longer to work out inside tiles, and longer still where those are skewed.
@@ -45,6 +46,8 @@ _FEW_TRIPS = 7  # which the compiler had better unroll
 _JAMMED = 1.7  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 13  # to choose among a statement's pieces
 _COPY = 0.55  # for each element that goes into a buffer or out of it
+_NARROW_COPY = 1.5  # more, in a transposed copy of rows that fill no square
+_LIBRARY_COPY = 180  # a skewed loop that only copies becomes a `memmove`, which waits for the stores of the last one
 _KERNEL_CALL, _KERNEL_EDGE = 30, 100  # for each register tile, and for one that is not whole
 _PACKING, _PACKED_ROW = 0.6, 2  # for each value that goes into a panel, and each row of them
 _KERNEL_RATE, _INTEGER_KERNEL_RATE = 1.5, 2.6  # vector operations in a cycle
@@ -56,7 +59,7 @@ _PRIVATE_BYTES = 256
 _SATURATING = 12  # threads that use up the bandwidth of memory. An estimate, which two cores cannot check.
 _THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
-_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.09, 0.5
+_ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.11, 0.5
 _MIGRATING = 1.5  # a panel that one thread has cleared moves to another's cache
 _MOST_CLEARED = 8  # threads' panels. More come as fresh pages, which each thread faults in by itself.
 _LARGEST_REUSED_BLOCK = 32 << 20  # glibc maps larger blocks afresh each time, so that each page faults
@@ -114,7 +117,7 @@ class CostModel:
         for band, members in regions.items():
             busy, stalled = self._price_work(members, traffic)
             work = formula.group(formula.maximum(busy, stalled) * _HIDDEN + (busy + stalled) * (1 - _HIDDEN), "work")
-            cycles = Cycles(work, work) if band is None else _share(work, max(members, key=_count_long_loops))
+            cycles = Cycles(work, work) if band is None else _share(work, members)
             alone.append(cycles.alone)
             threaded.append(cycles.threaded or work)
             if band is not None and self._cpu.cores > _SATURATING:
@@ -151,6 +154,7 @@ class CostModel:
             if not loop.is_skewed:  # whole tiles have no ends
                 ends *= first.spans(first.rolled - 1)[loop.level] / first.shape.lengths[loop.level]
             start = _VECTOR_LOOP + _COMBINING * (isinstance(loop.mark, Simd) and len(loop.mark.reductions))
+            start += _LIBRARY_COPY * (loop.is_skewed and loop.mark is None and _only_copies(body))
             cycles += loop.runs * (ends * max(0, cost.scalar - vector) + start)
         if cost.latency > each:
             overlapped = min(_OVERLAPPED, _WINDOW / cost.scalar)
@@ -225,9 +229,14 @@ def _is_threaded(scop: Scop, statement: Statement, level: int) -> bool:
     return scop.loop_tokens.get(statement.position[: level + 1]) in statement.omp.threaded_loops
 
 
-def _count_long_loops(path: Path) -> tuple[int, int]:
+def _count_long_loops(path: Path) -> tuple[int, int, bool]:
     """A key by which the statement with the most instances is the greatest."""
-    return sum(length.constant is None for length in path.shape.lengths), len(path.loops)
+    return sum(length.constant is None for length in path.shape.lengths), len(path.loops), not path.has_test
+
+
+def _only_copies(body: Sequence[Path]) -> bool:
+    assignments = (path.statement.body for path in body)
+    return all(is_op(line, "=") and all(isinstance(side, Access) for side in children(line)) for line in assignments)
 
 
 def _is_shared(loop: PathLoop) -> bool:
@@ -242,11 +251,13 @@ def _as_body(path: Path) -> BodyStatement:
         step = direction_of(statement, rolled[-1].value, others) or step
     copies = {loop.level: loop.unrolled for loop in path.loops[path.rolled :]}
     buffers = {buffer.replaces: buffer for _, buffer, _ in path.buffers if buffer.replaces}
-    return BodyStatement(statement, path.shape, step, copies, buffers, bool(path.splits), path.has_test)
+    lacks_restrict = not path.is_input and any(map(_is_shared, rolled)) and not isinstance(rolled[-1].mark, Simd)
+    return BodyStatement(statement, path.shape, step, copies, buffers, bool(path.splits), path.has_test, lacks_restrict)
 
 
-def _share(work: Formula, path: Path) -> Cycles:
+def _share(work: Formula, paths: Sequence[Path]) -> Cycles:
     """The time of the work in one parallel band, with starting its threads and the idle ones of its last round."""
+    path = max(paths, key=_count_long_loops)
     depth = next(depth for depth, loop in enumerate(path.loops) if _is_shared(loop))
     first, mark = path.loops[depth], path.loops[depth].mark
     assert isinstance(mark, Parallel)
@@ -259,6 +270,11 @@ def _share(work: Formula, path: Path) -> Cycles:
     threaded = work * rounds / pieces / _THREAD_EFFICIENCY + first.runs * _FORK
     alone = work + first.runs * (_IDLE_STEP if depth and mark.axes and not mark.reductions else _IDLE_REGION)
     # A band inside a loop keeps to one thread while it has little work.
+    if depth and mark.least_work:
+        deepest = tree.deepest_of([member.statement for member in paths])
+        instances = formula.total(member.instances for member in paths if member.statement in deepest) / first.runs
+        is_cut = formula.step_function(instances, [mark.least_work - 1], (0, 1), "is_cut")
+        threaded = formula.maximum(threaded, alone * (formula.ONE - is_cut))
     return Cycles(alone, formula.minimum(threaded, alone) if depth and mark.least_trips else threaded)
 
 
@@ -301,9 +317,14 @@ def _price_copies(path: Path) -> Formula:
     cycles = []
     for depth, buffer, is_copy in path.buffers:
         uses = (use for use in path.shape.references.values() if use.array is buffer.replaces and is_copy)
-        if sizes := [formula.product(elements_of(use, path.spans(depth))) for use in uses]:
+        if (sides := next((elements_of(use, path.spans(depth)) for use in uses), None)) is not None:
             directions = 1 + (buffer.replaces in path.statement.writes)
-            cycles.append(path.visits(depth) * sizes[0] * (_COPY * directions))
+            each = formula.as_formula(_COPY)
+            if buffer.fastest is not None and buffer.fastest < len(sides) - 1:
+                each += (
+                    formula.ONE - formula.step_function(sides[-1], [MOST_SIDE - 1], (0, 1), "is_wide")
+                ) * _NARROW_COPY
+            cycles.append(path.visits(depth) * formula.product(sides) * formula.group(each, "copy_cycles") * directions)
     return formula.total(cycles)
 
 

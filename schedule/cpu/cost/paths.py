@@ -50,6 +50,7 @@ class Path(NamedTuple):
     kernel: tuple[int, RegisterTile] | None
     has_tasks: bool
     has_test: bool = False  # its loop runs more often than it does, and tests the counter
+    is_input: bool = False
 
     @property
     def instances(self) -> Formula:
@@ -89,10 +90,18 @@ def read_paths(node: Node, statements: Mapping[Statement, Shape], known: Valuati
             best[name] = max(best.get(name, chain), chain, key=_regularity)
     present = sorted((s for s in statements if s.name in best), key=lambda s: best[s.name][-1].place)
     paths = [_read_path(statement, statements[statement], best[statement.name]) for statement in present]
-    paths = [path._replace(has_test=is_input and path.statement.is_tested) for path in paths]
+    paths = [path._replace(is_input=is_input, has_test=_has_test(path, paths, is_input=is_input)) for path in paths]
     for path in paths:  # where the input tests for a border, new loops have bounds that vary
         _unroll_short_loops(path.loops, known, set() if path.has_test else path.shape.clipped)
     return paths
+
+
+def _has_test(path: Path, paths: Sequence[Path], *, is_input: bool) -> bool:
+    """Whether a statement tests its loop's counter. New loops have bounds instead, unless it has a neighbour."""
+    if is_input or not path.statement.is_tested:
+        return path.statement.is_tested
+    others = (other.loops[-1].key for other in paths if other.loops and not other.statement.is_tested)
+    return bool(path.loops) and not path.splits and path.loops[-1].key in others
 
 
 def _list_chains(node: Node, place: _Place, above: list[_Passed]) -> Iterator[list[_Passed]]:

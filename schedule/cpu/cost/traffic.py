@@ -88,7 +88,7 @@ class Traffic:
             (abs(factor) for factor, span in zip(first.factors[-1], spans, strict=True) if span.constant != 1),
             default=1,
         )
-        row_bytes = row * min(_LINE, size * max(1, stride / len({reference.offsets[-1] for reference in stream})))
+        row_bytes = row * min(_LINE * len({reference.offsets[-1] for reference in stream}), size * max(1, stride))
         is_transposed = any(
             b.replaces is first.array and b.fastest is not None and k < depth for k, b, _ in path.buffers
         )

@@ -121,3 +121,32 @@ def test_tile_sizes_in_a_config_are_used_even_where_the_model_sees_no_gain(choos
 
     assert "7 * i_tile" in observe.translated.code
     assert observe(300, 300, 0, threads=1) == (1, 1)
+
+
+ROWS = "{0} *restrict *restrict A, {0} *restrict *restrict B, {0} *restrict *restrict C"
+
+
+@pytest.mark.parametrize(
+    ("body", "arrays", "element"),
+    [
+        (f"{T} {I} y[0] += A[i] * x[i];", "{0} *A, {0} *x, int *y", "short"),
+        (f"{I} {J} C[i][j] = (A[i][j] + B[i][j]) / 2;", ROWS, "unsigned char"),
+        (f"{T} {{ {I} A[i] = A[i + 1]; A[n] = x[t]; }}", VECTORS, "float"),
+    ],
+    ids=["types that cannot alias", "restrict rows of bytes", "a memmove"],
+)
+def test_a_loop_that_the_compiler_vectorizes_has_no_version_for_one_thread(
+    translate, monkeypatch, body, arrays, element
+):
+    monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: Cpu(512, 32, 2, 48 << 10, 1 << 20, 32 << 20))
+    text = SOURCE.format(prelude=PRELUDE, body=body, arrays=arrays.format(element), type=element, count="count")
+
+    assert "if (cycles < best)" not in translate(text, always_transform=False).code
+
+
+def test_short_rows_in_a_time_loop_are_too_few_instances_to_share(choose):
+    sweeps = f"{INNER} B[i][j] = (A[i - 1][j] + A[i + 1][j]) / 2; {INNER} A[i][j] = (B[i + 1][j] + B[i - 1][j]) / 2;"
+    observe = choose(f"{T} {{ if (t % 2) {{ {sweeps} }} else {INNER} A[i][j] = B[n - i][j]; }}")
+
+    assert observe(5000, 4, 40) is ORIGINAL
+    assert observe(1000, 1000, 4) is not ORIGINAL
