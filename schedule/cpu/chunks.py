@@ -94,7 +94,8 @@ def _find_axes(node: Node, mark: Parallel, statements: Sequence[Statement], prob
         overhead = _LOOP_START * lanes if lanes > 1 else _elements_per_line(loop, statements)
         overhead = _REPACKING * grain if repeats_copies else overhead
         shortest = min(tile, _shortest_run(loop, statements, tree.loops_above(node))) if lanes > 1 else 1
-        yield Axis(loop, tile, math.lcm(grain, lanes), overhead, shortest)
+        unit = lanes if lanes > 1 or repeats_copies else _columns_per_line(loop, statements)
+        yield Axis(loop, tile, math.lcm(grain, unit), overhead, shortest)
 
 
 def _untile_all(tiles: Loop, statements: Sequence[Statement]) -> tuple[Loop, int] | None:
@@ -123,6 +124,20 @@ def _elements_per_line(axis: Loop, statements: Sequence[Statement]) -> int:
         matrices = (e.access for e in statement.effects if e.access.is_affine and e.access.array.rank > 1)
         sizes += [access.type.size for access in matrices if levels.intersection(tree.levels_in(access.values[-1]))]
     return LINE // min(sizes) if sizes else 0
+
+
+def _columns_per_line(axis: Loop, statements: Sequence[Statement]) -> int:
+    """The values of an axis that share a cache line, if each stores to a column again and again. Otherwise 1."""
+    count = 1
+    for statement in statements:
+        levels = set(tree.levels_in(tree.loop_for(axis, statement)))
+        for store in (effect.access for effect in statement.effects if effect.is_write and effect.access.is_affine):
+            *rows, last = [set(tree.levels_in(value)) for value in store.values] or [set()]
+            down = set().union(*rows)
+            is_revisited = len(down | last) < statement.depth
+            if down and is_revisited and levels & last and not levels & down and not store.array.is_temporary:
+                count = max(count, LINE // store.type.size)
+    return count
 
 
 def _shortest_run(axis: Loop, statements: Sequence[Statement], above: Sequence[Loop]) -> int:

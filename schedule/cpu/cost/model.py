@@ -19,6 +19,7 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
+from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.analysis.strides import direction_of, unit_step
 from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, count_vector_operations, price_body
 from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
@@ -32,7 +33,7 @@ from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import THREADS, Problem
-from polygen.scop.model.expr import Access, children, is_op, number
+from polygen.scop.model.expr import Access, children, is_op, number, structural_key, walk
 from polygen.scop.model.scop import Scop, Statement
 
 # Cycles to start a loop. Bounds take longer to work out inside tiles, and longer still where those are skewed.
@@ -96,6 +97,7 @@ class CostModel:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
         source = self._problem.source or self._problem.scop
         paths = self._read(source.original_schedule.get_root(), source, is_input=True)
+        paths = [path for path in paths if not _is_folded(path.statement)]
         for path in paths:
             marked = (k for k, loop in enumerate(path.loops) if _is_threaded(source, path.statement, loop.level))
             if (depth := next(marked, None)) is not None:
@@ -234,6 +236,16 @@ def _count_long_loops(path: Path) -> tuple[int, int, bool]:
     return sum(length.constant is None for length in path.shape.lengths), len(path.loops), not path.has_test
 
 
+def _is_folded(statement: Statement) -> bool:
+    """Whether the C compiler needs no loop for a statement: it changes nothing, or adds one integer again and again."""
+    if is_op(body := statement.body, "="):
+        return len({structural_key(side) for side in children(body)}) == 1
+    if not is_op(body, "+=", "-=") or not body.type.is_integer or not statement.depth:
+        return False
+    operands = (node for node in walk(children(body)[1]) if isinstance(node, Access))
+    return not mentions(body, statement.depth - 1) and all(operand.indices for operand in operands)
+
+
 def _only_copies(body: Sequence[Path]) -> bool:
     assignments = (path.statement.body for path in body)
     return all(is_op(line, "=") and all(isinstance(side, Access) for side in children(line)) for line in assignments)
@@ -249,6 +261,8 @@ def _as_body(path: Path) -> BodyStatement:
     if rolled and any(loop.is_skewed for loop in path.loops):
         others = [loop.value for loop in path.loops if loop is not rolled[-1] and loop.size == 1]
         step = direction_of(statement, rolled[-1].value, others) or step
+    elif rolled and not path.is_input:  # a test such as `j % 2` has become the loop's stride
+        step = [amount * statement.domain.get_stride(rolled[-1].level).to_python() for amount in step]
     copies = {loop.level: loop.unrolled for loop in path.loops[path.rolled :]}
     buffers = {buffer.replaces: buffer for _, buffer, _ in path.buffers if buffer.replaces}
     lacks_restrict = not path.is_input and any(map(_is_shared, rolled)) and not isinstance(rolled[-1].mark, Simd)
