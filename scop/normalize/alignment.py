@@ -1,14 +1,13 @@
-"""Shift the counters of a product's decreasing loops, so that only one tile of each is partial.
+"""Shift the counters of decreasing loops, so that only one tile of each is partial.
 
     for (i = n - 1; i >= 0; i--)        -n < i_down <= 0        =>        -n <= i_down < 0
 
-Tiles start at multiples of their size, so the last iteration would have one to itself, and panels packed for it alone.
+Tiles start at multiples of their size, so the last iteration would have one to itself, and a pass over the data.
 """
 
 from dataclasses import replace
 
 from polygen.common import sets
-from polygen.scop.analysis.products import find_products
 from polygen.scop.model.expr import pull_back
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.normalize.editing import loops_of, replace_statements
@@ -17,8 +16,7 @@ from polygen.scop.normalize.editing import loops_of, replace_statements
 def align_decreasing_loops(scop: Scop) -> Scop:
     for loop in loops_of(scop.statements):
         level, body = len(loop) - 1, loops_of(scop.statements)[loop]
-        ends_at_zero = all(s.domain.is_box() and s.domain.dim_max_val(level).is_zero() for s in body)
-        if ends_at_zero and any(level in levels for s in body for levels in find_products(scop, s)):
+        if all(s.domain.is_box() and s.domain.dim_max_val(level).is_zero() for s in body):
             scop = replace_statements(scop, {statement: [_shift(statement, level)] for statement in body})
     return scop
 

@@ -131,11 +131,13 @@ ROWS = "{0} *restrict *restrict A, {0} *restrict *restrict B, {0} *restrict *res
     [
         (f"{T} {I} y[0] += A[i] * x[i];", "{0} *A, {0} *x, int *y", "short"),
         (f"{I} {J} C[i][j] = (A[i][j] + B[i][j]) / 2;", ROWS, "unsigned char"),
+        (f"{T} {I} A[i] = A[i];", VECTORS, "float"),
+        (f"{I} {{ int s = 0; {J} s += x[i]; y[i] = s; }}", VECTORS, "int"),
         (f"{T} {{ {I} A[i] = A[i + 1]; A[n] = x[t]; }}", VECTORS, "float"),
     ],
-    ids=["types that cannot alias", "restrict rows of bytes", "a memmove"],
+    ids=["types that cannot alias", "restrict rows of bytes", "no change", "a repeated term", "a memmove"],
 )
-def test_a_loop_that_the_compiler_vectorizes_has_no_version_for_one_thread(
+def test_a_loop_that_the_compiler_does_well_has_no_version_for_one_thread(
     translate, monkeypatch, body, arrays, element
 ):
     monkeypatch.setattr("polygen.targets.openmp.probe_cpu", lambda: Cpu(512, 32, 2, 48 << 10, 1 << 20, 32 << 20))

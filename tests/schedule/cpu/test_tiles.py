@@ -181,3 +181,11 @@ def test_rows_of_a_buffer_do_not_all_start_in_one_cache_set(translate):
 
     assert re.search(r"x_\)?(\[8\])?\[136\]", translated.body)
     translated.check()
+
+
+def test_threads_that_keep_storing_to_columns_get_whole_cache_lines(translate):
+    body = f"{I} for (int j = i; j < m; j++) {K} C[k][i] = C[k][i] / 2 + A[j][k];"
+    translated = translate(program(body), config={"tiling": 0, "vectorize": 0})
+
+    assert re.search(r"axes\[\] = {{0, [^{}]*, 1, 8, ", translated.body)
+    translated.check()

@@ -1,4 +1,4 @@
-"""A product's decreasing loops end on the last value of a tile."""
+"""Decreasing loops end on the last value of a tile."""
 
 import pytest
 
@@ -23,4 +23,12 @@ def test_the_last_iteration_has_no_tile_to_itself(translate, body):
     assert "A register tile" in loops
     assert "k_down_tile < 0" in loops
     assert "_tile == 0" not in loops
+    translated.check(SIZES)
+
+
+def test_a_shifted_counter_keeps_its_value_in_tests_and_operands(translate):
+    body = f"{I_DOWN} {J_DOWN} A[i][j] = j > 2 ? A[i][j - 1] + i : B[i][j] * j;"
+    translated = translate(program(body), config=NARROW)
+
+    assert "-i_down - 1" in new_loops(translated)
     translated.check(SIZES)
