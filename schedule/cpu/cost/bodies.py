@@ -35,6 +35,7 @@ from polygen.scop.model.expr import (
     Op,
     children,
     is_op,
+    structural_key,
     walk,
 )
 from polygen.scop.model.scop import Statement
@@ -112,9 +113,10 @@ def count_vector_operations(update: Expr) -> float:
     """The instructions in a micro-kernel's update of one vector."""
     nodes = [node for node in _computed_nodes(update) if not is_op(node, "cast") or node.type != children(node)[0].type]
     calls = [node for node in nodes if isinstance(node, Call) and not node.choice]
-    slow = sum(_FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0] > 4 for call in calls)
+    inlined = sum(getattr(call.portable, "cost", 2) / 2 - 1 for call in calls)  # beyond the one for its node
+    slow = sum(_FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0] > 4 for call in calls if call.in_library)
     slow += sum(is_op(node, "/", "/=") for node in nodes)
-    return max(1, len(nodes) - _count_fused(nodes) + 2 * _DIVISION * slow)
+    return max(1, len(nodes) + inlined - _count_fused(nodes) + 2 * _DIVISION * slow)
 
 
 def _count_fused(nodes: Sequence[Expr]) -> int:
@@ -231,7 +233,7 @@ class _Tally:
             if is_op(node, "if", "?:") and _varies(test := children(node)[0], part):
                 cycles = _MISPREDICTED if is_op(node, "if") and not _varies(test, in_source) else _BRANCH
                 self.scalar["slow"] += cycles * count * (not isinstance(test, Condition))
-                self.can_vectorize &= may_speculate or not any(map(_may_trap, children(node)[1:]))
+                self.can_vectorize &= may_speculate or not any(_may_trap(side, test) for side in children(node)[1:])
 
     def _add_call(self, call: Call, count: float, size: int) -> None:
         if call.in_library:
@@ -293,10 +295,11 @@ def _computed_nodes(expr: Expr) -> Iterator[Expr]:
             yield from _computed_nodes(child)
 
 
-def _may_trap(branch: Expr) -> bool:
-    """Whether a branch has floating-point arithmetic, which compilers do not run for lanes that skip it."""
+def _may_trap(branch: Expr, test: Expr | None = None) -> bool:
+    """Whether a branch has floating-point arithmetic beyond its test's. Compilers run none for lanes that skip it."""
+    known = {structural_key(node) for node in walk(test) if isinstance(node, Op)} if test else set()
     arithmetic = (node for node in walk(branch) if is_op(node, "+", "-", "*", "/", "+=", "-=", "*=", "/="))
-    return any(not node.type.is_integer for node in arithmetic)
+    return any(not node.type.is_integer and structural_key(node) not in known for node in arithmetic)
 
 
 def _find_recurrences(body: Sequence[BodyStatement], problem: Problem) -> Iterator[tuple[float, int, bool]]:

@@ -1,26 +1,37 @@
 """The sizes at which formulas are compared while translating, when those of the run are not known."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from itertools import combinations
 
 from polygen.common import sets
+from polygen.schedule.cpu.cost.shapes import Shape
 from polygen.schedule.planning.formula import Formula
-from polygen.scop.model.scop import Scop
+from polygen.scop.model.scop import Scop, Statement
 
 _TYPICAL_INSTANCES = 2**25, 2**31
 _OTHER_INSTANCES = 2**16, 2**20
 _THIN = 3
+_WIDTH = 7  # of a window that slides along another loop
+_SHORT = 32  # iterations
 _MOST_VARIED = 5  # parameters
 
 
 class SizeSampler:
     """Gives the parameters values at which a nest has about some number of statement instances."""
 
-    def __init__(self, scop: Scop, lengths: Sequence[Sequence[Formula]]) -> None:
-        """`lengths` are those of each statement's loops."""
+    def __init__(self, scop: Scop, source: Scop, shape_of: Callable[[Statement], Shape]) -> None:
+        """The `source` is the model before it was normalized, whose loops over blocks would count twice."""
         self._scop = scop
-        self._depth = max(1, *(sum(length.constant is None for length in loops) for loops in lengths))
-        signs = {pair for loops in lengths for length in loops for pair in _signs_in(length)}
+        self._widths = _find_window_widths(scop, shape_of)
+        loops = [
+            [length for length in shape_of(s).lengths if length.constant is None and length.bounds[1] > _SHORT]
+            for s in scop.statements
+        ]
+        deepest = max(loops, key=len)
+        self._depth = max(1, len(deepest))
+        self._windows = sum(any(name in self._widths for name, _ in _signs_in(length)) for length in deepest)
+        lengths = (length for s in (*scop.statements, *source.statements) for length in shape_of(s).lengths)
+        signs = {pair for length in lengths for pair in _signs_in(length)}
         self._growing = sorted({name for name, grows in signs if grows})
         self._shrinking = {name for name, grows in signs if not grows}
         self._known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
@@ -40,12 +51,29 @@ class SizeSampler:
         yield from (self._square(instances, fixed) for fixed in thin for instances in _TYPICAL_INSTANCES)
 
     def _square(self, instances: int, fixed: Mapping[str, float]) -> dict[str, float]:
-        depth = max(1, self._depth - sum(value == _THIN for value in fixed.values()))
-        side = round(instances ** (1 / depth))
+        thin = sum(value == _THIN for name, value in fixed.items() if name not in self._widths)
+        side = round((instances / _WIDTH**self._windows) ** (1 / max(1, self._depth - self._windows - thin)))
         sizes: dict[str, float] = {parameter.name: 1 for parameter in self._scop.parameters}
         for name in self._growing:  # one that also shortens a loop is a window's width, or the like
-            sizes[name] = min(max(_THIN, side // 32) if name in self._shrinking else side, self._most.get(name, side))
+            sizes[name] = min(
+                max(_THIN, side // _SHORT) if name in self._shrinking else side, self._most.get(name, side)
+            )
+        sizes |= {name: min(_WIDTH, sizes[name]) for name in self._widths}
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)
+
+
+def _find_window_widths(scop: Scop, shape_of: Callable[[Statement], Shape]) -> set[str]:
+    """The parameters that only lengthen sums over a sliding window, as over `u` in `y[i] += w[u] * x[i + u]`."""
+    names: dict[bool, set[str]] = {False: set(), True: set()}
+    for statement in scop.statements:
+        shape = shape_of(statement)
+        stores = [shape.references[effect.access] for effect in statement.effects if effect.is_write]
+        stored = {level for level in range(statement.depth) if any(store.involves(level) for store in stores)}
+        rows = (row for reference in shape.references.values() for row in reference.factors)
+        sliding = {k for row in rows if any(row[level] for level in stored) for k, factor in enumerate(row) if factor}
+        for level, length in enumerate(shape.lengths):
+            names[level in sliding - stored].update(name for name, grows in _signs_in(length) if grows)
+    return names[True] - names[False]
 
 
 def _signs_in(length: Formula) -> Iterator[tuple[str, bool]]:
