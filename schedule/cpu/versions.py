@@ -12,6 +12,7 @@ from polygen.schedule.planning import formula
 from polygen.schedule.planning.decisions import PricedCandidate
 from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.problem import THREADS, RunTimeChoice, Version
+from polygen.scop.model.expr import Access
 from polygen.scop.model.scop import Scop
 
 REORDERED = "reordered"
@@ -33,7 +34,7 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     if before.threaded:  # a region of one thread starts faster than the formula for several says
         original = formula.minimum(original, before.alone)
     versions = [_add_margins(name, trees[name], prices[name], state) for name in trees]
-    points = state.sizes_to_try
+    points = [at for at in state.sizes_to_try if at(THREADS) == 1 or not _is_one_restricted_row(problem.scop)]
     kept = [version for version in versions if _wins(version, original, [], points, 1)]
     if len(kept) > 1 and not _wins(kept[0], original, kept[1:], points, 0.97):
         kept = kept[1:]
@@ -55,6 +56,16 @@ def impose_version(state: CpuState, schedule: isl.Schedule) -> tuple[int, RunTim
     """As `choose_versions`, for a tree that the user has asked for. Only the number of threads is left to choose."""
     version = _add_margins(REORDERED, schedule, state.model.price_version(schedule), state)
     return _LEAST_IMPOSED_WORK, RunTimeChoice(None, (version,), _waking_threshold(state.problem.scop))
+
+
+def _is_one_restricted_row(scop: Scop) -> bool:
+    """Whether a nest is one loop along a row behind `restrict` pointers, which is seldom long enough for threads.
+
+    Once a function passes such rows to threads, GCC forgets that they are apart, in the loops around the nest too.
+    """
+    rows = (array for s in scop.statements for array in s.writes if isinstance(array.base, Access))
+    is_one_loop = all(statement.depth <= 1 for statement in scop.statements) and not scop.threaded_statements
+    return is_one_loop and any(array.is_restrict for array in rows)
 
 
 def _waking_threshold(scop: Scop) -> int:

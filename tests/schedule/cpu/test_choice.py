@@ -205,3 +205,11 @@ def test_a_sum_is_laid_out_as_the_arrays_are_in_a_walk_by_columns(choose):
 
     assert observe(300, 500, 3, threads=1) == (1, 1)
     assert [loop["vectorized"] for loop in observe.translated.translation.report["loops"]] == [True, False, False]
+
+
+@pytest.mark.parametrize(("qualifier", "has_threads"), [("", True), ("restrict", False)])
+def test_one_row_keeps_its_restrict_and_goes_without_threads(translate, qualifier, has_threads):
+    rows = f"double *{qualifier} *{qualifier}"
+    text = f"void f(int m, int i, {rows} A, {rows} B) {{ {J} A[i][j] += 2 * B[i][j]; }}"
+
+    assert translate(text, always_transform=False, autodetect=True).nest["parallel"] == has_threads
