@@ -9,6 +9,7 @@ from hashlib import sha1
 import pytest
 
 from polygen.schedule.planning.machine import Cpu
+from polygen.targets.host import probe_cpu
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -80,6 +81,12 @@ def same_cpu_everywhere():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("polygen.targets.openmp.probe_cpu", lambda: CPU)
         yield
+
+
+@pytest.fixture
+def real_cpu(monkeypatch):
+    """Translate for this computer, as another process does."""
+    monkeypatch.setattr("polygen.targets.openmp.probe_cpu", probe_cpu)
 
 
 @pytest.fixture

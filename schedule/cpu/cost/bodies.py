@@ -56,6 +56,7 @@ _TAKEN = 0.5  # how often a test of data holds
 _MISPREDICTED = 6  # for a branch on data that the source takes once for a whole loop
 _MASKED_BYTES = 64  # vectors this wide have masks for all stores and all arithmetic
 _BRANCH, _DIVISION, _UNKNOWN_CALL = 0.5, 3.8, 30
+_MOST_FOLLOWED = 20_000  # nodes, over all of a body's recurrences. In so long a body, no chain is the bottleneck.
 _REAL_LATENCY, _DIVISION_LATENCY = 2.5, 12
 
 # The cycles of a library function on a scalar, and whether it has a vector form without and with --fast-math.
@@ -306,10 +307,14 @@ def _find_recurrences(body: Sequence[BodyStatement], problem: Problem) -> Iterat
     """For each value that passes to a later iteration: its cycles, the distance, and whether it may be reordered."""
     effects = [(part, e, part.shape.references[e.access]) for part in body for e in part.statement.effects]
     reads = dict.fromkeys(reference for _, effect, reference in effects if effect.is_exposed)
+    followed, nodes = 0, sum(1 for part in body for _ in walk(part.statement.body))
     for store, part in {reference: part for part, effect, reference in effects if effect.is_write}.items():
         for read in (read for read in reads if read.stream == store.stream):
             distance = _distance(store, read, part)
-            if distance and (cycles := _chain_cycles(body, read, store)) is not None:
+            followed += nodes * bool(distance)
+            if distance and followed > _MOST_FOLLOWED:
+                yield 1, distance, False
+            elif distance and (cycles := _chain_cycles(body, read, store)) is not None:
                 is_sum = read == store and match_update(part.statement, store.array, fast_math=problem.fast_math)
                 yield cycles * part.times * _share_taken(part) / _copies_of(part, store), distance, bool(is_sum)
 

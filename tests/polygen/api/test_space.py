@@ -130,8 +130,8 @@ def test_generating_prints_and_leaves_nothing_and_does_not_read_the_file_again(t
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_pool_generates_the_same_variants(gemm, method):
-    space, configs = gemm.space(), [{"r0_tile_p": size} for size in (16, 32, 48)]
+def test_a_pool_generates_the_same_variants(real_cpu, method):
+    space, configs = polygen.load(ROOT / "examples/gemm.c").space(), [{"r0_tile_p": size} for size in (16, 32, 48)]
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         assert list(pool.map(space.generate, configs)) == list(map(space.generate, configs))
 

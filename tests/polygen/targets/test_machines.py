@@ -61,7 +61,7 @@ def test_the_printed_default_is_the_machine_that_is_assumed(command, target):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_the_printed_flags_and_vectors_are_those_of_march_native(command, monkeypatch, compiler):
+def test_the_printed_flags_and_vectors_are_those_of_march_native(real_cpu, command, monkeypatch, compiler):
     def list_extensions(*flags):
         macros = run([compiler, *flags, "-dM", "-E", "-x", "c", "/dev/null"])
         return set(re.findall(r"#define (__(?:AVX|SSE|FMA|BMI|ARM_FEATURE)\w*)", macros))
