@@ -30,9 +30,7 @@ def rebase_windows(scop: Scop) -> Scop:
 
 def _find_origin(statement: Statement, level: int) -> tuple[int, ...]:
     """The sum of outer counters, by their factors, that a loop's narrowest pair of bounds moves with, if any."""
-    affs = [
-        constraint.get_aff() for piece in statement.domain.get_basic_sets() for constraint in piece.get_constraints()
-    ]
+    affs = [constraint.get_aff() for constraint in statement.domain.simple_hull().get_constraints()]
     bounds = [(row, aff) for aff in affs if (row := sets.coefficients(aff)) and not any(row[level + 1 :])]
     along = {k for row, _ in bounds if row[level] for k in range(level) if row[k]}
     ends = (aff for row, aff in bounds if not row[level] and any(row[k] < 0 for k in along))

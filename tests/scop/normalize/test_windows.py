@@ -30,3 +30,9 @@ def test_a_banded_matrix_keeps_its_counters(translate):
 
     assert "x[j]" in new_loops(translated)
     translated.check(SIZES)
+
+
+def test_a_loop_that_skips_the_diagonal_is_no_window(translate):
+    body = "for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) if (j != i) y[i] += x[j] - x[i];"
+
+    assert "x[j] - x[i]" in new_loops(translate(program(body)))
