@@ -115,6 +115,8 @@ class PointLoops:
         if not is_worthwhile or direction_of(band.statements[-1], lane, inside.loops) is None:
             return None
         is_vector = self._reductions([*above, row], band, inside) is not None
+        if not is_vector and not self._state.gains_from_rows(band.statements, lane, inside):
+            return None
         count = self._state.jammed_rows(is_vector=is_vector)
         skewed = band if is_vector else skew_rows(band, count, context)
         if not (pieces := split_strips(skewed, self._interiors(band, context), count, above)):

@@ -56,8 +56,19 @@ class CpuState:
         if self.problem.always_transform or self.config.simdlen:
             return True
         self.lanes(statements)  # logged either way, so that a tuner can overrule the model
-        whole = self.problem.scop.by_name
-        return self.model.gains_from_lanes({whole[s.name]: direction_of(s, loop, context.loops) for s in statements})
+        return self.model.gains_from_lanes(self._steps_along(statements, loop, context))
+
+    def gains_from_rows(self, statements: Sequence[Statement], loop: Loop, context: ScheduleContext) -> bool:
+        """Whether a scalar recurrence along an innermost loop is faster with jammed rows."""
+        if self.problem.always_transform or self.config.register_rows:
+            return True
+        self.jammed_rows(is_vector=False)  # logged either way
+        return self.model.gains_from_rows(self._steps_along(statements, loop, context))
+
+    def _steps_along(
+        self, statements: Sequence[Statement], loop: Loop, context: ScheduleContext
+    ) -> dict[Statement, Sequence[int] | None]:
+        return {self.problem.scop.by_name[s.name]: direction_of(s, loop, context.loops) for s in statements}
 
     def can_repay_threads(self, statements: Sequence[Statement], level: int) -> bool:
         """Whether one run of the loops from a level on could have enough work for a parallel region."""

@@ -384,10 +384,16 @@ def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> b
     }
     for part, store in ((one, e.access) for one in body for e in one.statement.effects if e.is_write):
         is_still = _is_in_register(part.shape.references[store], part) and store.array not in part.buffers
-        if is_still and any({store.array, other} in doubtful for other in present):
+        if is_still and (_moves_in(store.array, body) or any({store.array, other} in doubtful for other in present)):
             return True
     pairs = combinations(streams.values(), 2)
     return sum((a[1] or b[1]) and {a[0], b[0]} in doubtful for a, b in pairs) > _MOST_OVERLAP_TESTS
+
+
+def _moves_in(array: Array, body: Sequence[BodyStatement]) -> bool:
+    """Whether a loop walks through an array. The compiler does not see from the bounds which elements that avoids."""
+    uses = ((part, use) for part in body for use in part.shape.references.values() if use.array is array)
+    return any(any(_moves(use, part.step)) for part, use in uses)
 
 
 def _find_unproven_pairs(

@@ -47,6 +47,7 @@ _FEW_TRIPS = 7  # which the compiler had better unroll
 _JAMMED = 1.7  # scalar rows side by side keep their values in memory, and their addresses do not fit the registers
 _PIECES = 13  # to choose among a statement's pieces
 _COPY = 0.55  # for each element that goes into a buffer or out of it
+_VECTOR_COPY = 2  # times as much, for a whole vector
 _NARROW_COPY = 1.5  # more, in a transposed copy of rows that fill no square
 _LIBRARY_COPY = 180  # a skewed loop that only copies becomes a `memmove`, which waits for the stores of the last one
 _KERNEL_CALL, _KERNEL_EDGE = 30, 100  # for each register tile, and for one that is not whole
@@ -180,14 +181,21 @@ class CostModel:
 
     def gains_from_lanes(self, steps: Mapping[Statement, Sequence[int] | None]) -> bool:
         """Whether a loop, given by its step in each statement's counters, is long enough for vectors and faster so."""
-        body = [BodyStatement(s, self.shape_of(s), step, {}, {}, False) for s, step in steps.items() if step]
+        body = self._body_along(steps)
         lengths = (part.shape.lengths[k] for part in body for k, amount in enumerate(part.step) if amount)
         if all((self._known.get(length) or length.bounds[1]) <= _FEW_TRIPS for length in lengths):
             return False
         cost = price_body(body, self._problem, self._cpu.vector_bits // 8, is_simd=True)
-        return (
-            cost.vector is None or cost.vector < _WORTH_LANES * cost.scalar
-        )  # where the model sees no vectors, a directive is harmless
+        # Where the model sees no vectors, a directive is harmless.
+        return cost.vector is None or cost.vector < _WORTH_LANES * cost.scalar
+
+    def gains_from_rows(self, steps: Mapping[Statement, Sequence[int] | None]) -> bool:
+        """Whether a scalar loop waits so long for its recurrence that it is faster with several rows side by side."""
+        cost = price_body(self._body_along(steps), self._problem, self._cpu.vector_bits // 8, is_simd=False)
+        return cost.latency > _JAMMED * cost.scalar
+
+    def _body_along(self, steps: Mapping[Statement, Sequence[int] | None]) -> list[BodyStatement]:
+        return [BodyStatement(s, self.shape_of(s), step, {}, {}, False) for s, step in steps.items() if step]
 
     def _price_iteration(self, body: Sequence[Path]) -> BodyCost:
         loops = body[0].loops[: body[0].rolled]
@@ -333,7 +341,8 @@ def _price_copies(path: Path) -> Formula:
         uses = (use for use in path.shape.references.values() if use.array is buffer.replaces and is_copy)
         if (sides := next((elements_of(use, path.spans(depth)) for use in uses), None)) is not None:
             directions = 1 + (buffer.replaces in path.statement.writes)
-            each = formula.as_formula(_COPY)
+            around = path.loops[depth - 1].mark if depth else None
+            each = formula.as_formula(_COPY * (_VECTOR_COPY / around.length if isinstance(around, Simd) else 1))
             if buffer.fastest is not None and buffer.fastest < len(sides) - 1:
                 each += (
                     formula.ONE - formula.step_function(sides[-1], [MOST_SIDE - 1], (0, 1), "is_wide")

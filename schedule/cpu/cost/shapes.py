@@ -136,8 +136,7 @@ def _measure_loops(statement: Statement, shape: Shape) -> None:
                 shape.windows[level] = max(k for bound in sliding for k in range(level) if bound.factors[k])
                 shape.clipped.update([level] if len(own) > 2 else [])
             overall = _bounds_of(sets.hull(outer.eliminate(sets.SET, 0, level)))
-            halves = [distance * 0.5 for distance in _distances(overall, level)]
-            limits = [limit for limit in limits if limit * 0.5 not in halves] + halves
+            limits += [distance * 0.5 for distance in _distances(overall, level) if distance not in limits]
         limits = [limit for limit in dict.fromkeys(limits) if (limit.constant or 0) < _ABSURD_TRIPS]
         length = reduce(formula.minimum, limits) if limits else formula.as_formula(1)
         shape.lengths.append(formula.maximum(length, 1, f"{name or 'loop'}_trips"))

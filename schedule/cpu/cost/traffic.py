@@ -20,6 +20,7 @@ _LINE = 64
 _ROW_START = 128  # bytes that take as long as finding the start of a strip of a row
 _BYTE_CYCLES = (0, 0.029, 0.055, 0.14)  # streaming from each level of cache, and from memory
 _USABLE = 0.9  # of a cache
+_ROWS_AT_ONCE = 0.7  # jammed rows are fetched side by side, which one core does faster than a single stream
 _STORE_WEIGHT = 1.25  # a line that is stored to goes back as well
 
 
@@ -60,6 +61,8 @@ class Traffic:
             moved = now
         effects = ((other, effect) for other in self._paths for effect in other.statement.effects if effect.is_write)
         is_written = any(other.shape.references[effect.access].stream == stream[0].stream for other, effect in effects)
+        if parts and any(loop.is_jammed and _picks_rows(stream[0], loop.level) for loop in path.loops):
+            parts[0] *= _ROWS_AT_ONCE
         return formula.total(parts) * (_STORE_WEIGHT if is_written else 1)
 
     def _price_footprint(self, key: object) -> Formula:
@@ -100,6 +103,10 @@ class Traffic:
         elif len(still) < len(outer) and not is_transposed and row != elements_of(first, path.shape.lengths)[-1]:
             row_bytes += _ROW_START * (not first.array.is_temporary)
         return formula.product([planes, *outer, row_bytes])
+
+
+def _picks_rows(reference: Reference, level: int) -> bool:
+    return any(row[level] for row in reference.factors[:-1])
 
 
 def _owner(array: Array) -> object:
