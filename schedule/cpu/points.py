@@ -20,6 +20,7 @@ from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.transform.reduction import find_reductions
 from polygen.schedule.transform.split import insert_pieces, interior_of, split_at_middle, split_at_pivot
 from polygen.scop.analysis.dependences import carries, drop_carried
+from polygen.scop.model.expr import Access, is_op
 from polygen.scop.model.scop import Statement, domain_of
 
 # A longer body has enough independent work in one iteration, and too many values for the registers.
@@ -114,6 +115,8 @@ class PointLoops:
             is_worthwhile = any(_accumulates_along(s, row, [*context.loops, lane]) for s in band.statements)
         if not is_worthwhile or direction_of(band.statements[-1], lane, inside.loops) is None:
             return None
+        if any(_skips_whole_rows(statement, lane, inside.loops) for statement in band.statements):
+            return None
         is_vector = self._reductions([*above, row], band, inside) is not None
         if not is_vector and not self._state.gains_from_rows(band.statements, lane, inside):
             return None
@@ -176,4 +179,16 @@ def is_recurrence(band: Band, position: int, context: ScheduleContext) -> bool:
 def _accumulates_along(statement: Statement, loop: Loop, fixed: Sequence[Loop]) -> bool:
     step = direction_of(statement, loop, fixed)
     stores = [effect.access for effect in statement.effects if effect.is_write]
-    return step is not None and all(all(move == 0 for move in index_steps(store, step)) for store in stores)
+    is_update = any(store.array in statement.reads for store in stores)
+    return is_update and step is not None and _stand_still(stores, step)
+
+
+def _skips_whole_rows(statement: Statement, lane: Loop, fixed: Sequence[Loop]) -> bool:
+    """Whether a statement is under a test of data that stays the same along a loop. Jammed, it would stay inside."""
+    tested = [e.access for e in statement.effects if e.is_must] if is_op(statement.body, "if") else []
+    is_guarded = not any(effect.is_must for effect in statement.effects if effect.is_write)
+    return is_guarded and bool(tested) and _stand_still(tested, direction_of(statement, lane, fixed) or ())
+
+
+def _stand_still(accesses: Sequence[Access], step: Sequence[int]) -> bool:
+    return bool(step) and all(move == 0 for access in accesses for move in index_steps(access, step))

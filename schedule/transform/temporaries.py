@@ -19,7 +19,7 @@ _CONFLICTING_BYTES = 1024  # between rows, at which a column falls into at most 
 
 
 def place_temporaries(schedule: isl.Schedule, scop: Scop, dependences: Dependences, *, line: int = 0) -> isl.Schedule:
-    """Rows that would all start in the same sets of a cache are made longer by its `line`, in bytes."""
+    """Rows and planes that would all start in the same sets of a cache are made longer by its `line`, in bytes."""
     for array in scop.arrays:
         users = [statement for statement in scop.statements if array in statement.arrays]
         if array.is_temporary and not _is_allocated(schedule, users, array):
@@ -62,12 +62,14 @@ def _deepest_scope(node: Node, users: list[Statement], flow: isl.UnionMap) -> No
 def allocate(node: Node, users: Collection[Statement], array: Array, line: int = 0) -> Node:
     """Declare a temporary at `node`."""
     buffer, size = make_buffer(node, users, array), array.element.size
-    match buffer.sizes:
-        case (*outer, int(row)) if (
-            line and any(not isinstance(n, int) or n > 1 for n in outer) and row * size % _CONFLICTING_BYTES == 0
-        ):
-            buffer = replace(buffer, sizes=(*outer, row + line // size))
-    return tree.insert_mark(node, Storage((buffer,)))
+    sizes = [*buffer.sizes]
+    for position in reversed(range(len(sizes) if line else 0)):
+        if not isinstance(length := sizes[position], int):
+            break
+        if length * size % _CONFLICTING_BYTES == 0 and any(not isinstance(n, int) or n > 1 for n in sizes[:position]):
+            length += max(1, line // size)
+        sizes[position], size = length, size * length
+    return tree.insert_mark(node, Storage((replace(buffer, sizes=tuple(sizes)),)))
 
 
 def make_buffer(node: Node, users: Collection[Statement], array: Array, cell: int | None = None) -> Buffer:

@@ -9,6 +9,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.scop.model.expr import INCREMENTS, Access, Array, Call, Expr, Op, inline_choice, structural_key, walk
 from polygen.scop.model.scop import Statement
+from polygen.scop.model.types import common_type
 
 _COMBINERS = {"+": "+", "-": "+", "*": "*", "&": "&", "|": "|", "^": "^"}
 
@@ -58,7 +59,8 @@ def match_update(statement: Statement, array: Array, *, fast_math: bool) -> str 
         return None
     types = [value.type for update in updates for value in update.values]
     must_fit = operator in ("min", "max")
-    if scalar.is_integer and not all(t.is_integer and (not must_fit or scalar.holds(t)) for t in types):
+    fitting = (not must_fit or scalar.holds(t) or common_type(scalar, t) == scalar for t in types)
+    if scalar.is_integer and not (all(t.is_integer for t in types) and all(fitting)):
         return None  # converting each partial result would lose something
     return operator if scalar.kind == "complex" or all(t.kind != "complex" for t in types) else None
 

@@ -162,7 +162,7 @@ _KERNELS = [
     ("banded_product", "f32 f64", "n m", "n*m", "T band[n][2 * m + 1]; T x[n]; T y[n]",
      """for i(n) { W s = 0; for (int j = MAX(0, i - m); j <= i + m && j < n; j++) s += band[i][j - i + m] * x[j];
         y[i] = s; }"""),
-    ("full_convolution", "f32 f64", "n m", "n*m", "T x[n]; T h[m]; T y[n + m]",
+    ("full_convolution", "f32 f64", "n m", "(n+m)*m", "T x[n]; T h[m]; T y[n + m]",
      "for i(n + m - 1) { W s = 0; for k(m) if (i - k >= 0 && i - k < n) s += h[k] * x[i - k]; y[i] = s; }"),
     ("forward_substitution", "f32 f64", "n", "n*n/2", "T L[n][n]=dominant; T x[n]",
      "for i(n) { for j(i) x[i] -= L[i][j] * x[j]; x[i] /= L[i][i]; }"),

@@ -178,7 +178,8 @@ class _Tally:
             if is_known or _is_in_register(reference, part):
                 # The compiler does not take a load out of a branch, and has no masked form of one that stands still.
                 is_guarded = not is_known and not effect.is_must and not effect.is_write and bool(reference.factors)
-                self.can_vectorize &= self._is_simd or not is_guarded or reference.array.is_temporary or is_unswitched
+                is_held = reference.array.is_temporary or (reference in self._stored and not part.lacks_restrict)
+                self.can_vectorize &= self._is_simd or not is_guarded or is_held or is_unswitched
                 continue
             kind, count = "store" if effect.is_write else "load", float(_copies_of(part, reference))
             count *= _TAKEN if is_unswitched and not effect.is_must else 1
@@ -375,8 +376,9 @@ def _has_doubtful_overlaps(body: Sequence[BodyStatement], problem: Problem) -> b
     present = {array for array, _ in streams.values()}
     apart = {array for array in present if array.is_restrict and not body[0].lacks_restrict}
     stored = (array for array, is_written in streams.values() if is_written and array.rank and array not in apart)
-    if any(array.element.size == 1 for array in stored) and any(array.pointer_rank for array in present - apart):
-        return True  # a byte could be part of a row pointer
+    has_pointers = body[0].lacks_restrict or any(array.pointer_rank for array in present - apart)
+    if has_pointers and any(array.element.size == 1 for array in stored):
+        return True  # a byte could be part of a row pointer, or of a variable that the threads share
     doubtful = {
         frozenset((a, b))
         for a, b in _find_unproven_pairs(problem.scop.checks, present, lacks_restrict=body[0].lacks_restrict)
