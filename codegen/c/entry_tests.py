@@ -11,6 +11,7 @@ from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.extents import ExtentPrinter, compare_ends
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.row_tests import RowTests
+from polygen.codegen.c.scans import print_scan
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value, print_volume, print_work
@@ -21,6 +22,7 @@ from polygen.scop.model.checks import (
     AddressRange,
     AnyOf,
     AtMost,
+    DistinctRanges,
     EntryChecks,
     IndexLimits,
     IndexRange,
@@ -46,6 +48,7 @@ class FallbackCause(Enum):
     FORKED = "a forked process cannot use its parent's device", ""
     OVERLAP = "'{}' and '{}' overlap", "try arrays that do not overlap"
     SCATTERED = "rows or indirectly read elements of {} overlap other data", "try arrays that do not overlap"
+    REPEATED = "the subscripts at which '{}' is stored are not distinct", "try subscripts that are"
 
     def __init__(self, message: str, advice: str) -> None:
         self.message, self.advice = message, advice
@@ -80,9 +83,27 @@ class EntryTests:
         checks, passed = self._scop.checks, self._passed
         layout = (self._trace(self._condition(condition), FallbackCause.LAYOUT) for condition in checks.conditions)
         test = syntax.all_of([sizes or self.print_sizes(), *layout])
-        if not checks.disjoint and not checks.scans:
-            return [], test
-        return [f"int {passed} = {test};", *format_control(f"if ({passed})", self._test_overlap())], passed
+        stages = [self._test_overlap()] if checks.disjoint or checks.scans else []
+        stages += map(self._test_distinct, checks.distinct)
+        lines = [line for stage in stages for line in format_control(f"if ({passed})", stage)]
+        return ([f"int {passed} = {test};", *lines], passed) if stages else ([], test)
+
+    def _test_distinct(self, ranges: DistinctRanges) -> list[str]:
+        """Test whether ranges ascend. If they do not, mark them in a table of bits."""
+        scope, seen = self._scope, CExpr(self._names.fixed("seen"))
+        pointer = syntax.prefix("&", seen)
+
+        def visit(function: str, printer: ExpressionPrinter) -> list[str]:
+            return [f"{scope.support(function, pointer, printer.text(ranges.low), printer.text(ranges.high))};"]
+
+        notes, marks = (print_scan(scope, ranges.points, partial(visit, name)) for name in ("note_range", "mark_range"))
+        verdict = self._trace(scope.support("are_distinct", pointer), FallbackCause.REPEATED, ranges.array.label)
+        return [
+            f"struct {scope.helper('ranges')} {seen} = {scope.support('no_ranges')};",
+            *notes,
+            *format_control(f"if ({scope.support('needs_marks', pointer)})", marks),
+            f"{self._passed} = {verdict};",
+        ]
 
     def _sizes_fit(self) -> CExpr:
         """Test the parameters. If that fails in code for `verify`, the parts of the test tell why."""

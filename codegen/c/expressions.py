@@ -10,7 +10,22 @@ from polygen.codegen.c.line_numbers import tag_line
 from polygen.codegen.c.rendering import format_block, indent_lines
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
-from polygen.scop.model.expr import Access, Call, Condition, Expr, Index, Invariant, Literal, Local, Op, is_op, walk
+from polygen.scop.model.expr import (
+    Access,
+    Call,
+    Condition,
+    Distinct,
+    Expr,
+    Index,
+    InnerLoop,
+    Invariant,
+    Literal,
+    Local,
+    Op,
+    children,
+    is_op,
+    walk,
+)
 from polygen.scop.model.types import INT, LONG, Scalar, unsigned_of
 
 _WORDS = INT, unsigned_of(INT)
@@ -41,6 +56,8 @@ class ExpressionPrinter:
         return statements[0] if len(statements) == 1 else format_block("", chain(*statements))
 
     def _statements(self, body: Expr) -> list[list[str]]:
+        if isinstance(body, InnerLoop):
+            return [self._loop(body)]
         if not isinstance(body, Op) or not is_op(body, "block", "if"):
             return [[tag_line(f"{self.text(body)};", body.line if isinstance(body, Op) else 0)]]
         if body.op == "block":
@@ -50,6 +67,13 @@ class ExpressionPrinter:
             taken = body.operands[1:2] if test == syntax.TRUE else body.operands[2:3]
             return self._statements(taken[0]) if taken else []
         return [format_if(test, *(list(chain(*self._statements(branch))) for branch in body.operands[1:]))]
+
+    def _loop(self, loop: InnerLoop) -> list[str]:
+        test, body, leaves, step = loop.operands
+        lines = list(chain(*self._statements(body)))
+        lines += [] if self.text(leaves) == syntax.FALSE else format_control(f"if ({self.text(leaves)})", ["break;"])
+        steps = ", ".join(self.text(part).code for part in children(step))
+        return format_block(f"for (; {self.text(test)}; {steps})" if steps else f"while ({self.text(test)})", lines)
 
     def text(self, expr: Expr) -> CExpr:
         match expr:
@@ -97,6 +121,8 @@ class ExpressionPrinter:
             if expr.op == "pitch":
                 return self._scope.pitches(access.array)[int(self.plain(expr.operands[1]).code)]
             return self._scope.address(access.array, self._indices(access))
+        if isinstance(expr, Distinct):
+            return self.plain(first)
         if expr.op == "cast":
             return syntax.cast(expr.type.name, self.text(first))
         operands = [self.text(operand) for operand in expr.operands]

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from polygen.codegen.c import syntax
-from polygen.codegen.c.expressions import ExpressionPrinter
+from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.rendering import format_block
 from polygen.codegen.c.scans import print_scan
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value
-from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
-from polygen.scop.model.expr import Invariant
-from polygen.scop.model.types import LONG, SIZE
+from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex, Sweep
+from polygen.scop.model.expr import Invariant, Local, is_op, walk
+from polygen.scop.model.types import INT, LONG, SIZE, Scalar
 
 Ends = tuple[CExpr, CExpr]
 _WIDEST = 1 << 36  # between the extremes of a term. Beyond it, their sum or an address could wrap around.
@@ -97,16 +97,48 @@ class ExtentPrinter:
 
     def _measure(self, terms: Sequence[IndexTerm]) -> list[str]:
         """Find the extremes of some terms, with one loop for all that have the same points."""
-        lines, by_points = [], dict[str, list[IndexTerm]]()
+        lines, by_points = [], dict[tuple[object, ...], list[IndexTerm]]()
         for term in dict.fromkeys(terms):
-            by_points.setdefault(str(term.points), []).append(term)
-            scalar, (least, greatest) = term.value.type, self._extremes_of(term)
-            lines.append(
-                f"{scalar.name} {least} = {scalar.highest}, {greatest} = {max(scalar.lowest, -scalar.highest)};"
-            )
+            sweeps = [(sweep.counter.name, term.is_flat, _is_counter(term)) for sweep in term.sweeps]
+            by_points.setdefault((str(term.points), *sweeps), []).append(term)
+            lines.append(_declare_extremes(term.value.type, self._extremes_of(term)))
         for group in by_points.values():
-            lines += print_scan(self._scope, group[0].points, partial(self._update_extremes, group))
+            scan = partial(self._sweep, group, 0)
+            lines += self._measure_flat(group) if group[0].is_flat else print_scan(self._scope, group[0].points, scan)
         return lines
+
+    def _sweep(self, terms: Sequence[IndexTerm], depth: int, printer: ExpressionPrinter) -> list[str]:
+        """Print the loops over the sweeps that some terms share, from a depth on."""
+        if not (sweeps := terms[0].sweeps[depth:]):
+            return self._update_extremes(terms, printer)
+        (counter, *ends), name = sweeps[0], self._name_counter(sweeps[0], printer)
+        low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in ends)
+        stop = self._scope.names.of((counter.name, "end"), f"{name}_end")
+        to_last = f"{name} = {name} < {stop} - 1 ? {stop} - 1 : {stop}"  # a counter has its extremes at the ends
+        step = to_last if not sweeps[1:] and _is_counter(terms[0]) else f"{name}++"
+        head = f"for ({counter.type.name} {name} = {low}, {stop} = {end}; {name} < {stop}; {step})"
+        return format_control(head, self._sweep(terms, depth + 1, printer))
+
+    def _name_counter(self, sweep: Sweep, printer: ExpressionPrinter) -> CExpr:
+        counter = sweep.counter
+        printer.locals[counter.name] = CExpr(self._scope.names.of(counter.name, f"{counter.label}_swept"))
+        return printer.locals[counter.name]
+
+    def _measure_flat(self, terms: Sequence[IndexTerm]) -> list[str]:
+        """Print one long loop over all the runs of a sweep, which a compiler vectorizes far better."""
+        scope, (sweep,) = self._scope, terms[0].sweeps
+        first, after = hull = self._name_pair(sweep.counter.name, "first_swept", "after_swept")
+
+        def extend(printer: ExpressionPrinter) -> list[str]:
+            low, end = (printer.text(value).at(syntax.UNARY) for value in (sweep.low, sweep.end))
+            widen = f"{first} = {low} < {first} ? {low} : {first}, {after} = {end} > {after} ? {end} : {after};"
+            return format_control(f"if ({low} < {end})", [widen])
+
+        printer = ExpressionPrinter(scope, scope.entry_point(scope.scop.context.intersect(terms[0].points.params())))
+        name, scalar = self._name_counter(sweep, printer), sweep.counter.type
+        head = f"for ({scalar.name} {name} = {first}; {name} < {after}; {name}++)"
+        loop = format_control(head, self._update_extremes(terms, printer))
+        return format_block("", [_declare_extremes(scalar, hull), *print_scan(scope, terms[0].points, extend), *loop])
 
     def _update_extremes(self, terms: Sequence[IndexTerm], printer: ExpressionPrinter) -> list[str]:
         lines = []
@@ -118,3 +150,12 @@ class ExtentPrinter:
                 f"{greatest} = {value} > {greatest} ? {value} : {greatest};",
             ]
         return format_block("", lines)
+
+
+def _declare_extremes(scalar: Scalar, names: Ends) -> str:
+    return f"{scalar.name} {names[0]} = {scalar.highest}, {names[1]} = {max(scalar.lowest, -scalar.highest)};"
+
+
+def _is_counter(term: IndexTerm) -> bool:
+    nodes = walk(term.value)
+    return all(isinstance(node, Local) or (is_op(node, "cast") and node.type.size >= INT.size) for node in nodes)

@@ -97,7 +97,9 @@ def print_nest_block(
     # Code for ranks has no schedule of its own, and may have no original loops that work.
     other_build, checks = split_off_compiler_tests(scop.checks, marker) if plan.schedule else ([], scop.checks)
     entry = print_macro_guards(checks, scop.surroundings.prefix, is_c99=is_c99)
-    entry += _shield(scop, [*assertions, *save, *declarations, *parameters, *choice, *tests, *allocation])
+    entry += _shield(
+        scop, [*scop.surroundings.views, *assertions, *save, *declarations, *parameters, *choice, *tests, *allocation]
+    )
     body, ending = _shield(scop, [*loops, *release, *epilogue]), _shield(scop, restore)
     if other_build:  # which sees only the original loops
         lines = [*other_build, f"#ifndef {marker}", *entry, f"if ({test}) {{", *indent_lines(body), "} else", "#endif"]
@@ -120,7 +122,14 @@ def print_size_test(scop: Scop, plan: Plan) -> list[str]:
         scop = replace(scop, context=busy, checks=replace(scop.checks, holds=sets.ALWAYS))
     scope = CodeScope(scop)
     test = EntryTests(scope, plan).print_sizes()
-    return _shield(scop, [*_declare_parameters(scope), f"const int {scop.surroundings.prefix}{IS_LARGE} = {test};"])
+    return _shield(
+        scop,
+        [
+            *scop.surroundings.views,
+            *_declare_parameters(scope),
+            f"const int {scop.surroundings.prefix}{IS_LARGE} = {test};",
+        ],
+    )
 
 
 def _guard_choice(scope: CodeScope, choice: Sequence[str], test: CExpr) -> list[str]:

@@ -37,8 +37,9 @@ def track_accesses(body: Expr, tracker: Callable[[Access], Buffer | None], locat
                 return sequence([*fetch(target, buffer), mark, store], is_statement=is_statement)
             # The right side may still have to fetch this very element.
             return sequence([store, mark, *[local] * (not is_statement)], is_statement=is_statement)
-        first = 0 if is_op(expr, "block") else 1 if is_op(expr, "if") else len(expr.operands)
-        operands = tuple(visit(part, is_statement=k >= first) for k, part in enumerate(expr.operands))
+        inner = (1, 3) if is_op(expr, "loop") else (1, 2) if is_op(expr, "if") else ()
+        statements = range(len(expr.operands)) if is_op(expr, "block") else inner
+        operands = tuple(visit(part, is_statement=k in statements) for k, part in enumerate(expr.operands))
         return replace(expr, operands=operands)
 
     return visit(body, is_statement=True)

@@ -16,8 +16,9 @@ from polygen.common.context import OverBudget, budget
 from polygen.common.graphs import sort_components
 from polygen.common.records import Record
 from polygen.scop.analysis.bounds import count_divisions_by_piece
-from polygen.scop.model.expr import Array
-from polygen.scop.model.scop import Scop, Statement, domain_of
+from polygen.scop.model.effects import relation_on
+from polygen.scop.model.expr import Array, Distinct, Index
+from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
 
 # In isl operations, for one array. Real kernels take a small part of this; past it, dependences are over-approximated.
 FLOW_BUDGET = 2_000_000
@@ -70,8 +71,32 @@ def compute_dependences(scop: Scop) -> Dependences:
             continue
         found = _compute_nearest(scop, accesses) or (*_compute_conservative(scop, array), False)
         flow[array], by_array[array], is_exact = found
+        if not array.is_temporary and any(array in statement.scattered for statement in scop.statements):
+            apart = _find_apart(scop, array)
+            flow[array], by_array[array] = (part[array].subtract(apart).coalesce() for part in (flow, by_array))
         approximated += [] if is_exact else [array]
     return Dependences(flow, by_array, approximated=tuple(approximated))
+
+
+def _find_apart(scop: Scop, array: Array) -> isl.UnionMap:
+    """The pairs of instances that a test or the user shows to reach different elements, although data picks those."""
+    users, owners, pairs = [statement for statement in scop.statements if array in statement.arrays], [], []
+    for user in users:
+        for effect in (effect for effect in user.effects if effect.access.array is array):
+            for mark in [index for index in effect.access.indices if isinstance(index, Distinct)][:1]:
+                values = (value.value for value in mark.operands[1:] if isinstance(value, Index))
+                owners.append(relation_on(effect.where, values).set_tuple_name(sets.IN, user.name))
+    if owners:
+        owned = sets.union_map(owners)
+        everything = isl.UnionMap.from_domain_and_range(owned.domain(), owned.domain())
+        pairs.append(everything.subtract(owned.apply_range(owned.reverse())))
+    for prefix, token in scop.loop_tokens.items():
+        inside = [s for s in users if token in s.omp.independent_loops and s.position[: len(prefix)] == prefix]
+        if inside:
+            *outer, loop = (source_loop(inside, level) for level in range(len(prefix)))
+            everything = isl.UnionMap.from_domain_and_range(domain_of(inside), domain_of(inside))
+            pairs.append(select_forward(drop_carried(outer, everything), loop))
+    return sets.union_map(pairs)
 
 
 def _compute_nearest(scop: Scop, accesses: ArrayAccesses) -> tuple[isl.UnionMap, isl.UnionMap, bool] | None:

@@ -8,7 +8,7 @@ If `out` overlaps `k`, then what `k` holds at entry need not be a subscript of `
 from collections.abc import Iterator
 from dataclasses import replace
 
-from polygen.scop.model.checks import AddressRange, EntryChecks
+from polygen.scop.model.checks import AddressRange, EntryChecks, IndexTerm
 from polygen.scop.model.expr import Access, Call, Expr, Op, children
 
 
@@ -43,7 +43,12 @@ def _select(checks: EntryChecks, depth: int) -> EntryChecks:
 def _depth_of_extent(extent: AddressRange) -> int:
     """The longest chain of loads in finding an extent. Only from 2 on does one of them rely on a loaded value."""
     terms = (term for _, index in extent.gathered if index.measured for _, term in index.measured.terms)
-    return max([_depth_of_address(extent.first), *(_depth_of(term.value) for term in terms)])
+    return max([_depth_of_address(extent.first), *map(_depth_of_term, terms)])
+
+
+def _depth_of_term(term: IndexTerm) -> int:
+    bounds = (max(_depth_of(sweep.low), _depth_of(sweep.end)) for sweep in term.sweeps)
+    return sum(bounds) + _depth_of(term.value)
 
 
 def _depth_of_address(access: Access) -> int:

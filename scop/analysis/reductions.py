@@ -1,7 +1,7 @@
 """Recognize reductions: statements that combine values into an element in an order that does not matter."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import islpy as isl
@@ -45,12 +45,33 @@ def match_update(statement: Statement, array: Array, *, fast_math: bool) -> str 
     Floating-point sums round differently in another order, and min and max meet NaNs and signed
     zeros differently, so those need `fast_math` or the user's own `reduction` clause.
     """
-    targets, scalar = store_keys_of(statement, array), array.element
+    targets = store_keys_of(statement, array)
+    is_fixed = len(targets) == 1 and array not in statement.scattered
+    return _match_updates(statement, array, targets, fast_math=fast_math) if is_fixed else None
+
+
+def is_scattered_sum(statements: Sequence[Statement], array: Array, *, fast_math: bool) -> bool:
+    """Whether data picks the elements of an array that some statements add to, and they use it in no other way."""
+    users = [statement for statement in statements if array in statement.arrays]
+    is_plain = array.element.kind != "complex" and array.element.size <= 8 and not array.is_temporary
+    return (
+        is_plain
+        and any(array in user.scattered for user in users)
+        and all(
+            _match_updates(user, array, store_keys_of(user, array), fast_math=fast_math) == "+"
+            and other_reads_of(user, array).is_empty()
+            for user in users
+        )
+    )
+
+
+def _match_updates(statement: Statement, array: Array, targets: set[str], *, fast_math: bool) -> str | None:
+    scalar = array.element
     is_free = scalar.is_integer or fast_math
-    if scalar.kind == "bool" or not (is_free or statement.omp.reductions) or len(targets) != 1:
+    if scalar.kind == "bool" or not (is_free or statement.omp.reductions):
         return None
     uses = [node for node in walk(statement.body) if isinstance(node, Access) and structural_key(node) in targets]
-    updates = list(_find_updates(statement.body, structural_key(uses[0])))
+    updates = [update for target in sorted(targets) for update in _find_updates(statement.body, target)]
     operators = {update.operator for update in updates}
     if len(operators) != 1 or sum(update.uses for update in updates) != len(uses):
         return None
@@ -70,7 +91,7 @@ def _find_updates(statement: Expr, target: str) -> Iterator[_Update]:
     match statement:
         case Op(op="if") if update := _match_guarded_store(statement, target):
             yield update
-        case Op(op="block", operands=[*parts]) | Op(op="if", operands=[_, *parts]):
+        case Op(op="block", operands=[*parts]) | Op(op="if" | "loop", operands=[_, *parts]):
             for part in parts:
                 yield from _find_updates(part, target)
         case Op(op=op, operands=[stored, *values]) if structural_key(stored) == target:

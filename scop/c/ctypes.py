@@ -34,12 +34,23 @@ class FunctionOf(ValueRecord):
 class Struct:
     """A struct type. Its members are read on first use, since it may point to itself or be completed later."""
 
-    def __init__(self, read_members: Callable[[], dict[str, "CType"]]) -> None:
-        self._read_members = read_members
+    def __init__(self, find_body: Callable[[], range], read_members: Callable[[int], dict[str, "CType"]]) -> None:
+        self._find_body, self._read_members = find_body, read_members
+
+    @cached_property
+    def body(self) -> range:
+        """The tokens of its members, with the braces. Empty if the type is incomplete."""
+        return self._find_body()
 
     @cached_property
     def members(self) -> dict[str, "CType"]:
-        return self._read_members()
+        return self._read_members(self.body.start) if self.body else {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Struct) and self.body == other.body
+
+    def __hash__(self) -> int:
+        return hash(self.body)
 
 
 class Opaque(ValueRecord):
@@ -55,6 +66,14 @@ class UnionType(Opaque):
 
 
 CType = Scalar | Pointer | ArrayOf | FunctionOf | Struct | Opaque
+VOID = Opaque("void")
+
+
+def decay(declared: CType) -> CType:
+    """The type of a value: a pointer for an array, and without `restrict`."""
+    if isinstance(declared, ArrayOf):
+        return Pointer(declared.element)
+    return Pointer(declared.target) if isinstance(declared, Pointer) else declared
 
 
 def is_integer(declared: CType) -> TypeGuard[Scalar]:
@@ -74,7 +93,7 @@ def basic_type(words: Iterable[str]) -> CType:
     """The type that keywords such as `long unsigned int` spell."""
     words = list(words)
     if "void" in words:
-        return Opaque("void")
+        return VOID
     size = ["long"] * words.count("long") + [word for word in words if word in ("short", "char", "_Bool")]
     real = [word for word in words if word in ("float", "double")]
     if "_Complex" in words:

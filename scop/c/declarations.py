@@ -54,6 +54,7 @@ class Declaration:
     visible_until: int = _FOREVER
     body: range | None = None  # of a function or a struct, braces included
     previous: "Declaration | None" = None  # the enumerator before this one
+    serial: int = 0  # of a variable that stands in no text, but was made for one nest
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -189,7 +190,7 @@ class SymbolTable:
             if word in _BUILTIN_TYPES or word == "typeof" or self._changes_type(position):
                 return Opaque(f"declared with {word}")
             if word in TAGS:
-                named = self._type_of_tag(position)
+                named = self.type_of_tag(position)
                 position = self.tag_at(position)[1]
                 continue
             if word in BASIC_WORDS:
@@ -206,20 +207,24 @@ class SymbolTable:
         inside = tokens.inside(position + 1) if tokens[position] == "__attribute__" else ()
         return any(tokens[inner].strip("_") in _TYPE_ATTRIBUTES for inner in inside)
 
-    def _type_of_tag(self, keyword: int) -> CType:
+    def type_of_tag(self, keyword: int) -> CType:
         tokens = self.tokens
         name, brace = self.tag_at(keyword)
         if tokens[keyword] == "enum":
             tag = self.lookup(name, keyword) if name else None
             return self._enum_type(brace if tokens[brace] == "{" else tag.body.start if tag and tag.body else None)
 
-        def read_members() -> dict[str, CType]:
-            if tokens[brace] == "{":
-                return self._read_members(brace)
-            tag = name and (self.lookup(name, keyword) or self.lookup(name, len(tokens.texts)))
-            return tag.scope._read_members(tag.body.start) if tag and tag.body else {}
+        def find_tag() -> Declaration | None:
+            is_elsewhere = name and tokens[brace] != "{"
+            return (
+                (self.lookup(name, keyword) or self.lookup(name, len(tokens.texts))) if name and is_elsewhere else None
+            )
 
-        layout = Struct(read_members)
+        def find_body() -> range:
+            tag = find_tag()
+            return range(brace, tokens.skip(brace)) if tokens[brace] == "{" else (tag and tag.body) or range(0)
+
+        layout = Struct(find_body, lambda start: (tag.scope if (tag := find_tag()) else self)._read_members(start))
         return ctypes.UnionType("a union", layout) if tokens[keyword] == "union" else layout
 
     def _enum_type(self, brace: int | None) -> CType:
@@ -236,6 +241,8 @@ class SymbolTable:
             found = self._read(line, _FOREVER)
             if not found and isinstance(unnamed := self._base_type(line), Struct):
                 members |= unnamed.members
+            elif not found and isinstance(unnamed, ctypes.UnionType):
+                members |= dict.fromkeys(unnamed.layout.members, Opaque("part of a union"))
             for member in found:
                 is_bit_field = self.tokens.find((":",), member.declarator) < member.declarator.stop
                 members[member.name] = Opaque("a bit-field") if is_bit_field else member.type

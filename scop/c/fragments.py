@@ -13,13 +13,14 @@ HINT_ATTRIBUTES = frozenset(
     "const pure always_inline gnu_inline noinline noclone noipa flatten artificial unused used hot cold nothrow leaf "
     "visibility warn_unused_result deprecated aligned".split()
 )
-_FREE_ATTRIBUTES = HINT_ATTRIBUTES - {"const", "used"}  # the proofs of purity and of dead arrays read those two
+_FREE_ATTRIBUTES = HINT_ATTRIBUTES - {"const", "pure", "used"}  # the proofs of purity and of dead arrays read those
 # Where the model needs a pointer to be `restrict`, its type is asserted.
 _HINT_WORDS = set("inline __inline __inline__ __forceinline restrict __restrict __restrict__ __extension__".split())
 _LOOP_PRAGMA = re.compile(
     r"(omp (parallel for|simd|unroll|tile)|GCC (ivdep|unroll|novector)|clang loop|ivdep|(no)?unroll|unroll_and_jam|simd"
-    r"|(no)?vector|loop_count)\b"
+    r"|(no)?vector|loop_count|pencil independent$)\b"
 )
+INDEPENDENT = ["pencil", "independent"]  # the user's word that no iteration of a loop depends on another
 _DECLARING_PRAGMAS = frozenset({"threadprivate", "weak", "redefine_extname"})
 _STARTS_DECLARATION = BASIC_WORDS | QUALIFIERS | STORAGE | TAGS | {"__attribute__", "__thread", "__typeof__", "typeof"}
 

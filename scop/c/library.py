@@ -1,7 +1,9 @@
 """The functions of C's library that depend only on their arguments. Some of them also set `errno`."""
 
+from collections.abc import Sequence
+
 from polygen.scop.c.literals import REAL_SUFFIXES
-from polygen.scop.model.types import INT, LONG, Scalar
+from polygen.scop.model.types import DOUBLE, FLOAT, INT, LONG, Scalar
 
 _REAL = (
     "acos asin atan atan2 cos sin tan acosh asinh atanh cosh sinh tanh exp exp2 exp10 expm1 log log10 log1p log2 logb "
@@ -23,11 +25,13 @@ _ERRORS = (
     | dict.fromkeys(_ONLY_OUT_OF_RANGE.split(), "ERANGE")
 )
 _PREDICATES = (
-    "isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
+    "fpclassify isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
     "popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
 ).split()
 _BUILTINS = {name + suffix: result for name in _REAL for suffix, result in REAL_SUFFIXES.items()}
 _BUILTINS |= dict.fromkeys(_PREDICATES, INT) | {"expect": LONG}
+# These end the program at once, and run none of its code. The first are what `assert` calls in glibc and musl.
+ABORTS = frozenset({"__assert_fail", "abort", "__builtin_abort", "__builtin_trap", "__builtin_unreachable"})
 
 
 def header_of(name: str) -> str | None:
@@ -36,6 +40,14 @@ def header_of(name: str) -> str | None:
         return "stdlib.h"
     is_complex = name.startswith("c") and not name.startswith(("cos", "cbrt", "ceil", "copysign"))
     return "complex.h" if is_complex else None if name.startswith("exp10") else "math.h"
+
+
+def select_generic(names: Sequence[str], arguments: Sequence[Scalar]) -> str:
+    """Which of some functions a macro of `<tgmath.h>` calls. They are for float, double and long double, in turns."""
+    generic = arguments[:1] if stem_of(names[0]) in ("ldexp", "scalbn") else arguments
+    ranks = [(DOUBLE if scalar.is_integer else scalar).rank for scalar in generic]
+    forms = names[-3:] if any(scalar.kind == "complex" for scalar in generic) else names[:3]
+    return forms[max(ranks) - FLOAT.rank]
 
 
 def stem_of(name: str) -> str:

@@ -57,9 +57,12 @@ class FunctionDefinition:
         scope = SymbolTable(tokens, self.declaration.scope)
         signature = self.declaration.type
         parts = list(tokens.split(";", self._old_style_parameters))
-        if not parts and isinstance(signature, FunctionOf):
-            parts = list(tokens.split(",", signature.parameters))
-        parameters = [found for part in parts for found in scope.declare(part, self.tokens.stop, parameter=True)]
+        declared = [found for part in parts for found in scope.declare(part, self.tokens.stop, parameter=True)]
+        parameters = []
+        for part in tokens.split(",", signature.parameters) if isinstance(signature, FunctionOf) else ():
+            # In the old style, a parameter that has no declaration of its own is an `int`.
+            named = [found for found in declared if found.name == tokens[part.start]]
+            parameters += named or scope.declare(part, self.tokens.stop, parameter=True)
         return scope, parameters, _read_statement(scope, self.tokens.start, self.tokens.stop)
 
     @property

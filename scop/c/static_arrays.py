@@ -45,5 +45,5 @@ def is_confined(
 
 def _has_plain_attributes(unit: TranslationUnit, variable: Declaration) -> bool:
     tokens, positions = unit.tokens, [*variable.specifiers, *variable.declarator]
-    attributes = {name for at in positions if tokens[at] == "__attribute__" for name in tokens.attributes(at)}
-    return attributes <= {"aligned", "unused"} and all(tokens[at] not in ("asm", "_Thread_local") for at in positions)
+    is_plain = unit.attributes_of(variable) <= {"aligned", "unused"}
+    return is_plain and all(tokens[at] not in ("asm", "_Thread_local") for at in positions)

@@ -1,7 +1,7 @@
 """The translation unit: one C file, preprocessed and outlined."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
@@ -15,7 +15,7 @@ from polygen.scop.c.listing import Listing
 from polygen.scop.c.macros import Macro
 from polygen.scop.c.mentions import Mentions
 from polygen.scop.c.other_declarations import OtherDeclaration, find_other_declarations
-from polygen.scop.c.outline import FileOutline, FunctionDefinition
+from polygen.scop.c.outline import LOOPS, FileOutline, FunctionDefinition
 from polygen.scop.c.packing import Packing, packing_of
 from polygen.scop.c.passages import is_from_system
 from polygen.scop.c.segments import preprocess, replay
@@ -25,7 +25,9 @@ from polygen.scop.c.tokens import PreprocessedTokens
 
 # The words that pycparser does not know, and what a message calls them.
 _GNU_ONLY = {word: word for word in ("typeof", "__auto_type", "_Generic", "__real__", "__imag__")}
-_GNU_ONLY |= {"asm": "inline assembly", "__attribute__": "an attribute", "@": "a @communicate block"}
+_GNU_ONLY |= {"asm": "inline assembly", "__attribute__": "this attribute", "@": "a @communicate block"}
+_IGNORED_ATTRIBUTES = frozenset({"aligned", "unused", "fallthrough"})
+OMITTED = "polygen$omitted"  # the name that is parsed in the middle of `x ?: y`
 
 
 class TranslationUnit:
@@ -132,6 +134,10 @@ class TranslationUnit:
         """Whether a function's body is in the file itself, not in a header or a macro."""
         return bool(self.tokens.cuts_before(function.tokens.start + 1))
 
+    def attributes_of(self, declaration: Declaration) -> set[str]:
+        positions = (*declaration.specifiers, *declaration.declarator)
+        return {name for at in positions if self.tokens[at] == "__attribute__" for name in self.tokens.attributes(at)}
+
     def scope_at(self, position: int) -> SymbolTable:
         function = self.outline.function_at(position)
         return function.scope if function else self.outline.scope
@@ -161,13 +167,8 @@ class TranslationUnit:
 
     def _parse(self, positions: range, before: str, after: str, respelled: Mapping[str, str]) -> c_ast.Compound:
         tokens, scope = self.tokens, self.scope_at(positions.start)
-        for position in positions:
-            is_block = (tokens[position], tokens[position + 1]) == ("(", "{")
-            if what := "a statement expression" if is_block else _GNU_ONLY.get(tokens[position]):
-                advice = "use standard C here, or move it out of the loops"
-                raise Unsupported(f"{what} is not modelled", tokens.span(position), "extension", advice)
         typedefs = {tokens[position] for position in positions if scope.is_typedef(position)}
-        words = [respelled.get(word, word) for word in tokens.words(positions)]
+        words = [respelled.get(word, word) for word in self._in_standard_c(positions)]
         # pycparser takes only ASCII in names, so others go through it under an alias.
         names = (word for word in words if not word.isascii() or "\\" in word)
         aliases = {word: f"polygen${word.encode(errors='replace').hex()}" for word in names if is_name(word)}
@@ -185,6 +186,26 @@ class TranslationUnit:
         if aliases:
             _rename(body, {alias: word for word, alias in aliases.items()})
         return body
+
+    def _in_standard_c(self, positions: range) -> Iterator[str]:
+        """A text for each token that pycparser can read. Raises `Unsupported` for an extension that has none."""
+        tokens, skipped = self.tokens, range(0)
+        for position in positions:
+            word = tokens[position]
+            if word == "__attribute__" and _IGNORED_ATTRIBUTES.issuperset(tokens.attributes(position)):
+                skipped = range(position, tokens.skip(position + 1))
+            # The outline has not entered what such a block declares.
+            is_block = (word, tokens[position + 1]) == ("(", "{") and self._declares_or_loops(position + 1)
+            what = "a statement expression with declarations or loops" if is_block else _GNU_ONLY.get(word)
+            if what and position not in skipped:
+                advice = "use standard C here, or move it out of the loops"
+                raise Unsupported(f"{what} is not modelled", tokens.span(position), "extension", advice)
+            yield "" if position in skipped else f"? {OMITTED}" if (word, tokens[position + 1]) == ("?", ":") else word
+
+    def _declares_or_loops(self, brace: int) -> bool:
+        tokens, scope = self.tokens, self.scope_at(brace)
+        starts = (position for position in tokens.inside(brace) if tokens[position - 1] in ("{", "}", ";"))
+        return any(map(scope.starts_declaration, starts)) or not {*LOOPS}.isdisjoint(tokens.words(tokens.inside(brace)))
 
 
 def _rename(node: c_ast.Node, names: dict[str, str]) -> None:

@@ -19,7 +19,7 @@ from polygen.scop.lower.calls.purity import PureFunction
 from polygen.scop.lower.integers.affine import AffineConverter
 from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
-from polygen.scop.lower.state import LoweringState, NotAffine, StartOver
+from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.syntax import Node, is_branch, is_element, is_sizeof, target_of, text_of, walk_ast
 from polygen.scop.model.expr import Invariant
 from polygen.scop.model.types import INT, LONG
@@ -114,9 +114,8 @@ class IntegerLowering:
             result = None if self._skips_affine else lower()
             return None if needs else result
         except NotAffine as failure:
-            is_divisor = "constant" in failure.why and not self.state.is_speculative
-            if is_divisor and isinstance(retry := self._affine.fail(failure, "", "", ""), StartOver):
-                raise retry from None
+            if "constant" in failure.why and not self.state.is_speculative:
+                self._affine.fix_constants(failure)
             return None
         except Unsupported:
             return None

@@ -24,7 +24,7 @@ from polygen.scop.model.types import LONG
 
 def lower_block(knowledge: GlobalKnowledge, written: WrittenBlock, *, skips_affine: bool = False) -> CommunicateBlock:
     """Model a block, or raise `PolygenError`. If it `skips_affine` analysis, everything is left to run time."""
-    state = LoweringState(SyntaxWithQueries(knowledge.unit), [], written.tokens, written.offsets)
+    state = LoweringState(SyntaxWithQueries(knowledge.unit), written.tokens, written.offsets)
     return state.retry(lambda: _BlockLowering(written, IntegerLowering(state, knowledge, skips_affine)).block())
 
 

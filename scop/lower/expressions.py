@@ -1,5 +1,6 @@
 """Lower C expressions at the current point of a nest to `Expr` trees, with a `RawAccess` for each use of memory."""
 
+import json
 from contextlib import suppress
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import islpy as isl
 from pycparser import c_ast
 
 from polygen.common import sets
-from polygen.scop.c.ctypes import Pointer, split_array
+from polygen.scop.c.ctypes import Pointer, decay, split_array
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name, lex_plain
 from polygen.scop.lower.calls.functions import FunctionCopier
@@ -18,7 +19,7 @@ from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
 from polygen.scop.lower.memory.references import RawAccess, RawIndex
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.syntax import Indexing, Lvalue, Node, is_element, is_sizeof, target_of, text_of, walk_ast
-from polygen.scop.model.expr import STORES, Call, Condition, Expr, Invariant, Literal, Op, is_op, rewrite, walk
+from polygen.scop.model.expr import STORES, Call, Condition, Expr, Invariant, Literal, Op, is_op, number, rewrite, walk
 from polygen.scop.model.types import INT, LONG, POINTER, SIZE, Scalar
 
 
@@ -28,6 +29,7 @@ class ExpressionLowerer:
         self.affine = AffineConverter(state, self._parameter_for)
         self.references: list[RawAccess] = []
         self.read_by_calls: dict[Declaration, Node] = {}
+        self.calls_reading_memory: list[Node] = []
         self.control_references: set[RawAccess] = set()  # that bounds, subscripts or affine conditions may depend on
         self._in_parameter = False
 
@@ -38,7 +40,7 @@ class ExpressionLowerer:
         scalar = self._syntax.scalar_type(target or node)
         if target:
             operands = [self.lower(node.rvalue)] if isinstance(node, c_ast.Assignment) else []
-            return Op(scalar, node.op, (self._lower_target(target), *operands))
+            return Op(scalar, node.op, (self.lower_target(target), *operands))
         match node:
             case c_ast.Constant():
                 return Literal(scalar, node.value)
@@ -56,6 +58,8 @@ class ExpressionLowerer:
                 test, holds = self.lower_condition(node.left)
                 with self._state.under(holds.complement() if holds is not None and node.op == "||" else holds):
                     return Op(INT, node.op, (test, self.lower_condition(node.right)[0]))
+            case c_ast.BinaryOp() if self._syntax.is_pointer_difference(node):
+                return self._lower_distance(node)
             case c_ast.BinaryOp():
                 return Op(scalar, node.op, (self.lower(node.left), self.lower(node.right)))
             case c_ast.TernaryOp():
@@ -71,13 +75,35 @@ class ExpressionLowerer:
         holds = None if self._in_parameter else self.affine.guard(node)
         return (self.lower(node) if holds is None else Condition(INT, holds)), holds
 
+    def _lower_distance(self, node: Node) -> Expr:
+        variables = [self._syntax.variable(side) for side in (node.left, node.right)]
+        if all(variable and not self._state.usage.may_move(variable) for variable in variables):
+            return Invariant(LONG, f"({text_of(node)})")
+        try:
+            return self._lower_indirect(self.affine.distance(node))
+        except NotAffine as failure:
+            raise self.affine.refuse(failure, "the distance", "pointer", "compare subscripts instead") from None
+
+    def lower_abort(self, node: Node) -> Expr:
+        """A call that stops the program. That of a failed assertion keeps its text, its line and its function."""
+        arguments, unit = node.args.exprs if node.args else [], self._syntax.unit
+        texts = []
+        if len(arguments) == 4 and isinstance(arguments[0], c_ast.Constant):
+            origin, function = unit.tokens.origin_of(node.coord.line), self._syntax.function_at(node.coord.line)
+            line = origin.line if origin.header else unit.tokens.span(node.coord.line).line
+            file = json.dumps(origin.header.path.name) if origin.header else "__FILE__"
+            texts = [arguments[0].value, file, str(line), json.dumps(function.declaration.name)]
+        elif arguments:
+            raise self._syntax.refuse(node, f"this call of '{node.name.name}' is not modelled", "call", "use assert")
+        return Call(INT, node.name.name, tuple(Literal(INT, text) for text in texts), False, "stops the program")
+
     def _lower_name(self, node: Node, scalar: Scalar) -> Expr:
         variable = self._syntax.variable(node)
         if variable and self._state.is_tracked(variable):
             return self.affine.tracked_value(node, variable).to_expression(scalar)
         if variable:
             return self._lower_read(node, scalar)
-        if not self._syntax.unit.hidden_macro(node.coord.line):
+        if node in self._syntax.bound or not self._syntax.unit.hidden_macro(node.coord.line):
             self._state.assert_type(node.name, scalar)
         return Invariant(scalar, node.name)
 
@@ -91,7 +117,6 @@ class ExpressionLowerer:
     def _lower_call(self, node: Node) -> Expr:
         syntax, callee = self._syntax, self._state.purity.of(node)
         for variable in sorted(callee.reads, key=lambda variable: variable.position):
-            self.check_shareable(node, variable)
             # The overlap test names the variable, and takes its size.
             here = syntax.unit.lookup(variable.name, node.coord.line)
             is_in_scope = here and not here.scope.parent and not variable.scope.parent and here.has_size
@@ -100,11 +125,28 @@ class ExpressionLowerer:
                 message = f"'{node.name.name}' reads '{variable.name}', which {why}"
                 raise syntax.refuse(node.name, message, "call", "pass the value as an argument")
             self.read_by_calls[here] = node
-        arguments = tuple([self.lower(argument) for argument in (node.args.exprs if node.args else ())])
+        self.calls_reading_memory += [node] * callee.reads_memory
+        lower = self._lower_argument if callee.reads_memory else self.lower
+        arguments = tuple([lower(argument) for argument in (node.args.exprs if node.args else ())])
         portable = "" if callee.in_library else self._functions.copy_for_device(node.name.name)
         scalar = syntax.scalar_type(node)
         choice = self._match_choice(callee, scalar) if len(arguments) == 2 else None
         return Call(scalar, node.name.name, arguments, callee.in_library, portable, choice)
+
+    def _lower_argument(self, node: Node) -> Expr:
+        """A number, or a pointer into an array that the nest does not write. That is no access of the model's."""
+        if not isinstance(decay(self._syntax.type_of(node)), Pointer):
+            return self.lower(node)
+        self.check_pointers_are_set(node)
+        lvalue, usage = self._syntax.pointee_of(node), self._state.usage
+        subscripts = [step for step in lvalue.steps if isinstance(step, Indexing)]
+        if usage.may_move(lvalue.root) or usage.is_stored_through(lvalue.root) or len(subscripts) < len(lvalue.steps):
+            message = f"'{text_of(node)}' is passed to a function whose reads are not known"
+            raise self._syntax.refuse(node, message, "call", "pass only arrays that the loops do not write")
+        place: Expr = Invariant(POINTER, lvalue.root.name)
+        for step in subscripts:
+            place = Op(POINTER, "*", (Op(POINTER, "+", (place, self._lower_indirect(step))) if step.terms else place,))
+        return Op(POINTER, "&", (place,))
 
     def _match_choice(self, callee: PureFunction, scalar: Scalar) -> tuple[str, tuple[int, ...]] | None:
         """`Call.choice` for a function such as `max`, which only compares and selects its two arguments."""
@@ -126,17 +168,30 @@ class ExpressionLowerer:
             return reference
         return Invariant(scalar, ".".join([lvalue.root.name, *map(str, lvalue.steps)]))
 
-    def _lower_target(self, node: Node) -> RawAccess:
+    def lower_target(self, node: Node) -> RawAccess:
         variable = self._syntax.variable(node)
         if variable and self._state.is_tracked(variable):
             raise self.affine.untrack(node, variable, "is changed inside an expression")
         if variable:
             self._state.definitions.pop(variable, None)
+            self._state.values[variable] = None
         return self._add_reference(node, self._syntax.lvalue_of(node), self._syntax.scalar_type(node), is_write=True)
 
     def _add_reference(self, node: Node, lvalue: Lvalue, scalar: Scalar, *, is_write: bool) -> RawAccess:
-        self.check_shareable(node, lvalue.root)
+        if self._syntax.is_thread_local(lvalue.root):
+            advice = "copy it to an ordinary variable before the loops"
+            raise self._syntax.refuse(node, f"'{lvalue.root.name}' is thread-local", "thread-local", advice)
         self.check_pointers_are_set(node)
+        return self._record(node, lvalue, scalar, *self._follow(node, lvalue, is_write=is_write), is_write=is_write)
+
+    def note_loads(self, node: Node, lvalue: Lvalue) -> None:
+        """Record the pointers that are loaded to compute the address of an lvalue, as the `p[i]` of `row = p[i]`."""
+        loads = [k for k, step in enumerate(lvalue.steps) if k and isinstance(step, Indexing) and step.through_pointer]
+        if loads:
+            self._follow(node, replace(lvalue, steps=(*lvalue.steps[: loads[-1]], Indexing((), True))), is_write=False)
+
+    def _follow(self, node: Node, lvalue: Lvalue, *, is_write: bool) -> tuple[list[RawIndex], RawAccess | None]:
+        """An lvalue's subscripts, and the load of the last pointer on the way to it."""
         indices: list[RawIndex] = []
         pointer = None
         for position, step in enumerate(lvalue.steps):
@@ -145,8 +200,12 @@ class ExpressionLowerer:
                     holder = replace(lvalue, steps=lvalue.steps[:position])
                     load = self._record(node, holder, POINTER, indices, pointer, is_write=False)
                     pointer = load if position else None
-                indices.append(self._lower_index(node, step, is_write))
-        return self._record(node, lvalue, scalar, indices, pointer, is_write=is_write)
+                index = self._lower_index(node, step, is_write)
+                is_in_row = not step.through_pointer and position and isinstance(lvalue.steps[position - 1], Indexing)
+                if isinstance(index, Expr) and is_in_row and self._state.usage.may_change(lvalue):
+                    indices = _blur_first_row(indices, pointer)
+                indices.append(index)
+        return indices, pointer
 
     def check_pointers_are_set(self, node: Node) -> None:
         for part in walk_ast(node) if self._syntax.pointer_values else ():
@@ -154,11 +213,6 @@ class ExpressionLowerer:
             if variable and variable in self._syntax.pointer_values and not self._state.values.get(variable):
                 advice = "set it in the same iteration, before it is used"
                 raise self._syntax.refuse(part, f"cannot tell what '{variable.name}' points to here", "pointer", advice)
-
-    def check_shareable(self, node: Node, variable: Declaration) -> None:
-        if "_Thread_local" in variable.words or variable.name in self._syntax.unit.thread_private:
-            advice = "copy it to an ordinary variable before the loops"
-            raise self._syntax.refuse(node, f"'{variable.name}' is thread-local", "thread-local", advice)
 
     def _record(
         self, node: Node, lvalue: Lvalue, type: Scalar, indices: list[RawIndex], load: RawAccess | None, is_write: bool
@@ -168,13 +222,17 @@ class ExpressionLowerer:
         known = tuple(index for index in replayed if index is not None)
         reference = RawAccess(
             type, len(self.references), node, lvalue, tuple(indices), state.reached, is_write, state.is_speculative,
-            load, known if len(known) == len(indices) else None,
+            load, known if len(known) == len(indices) else None, state.sweeps, state.is_guarded,
         )  # fmt: skip
         self.references.append(reference)
         if self._in_parameter:
             self.control_references.add(reference)
         if not state.is_speculative:
             self.note_exists(reference)
+        elif not state.is_guarded and state.sweeps and reference.replayed is not None:
+            state.swept_loads.add(
+                (str(replace(reference, indices=reference.replayed)), state.sweeps, id(state.reached))
+            )
         return reference
 
     def note_exists(self, reference: RawAccess) -> None:
@@ -187,13 +245,15 @@ class ExpressionLowerer:
 
     def is_safe_ahead(self, expr: Expr) -> bool:
         """Whether evaluating an expression cannot trap, even where data keeps the original from doing so."""
+        state = self._state
         for part in walk(expr):
             narrows = isinstance(part, Op) and part.op == "cast" and not part.operands[0].type.is_integer
             if isinstance(part, Call) or ((narrows or is_op(part, "/", "%", "<<", ">>")) and part.type.is_integer):
                 return False
             if isinstance(part, RawAccess) and part.indices:
                 name, where = part.container
-                if not part.is_affine or not where.is_subset(self._state.dereferenced.get(name, sets.NEVER)):
+                is_swept = (str(part), part.sweeps, id(part.where)) in state.swept_loads
+                if not is_swept and not (part.is_affine and where.is_subset(state.dereferenced.get(name, sets.NEVER))):
                     return False
         return True
 
@@ -210,9 +270,7 @@ class ExpressionLowerer:
             return Op(LONG, "cast", (total.to_expression(LONG),)) if is_tangled and not total.is_invariant else total
         except NotAffine as failure:
             if is_write:
-                advice = "stores need subscripts that are linear in the loop counters; reads may use any"
-                what = f"the subscript of '{self._syntax.lvalue_of(node).root.name}'"
-                raise self.affine.fail(failure, what, "nonaffine-subscript", advice) from None
+                self.affine.fix_constants(failure)
         return self._lower_indirect(subscript)
 
     def _lower_indirect(self, subscript: Indexing) -> Expr:
@@ -220,10 +278,11 @@ class ExpressionLowerer:
 
         In `row[i] * n + (int)j`, a compiler would no longer see that neighbours along `j` are contiguous.
         """
-        terms = [(sign * inner, part) for sign, term in subscript.terms for inner, part in self._split_sum(term)]
+        whole = [(sign, self._state.stand_ins.get(term, term)) for sign, term in subscript.terms]
+        terms = [(sign * inner, part) for sign, term in whole for inner, part in self._split_sum(term)]
         known = {term: self._state.node_values.get(term) or self._varying_value(term) for _, term in terms}
         if not any(known.values()):
-            terms = list(subscript.terms)
+            terms = whole
         result: list[Expr] = []  # the sum of the terms so far, once there is one
         for sign, term in terms:
             value = affine.to_expression(LONG) if (affine := known.get(term)) else self.lower(term)
@@ -232,7 +291,7 @@ class ExpressionLowerer:
             if result or sign < 0:
                 value = Op(LONG, "+" if sign > 0 else "-", (*result, value))
             result = [value]
-        return result[0]
+        return result[0] if result else number(0)
 
     def _split_sum(self, node: Node) -> list[tuple[int, Node]]:
         """The terms of a signed sum, which cannot wrap, with their signs."""
@@ -245,7 +304,7 @@ class ExpressionLowerer:
     def _varying_value(self, node: Node) -> Polynomial | None:
         """The value of an expression of the loop counters, if it is affine without an assumption."""
         state, count = self._state, len(self._state.assumed_ranges)
-        if not any(map(state.is_tracked, self._syntax.variables_in(node))):
+        if not any(state.is_tracked(v) or state.values.get(v) for v in self._syntax.variables_in(node)):
             return None
         with suppress(NotAffine), state.attempt():
             value = self.affine.value(node)
@@ -293,3 +352,12 @@ class ExpressionLowerer:
         lvalue, element = Lvalue(variable, (), variable.type), split_array(variable.type)[1]
         scalar = element if isinstance(element, Scalar) else INT
         self.control_references.add(self._record(node, lvalue, scalar, [], None, is_write=is_write))
+
+
+def _blur_first_row(indices: list[RawIndex], pointer: RawAccess | None) -> list[RawIndex]:
+    """Take a fixed row as any row: a subscript from data that starts at `&a[0][0]` may be meant for all of `a`."""
+    first = len(pointer.indices) if pointer else 0
+    rows = [index for index in indices[first:] if isinstance(index, Polynomial) and index.is_invariant]
+    if len(rows) < len(indices) - first:
+        return indices
+    return [*indices[:first], *(Op(LONG, "cast", (row.to_expression(LONG),)) for row in rows)]

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.diagnostics import Unsupported
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.polynomial import Polynomial, unbind_set
+from polygen.scop.lower.rewriting.nodes import PointerUpdate
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.statements import RawStatement
-from polygen.scop.model.expr import Expr, Invariant, assign, if_then
-from polygen.scop.model.types import Scalar
+from polygen.scop.model.expr import Expr, Invariant, Op, assign, if_then
+from polygen.scop.model.types import LONG, POINTER, Scalar
 
 
 def build_epilogue(state: LoweringState, exprs: ExpressionLowerer, walked: list[RawStatement]) -> Iterator[Expr]:
@@ -25,6 +27,22 @@ def build_epilogue(state: LoweringState, exprs: ExpressionLowerer, walked: list[
                     why = "is used after the loops, and data decides its last value"
                     raise exprs.affine.untrack(unsure.node, variable, why)
                 yield from _assign_last_value(variable, assignments)
+    for update in state.rewriter.updates:
+        yield from _update_pointers(state, update)
+
+
+def _update_pointers(state: LoweringState, update: PointerUpdate) -> Iterator[Expr]:
+    count = state.values.get(update.count) if state.is_tracked(update.count) else None
+    if count is None or (update.period and not count.is_affine):
+        message = "data decides how far these loops move a pointer from outside them"
+        span = state.syntax.unit.tokens.span(update.count.position)
+        raise Unsupported(message, span, "pointer", "count with an integer, and subscript the pointer")
+    if not update.period:
+        yield Op(POINTER, "+=", (Invariant(POINTER, update.text), count.to_expression(LONG)))
+    earlier = sets.shift(count.terms[()], -1)
+    for turn in range(update.period):
+        is_due = earlier.nonneg_set() & earlier.mod_val(sets.val(update.period)).ge_set(sets.constant(turn))
+        yield if_then(is_due.coalesce(), Invariant(POINTER, update.text))
 
 
 def _assign_last_value(variable: Declaration, assignments: list[RawStatement]) -> Iterator[Expr]:

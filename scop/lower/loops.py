@@ -1,5 +1,6 @@
 """Find the iterations of a `for` loop from its header, or raise `NotAffine`."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import islpy as isl
@@ -9,10 +10,12 @@ from polygen.common import sets
 from polygen.common.records import ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.integers.affine import AffineConverter
+from polygen.scop.lower.integers.intervals import Interval
 from polygen.scop.lower.integers.polynomial import Polynomial, counter_name, counter_tuple, drop_counters
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.syntax import Node, Syntax, is_branch, target_of, walk_ast
-from polygen.scop.model.types import INT, Scalar
+from polygen.scop.model.expr import Condition, Expr, Index, Op, number
+from polygen.scop.model.types import INT, LONG, Scalar, common_type
 
 CounterValues = dict[Declaration, Polynomial]
 
@@ -27,16 +30,22 @@ class LoopIterations(ValueRecord):
     domain: isl.Set
     inside: CounterValues  # the counters' values in the body
     after: CounterValues
+    count: isl.PwAff  # of the iterations before the current one
+    trips: isl.PwAff
 
 
 def analyse_loop(state: LoweringState, affine: AffineConverter, loop: Node, starts: CounterValues) -> LoopIterations:
     """Analyse a loop whose initialization has run. Variables that its body changes must be unknown by now."""
     if not starts or loop.cond is None:
-        raise state.syntax.refuse(loop.cond or loop, "the loop has no counter or no bound", "nonaffine-loop", ADVICE)
+        raise NotAffine(loop.cond or loop, "has no counter")
     # As in `for (i = n; i-- > 0;)`, the test itself may do the stepping.
     in_test = [node for node in walk_ast(loop.cond) if target_of(node)]
     updates = in_test + (loop.next.exprs if isinstance(loop.next, c_ast.ExprList) else [loop.next])
-    stepped = [_step_of(state.syntax, affine, update, starts) for update in updates if update is not None]
+    amounts = [_step_of(state.syntax, affine, update, starts) for update in updates if update is not None]
+    if len(amounts) == 1 and not in_test and amounts[0][1].constant is None and not affine.can_fix(amounts[0][1]):
+        with suppress(NotAffine), state.attempt():
+            return _analyse_strided_loop(state, affine, loop, starts, amounts[0][1])
+    stepped = [(variable, affine.as_number(loop.next or loop.cond, step, _STEPS)) for variable, step in amounts]
     steps, lead = dict(stepped), 1 if in_test else 0
     if len(steps) != len(stepped) or (in_test and not _steps_once_in_test(state.syntax, loop, steps)):
         raise NotAffine(loop.cond if in_test else loop.next, "steps a counter more than once, or not always")
@@ -81,7 +90,49 @@ def analyse_loop(state: LoweringState, affine: AffineConverter, loop: Node, star
     state.endless = state.endless.union(endless)
     after = values_after(sets.shift(stop.sub(origin), lead))
     label = first.name if is_unit and step > 0 else f"{first.name}_{'down' if is_unit else 'step'}"
-    return LoopIterations(label, plain if plain.is_subset(domain) else domain, inside, after)
+    return LoopIterations(label, plain if plain.is_subset(domain) else domain, inside, after, count, stop.sub(origin))
+
+
+def _analyse_strided_loop(
+    state: LoweringState, affine: AffineConverter, loop: Node, starts: CounterValues, step: Polynomial
+) -> LoopIterations:
+    """A loop whose step is known only at run time. Its length becomes a parameter, and so must always be the same."""
+    ((counter, start),), test, parameters = starts.items(), loop.cond, state.parameters
+    if not step.is_invariant or getattr(test, "op", "") not in ("<", "<=", ">", ">="):
+        raise NotAffine(test, "is no plain bound")
+    assert isinstance(counter.type, Scalar)
+    common = common_type(state.syntax.scalar_type(test.left), state.syntax.scalar_type(test.right))
+
+    def room_at(value: Polynomial) -> Polynomial:
+        """By how much the test holds: it does while this is positive."""
+        state.values[counter] = value
+        gap = affine.value_as(test.right, common) - affine.value_as(test.left, common)
+        return gap.scale(1 if test.op[0] == "<" else -1) + Polynomial.of(len(test.op) - 1)
+
+    room = room_at(start)
+    taken = room - room_at(start + step)
+    is_plain = [*state.syntax.variables_in(test)].count(counter) == 1 and not any(map(is_branch, walk_ast(test)))
+    if not is_plain or str(taken) not in (str(step), str(step.scale(-1))):
+        raise NotAffine(test, "is no plain bound")
+    stride, when = affine.affine(loop.next, taken), drop_counters(state.reached)
+    least, most = Interval.of_affine(affine.affine(test, room), state.reached)
+    if not when.intersect(stride.pos_set()).is_subset(most.sub(least).lt_set(stride)):
+        raise NotAffine(test, "makes the loop longer in some runs")
+    fewest, trips = (parameters.add(_count_steps(end, stride), "steps", when) for end in (least, most))
+    state.endless = state.endless.union(when.subtract(stride.pos_set() & fewest.eq_set(trips)))
+    count = sets.parameter(counter_name(state.depth))
+    inside, after = (start + affine.multiply(loop, Polynomial.of(steps), step) for steps in (count, trips))
+    room_at(after)  # for the assumptions that the last test does not wrap
+    if can_wrap(counter.type):
+        affine.assume_range(loop.next, after, counter.type)
+    domain = state.reached & count.nonneg_set() & count.lt_set(trips)
+    return LoopIterations(f"{counter.name}_step", domain, {counter: inside}, {counter: after}, count, trips)
+
+
+def _count_steps(room: isl.PwAff, stride: isl.PwAff) -> Expr:
+    has_steps = Condition(INT, room.pos_set() & stride.pos_set())
+    quotient = Op(LONG, "/", (Index(LONG, sets.shift(room.add(stride), -1)), Index(LONG, stride)))
+    return Op(LONG, "?:", (has_steps, quotient, number(0)))
 
 
 def _steps_once_in_test(syntax: Syntax, loop: Node, steps: dict[Declaration, int]) -> bool:
@@ -89,12 +140,14 @@ def _steps_once_in_test(syntax: Syntax, loop: Node, steps: dict[Declaration, int
     return loop.next is None and len(counters) == 1 and not any(map(is_branch, walk_ast(loop.cond)))
 
 
-def _step_of(syntax: Syntax, affine: AffineConverter, update: Node, starts: CounterValues) -> tuple[Declaration, int]:
+def _step_of(
+    syntax: Syntax, affine: AffineConverter, update: Node, starts: CounterValues
+) -> tuple[Declaration, Polynomial]:
     variable = syntax.variable(target_of(update))
     if variable is None or variable not in starts:
         raise NotAffine(update, "does not step an integer counter")
     if isinstance(update, c_ast.UnaryOp):
-        return variable, 1 if "+" in update.op else -1
+        return variable, Polynomial.of(1 if "+" in update.op else -1)
     op, amount = update.op.rstrip("="), update.rvalue
     if not op and isinstance(amount, c_ast.BinaryOp):
         if syntax.variable(amount.left) is variable:
@@ -103,7 +156,7 @@ def _step_of(syntax: Syntax, affine: AffineConverter, update: Node, starts: Coun
             op, amount = amount.op, amount.left
     if op not in ("+", "-") or any(used in starts for used in syntax.variables_in(amount)):
         raise NotAffine(update, "does not add a constant")
-    return variable, affine.number(amount, _STEPS) * (1 if op == "+" else -1)
+    return variable, affine.value(amount).scale(1 if op == "+" else -1)
 
 
 def can_wrap(scalar: Scalar) -> bool:

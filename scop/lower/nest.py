@@ -15,10 +15,14 @@ from polygen.scop.lower.calls.functions import FunctionCopier
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.parameters import LARGEST
 from polygen.scop.lower.integers.polynomial import counters_in, unbind_set
+from polygen.scop.lower.integers.samples import resolve_parameter
 from polygen.scop.lower.last_values import build_epilogue
 from polygen.scop.lower.memory.aliasing import AliasChecker
 from polygen.scop.lower.memory.alignment import build_alignment_tests
 from polygen.scop.lower.memory.arrays import ArrayTable
+from polygen.scop.lower.memory.scatters import build_distinct_tests
+from polygen.scop.lower.memory.shapes import check_local_rows
+from polygen.scop.lower.rewriting.pipeline import rewrite_nest
 from polygen.scop.lower.state import LoweringState, RangeAssumption, StartOver
 from polygen.scop.lower.statements import StatementWalker
 from polygen.scop.lower.surroundings.directives import OpenMpDirectives
@@ -44,10 +48,12 @@ def lower_nest(unit: TranslationUnit, positions: range, offsets: range) -> Scop:
     saved = unit.source.texts_between(offsets.start, offsets.stop)
     words = unit.macros.reachable(saved) | set(unit.tokens.words(positions))
     syntax = Syntax(unit)
-    state = LoweringState(syntax, unit.parse_statements(positions), positions, offsets)
+    state = LoweringState(syntax, positions, offsets)
+    state.adopt(rewrite_nest(state.rewriter, state.purity, unit.parse_statements(positions)))
+    words.update(state.rewriter.views, *(unit.tokens.words(function.tokens) for function in state.rewriter.inlined))
     functions, directives = FunctionCopier(syntax, state.purity, positions.start), OpenMpDirectives(state)
     scop = state.retry(lambda: _try_lowering(state, functions, directives, words))
-    if moving := sorted(words & _POSITION_DEPENDENT):
+    if moving := sorted(unit.macros.reachable([word for word in saved if word != "assert"]) & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
     scop.checks.guards += collect_nest_guards(state)
     return replace(scop, surroundings=replace(scop.surroundings, observers=observers_of(syntax, state.purity)))
@@ -62,17 +68,21 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
     for variable, call in exprs.read_by_calls.items():
         exprs.watch(call, variable, is_write=False)
 
-    arrays, built = ArrayTable(state, exprs.references), list[Statement]()
+    check_local_rows(state, exprs.affine, exprs.references)
+    arrays = ArrayTable(state, exprs.affine, exprs.references)
     if not unit.has_ranks and (tangled := arrays.find_tangled()):  # ranks need exact footprints
         state.tangled |= tangled
         raise StartOver
+    if not omp.has_independent_loop and not unit.has_ranks:
+        state.checks.distinct += build_distinct_tests(exprs, arrays)
+    built: list[Statement] = []
     for found in walker.found:
         if isinstance(found.value, Expr) and not found.where.is_empty():
-            depths, at = list(range(len(found.loops))), found.node.coord.line
+            depths = list(range(len(found.loops)))
             domain = unbind_set(found.where, depths).set_tuple_name(f"S{len(built)}")
-            body = arrays.resolve(found.value, depths)
-            place = found.loops, found.position, unit.tokens.span(at)
-            built.append(Statement(domain, body, *place, omp.marking_at(at), found.is_tested))
+            body = arrays.resolve_statement(found.value, depths)
+            place = found.loops, found.position, unit.tokens.span(found.anchor)
+            built.append(Statement(domain, body, *place, omp.marking_at(found.anchor), found.is_tested))
     statements = _rename_loops(unit, built)
 
     aliasing = AliasChecker(state, exprs, arrays)
@@ -82,11 +92,14 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
     context = _assume_ranges(state, statements, epilogue)
     _assert_declarations(state, arrays)
 
-    parameters = tuple(replace(p, value=arrays.resolve(p.value, None)) for p in state.parameters.all.values())
+    parameters = tuple(
+        resolve_parameter(state, arrays, p, exprs.control_references) for p in state.parameters.all.values()
+    )
     surroundings, span = _build_context(state, exprs, words), unit.tokens.span(state.positions.start)
     scop = Scop(statements, parameters, context, state.checks, epilogue, surroundings, span, extents)
     _keep_reread_arrays(state, scop, arrays)
-    return replace(scop, private=omp.private, num_threads=omp.num_threads, loop_tokens=walker.loop_tokens)
+    scop = replace(scop, loop_tokens=walker.loop_tokens, absorbed_loops=tuple(walker.absorbed))
+    return replace(scop, private=omp.private, num_threads=omp.num_threads)
 
 
 def _build_context(state: LoweringState, exprs: ExpressionLowerer, words: set[str]) -> NestContext:
@@ -96,6 +109,7 @@ def _build_context(state: LoweringState, exprs: ExpressionLowerer, words: set[st
         state.describe_names(words.union(function.scope.names, *(lex_plain(pragma.text) for pragma in pragmas))),
         function=function.declaration.name,
         registers={variable.name: variable in state.usage.written_roots for variable in state.usage.registers},
+        views=tuple(state.rewriter.views.values()),
         read_by_calls=tuple(variable.name for variable in exprs.read_by_calls),
     )
 
@@ -149,6 +163,7 @@ def _assume_ranges(state: LoweringState, statements: Sequence[Statement], epilog
     parts: list[isl.Set | isl.PwAff] = [bad, *(statement.domain for statement in statements)]
     for body in (*(statement.body for statement in statements), *epilogue):
         parts += affine_parts(body)
+    parts += (length for array in arrays_of(statements) for length in array.lengths)
     context = sets.ALWAYS
     for name in sorted({name for part in parts for name in sets.parameters_in(part)}):
         scalar, value = parameters.all[name].value.type, sets.parameter(name)
@@ -186,4 +201,4 @@ def _assert_declarations(state: LoweringState, arrays: ArrayTable) -> None:
             state.checks.conditions.append(Op(INT, "==", (Invariant(LONG, name), Literal(LONG, str(value)))))
         else:
             state.assertions[f"({name}) == {value}"] = None
-    state.checks.assertions += state.assertions
+    state.checks.assertions += dict.fromkeys([*state.assertions, *state.rewriter.assertions])

@@ -1,21 +1,24 @@
 """What lowering knows at the current point of a nest, and how it starts over when a guess was wrong."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import islpy as isl
 
 from polygen.common import sets
+from polygen.common.diagnostics import Unsupported
 from polygen.common.records import ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.lower.calls.purity import PurityChecker
 from polygen.scop.lower.integers.parameters import ParameterTable
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters
+from polygen.scop.lower.rewriting.counting import give_own_counters
+from polygen.scop.lower.rewriting.nodes import Rewriter
 from polygen.scop.lower.surroundings.usage import VariableUsage
-from polygen.scop.lower.syntax import Node, Syntax
-from polygen.scop.model.checks import EntryChecks
+from polygen.scop.lower.syntax import Node, Syntax, loops_in
+from polygen.scop.model.checks import EntryChecks, Sweep
 from polygen.scop.model.expr import Expr
 from polygen.scop.model.scop import NestContext
 from polygen.scop.model.types import Scalar
@@ -51,15 +54,23 @@ class RangeAssumption(ValueRecord):
 class LoweringState:
     """The facts about a nest, what earlier attempts at lowering it learned, and what this one knows so far."""
 
-    def __init__(self, syntax: Syntax, nodes: list[Node], positions: range, offsets: range) -> None:
+    def __init__(self, syntax: Syntax, positions: range, offsets: range) -> None:
         """The nest's tokens are at `positions`, and its saved text is at `offsets`."""
-        self.syntax, self.nodes, self.positions, self.offsets = syntax, nodes, positions, offsets
-        self.usage, self.purity = VariableUsage(syntax, nodes, positions, offsets), PurityChecker(syntax)
+        self.syntax, self.positions, self.offsets = syntax, positions, offsets
+        self.usage, self.purity = VariableUsage(syntax, positions, offsets), PurityChecker(syntax)
+        self.rewriter, self.nodes = Rewriter(syntax, self.usage, positions), list[Node]()
+        self.inner_loops: dict[Node, Unsupported] = {}  # those that run inside a statement, each with the cause
+        self.uncounted: set[Node] = set()  # those of them whose counters must be plain data
         self.epoch = syntax.unit.tokens.segment_of(positions.start).epoch  # of the macros at the nest
         self.untracked: set[Declaration] = set()  # integer variables that are not tracked as affine
         self.fixed_constants: dict[str, int] = {}  # constants whose value the model needs
         self.tangled: set[tuple[object, ...]] = set()  # signatures of read-only arrays whose footprint is beyond isl
         self.live_out: set[tuple[object, ...]] = set()  # signatures of what the nest's next run may read
+
+    def adopt(self, nodes: list[Node]) -> None:
+        """Take these as the nest's statements from the next attempt on."""
+        self.nodes = nodes
+        self.usage.examine(nodes, set(self.inner_loops))
 
     def retry(self, lower: Callable[[], T]) -> T:
         """Call `lower` from the start of the nest, until it no longer raises `StartOver`."""
@@ -72,18 +83,27 @@ class LoweringState:
         self.parameters, self.checks = ParameterTable(), EntryChecks(sets.ALWAYS)
         self.reached = sets.ALWAYS  # the iterations that can get to this point
         self.is_speculative = False  # whether data decides which of them do
+        self.sweeps: tuple[Sweep, ...] = ()  # the loops around this point whose bounds are read from data
+        self.is_guarded = False  # whether data decides in any other way
         self.depth = 0
+        self.loops: tuple[Node, ...] = ()  # around this point
+        # For each loop in a statement whose counter has affine bounds, a read of that, by its `INNER` depth.
+        self.inner_counters: dict[int, tuple[Node, Expr]] = {}
         # Tracked integer variables. None where the value is not known; absent while it is the one at entry.
         self.values: dict[Declaration, Polynomial | None] = {}
         self.read_at_entry: set[Declaration] = set()
         self.definitions: dict[Declaration, Expr] = {}  # scalars whose value can be recomputed from unchanging data
         self.node_values: dict[Node, Polynomial] = {}  # of pointers' offsets when they were set, and of `i--` in a test
+        self.stand_ins: dict[Node, Node] = {}  # the variables that hold such offsets if they are not affine
+        self.declared_lengths: dict[Declaration, tuple[isl.PwAff, ...]] = {}  # of local variable-length arrays
+        self.row_views: set[Declaration] = set()  # local arrays into whose rows a pointer is set
         self.declared_depth: dict[Declaration, int] = {}
         self.assumed_ranges: list[RangeAssumption] = []
         self.implied_ranges: list[RangeAssumption] = []  # those that the limits on the parameters imply
-        self.endless = sets.NEVER  # parameter values for which a loop would not stop before its counter wraps
+        self.endless = sets.NEVER  # parameter values for which a loop would not end as modelled
         self.may_change_control = False  # whether, where an overlap test fails, a store may change a bound or subscript
         self.dereferenced: dict[str, isl.Set] = {}  # pointers' targets that the original certainly touches
+        self.swept_loads: set[tuple[str, tuple[Sweep, ...], int]] = set()  # and those it does in each turn of sweeps
         self.inlined: set[FunctionDefinition] = set()  # functions whose value the model has, and not only a call
         self.assertions: dict[str, None] = {}
 
@@ -94,15 +114,15 @@ class LoweringState:
     @contextmanager
     def under(self, holds: isl.Set | None) -> Iterator[None]:
         """Lower what runs only where a condition holds: an affine one, or None for one on data."""
-        before = self.reached, self.is_speculative
+        before = self.reached, self.is_speculative, self.is_guarded
         if holds is None:
-            self.is_speculative = True
+            self.is_speculative = self.is_guarded = True
         else:
             self.reached = self.reached.intersect(holds).coalesce()
         try:
             yield
         finally:
-            self.reached, self.is_speculative = before
+            self.reached, self.is_speculative, self.is_guarded = before
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
@@ -113,6 +133,19 @@ class LoweringState:
         except NotAffine:
             del self.assumed_ranges[count:]
             raise
+
+    def demote(self, loops: Iterable[Node], why: Unsupported) -> Exception:
+        """The exception that restarts lowering with some loops inside statements. Outermost ones are refused."""
+        fresh = [loop for loop in loops if loop not in self.inner_loops]
+        inside = {part for top in self.nodes for loop in loops_in(top) for part in loops_in(loop.stmt)}
+        if not fresh or not inside.issuperset(fresh):
+            return why
+        for loop in (inner for outer in fresh for inner in loops_in(outer)):
+            if loop not in self.inner_loops:
+                self.inner_loops[loop] = why
+                give_own_counters(self.rewriter, self.nodes, loop)
+        self.adopt(self.nodes)
+        return StartOver()
 
     def describe_names(self, words: set[str]) -> NestContext:
         """What names mean here. The `words` are taken, and so are macros and the variables that calls read."""

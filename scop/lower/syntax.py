@@ -9,13 +9,26 @@ from pycparser import c_ast, c_generator
 from polygen.common.diagnostics import Code, Span, Unsupported
 from polygen.common.records import ValueRecord
 from polygen.scop.c import library, literals
-from polygen.scop.c.ctypes import BASIC_WORDS, ArrayOf, CType, FunctionOf, Opaque, Pointer, Struct, basic_type
+from polygen.scop.c.ctypes import (
+    BASIC_WORDS,
+    VOID,
+    ArrayOf,
+    CType,
+    FunctionOf,
+    Opaque,
+    Pointer,
+    Struct,
+    basic_type,
+    decay,
+    split_array,
+)
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.lexer import is_name
 from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.model.expr import INCREMENTS
 from polygen.scop.model.traversal import preorder
-from polygen.scop.model.types import INT, SIZE, Scalar, common_type, promote_integer
+from polygen.scop.model.types import INT, LONG, SIZE, Scalar, common_type, promote_integer
 
 Node: TypeAlias = c_ast.Node
 
@@ -67,6 +80,11 @@ def walk_ast(node: Node) -> Iterator[Node]:
     return preorder(node, _evaluated_children)
 
 
+def loops_in(node: Node) -> list[Node]:
+    """The `for` loops of a statement, itself included, outer ones first."""
+    return [part for part in walk_ast(node) if isinstance(part, c_ast.For)]
+
+
 def _evaluated_children(node: Node) -> list[Node]:
     return [node.name] if isinstance(node, c_ast.StructRef) else [] if is_sizeof(node) else list(node)
 
@@ -82,6 +100,12 @@ def is_element(node: Node) -> bool:
 
 def is_branch(node: Node) -> bool:
     return isinstance(node, c_ast.If | c_ast.TernaryOp) or getattr(node, "op", "") in ("&&", "||")
+
+
+def is_null(node: Node) -> bool:
+    if isinstance(node, c_ast.Cast):
+        return is_null(node.expr)
+    return isinstance(node, c_ast.Constant) and node.value == "0"
 
 
 def target_of(node: Node) -> Node | None:
@@ -101,10 +125,14 @@ class Syntax:
     def __init__(self, unit: TranslationUnit) -> None:
         self.unit = unit
         self.pointer_values: dict[Declaration, Node] = {}  # pointers that only rename part of an array
+        self.bound: dict[Node, Declaration] = {}  # names and declarations that stand in no text, or mean a copy
+        self.lengths: dict[Declaration, list[Node | None]] = {}  # see `lengths_of`
         self._types: dict[Node, CType] = {}
 
     def span(self, node: Node) -> Span:
-        positions = [getattr(part, "field", part).coord.line for part in walk_ast(node) if part.coord]
+        places = (getattr(part, "field", part).coord for part in walk_ast(node))
+        positions, function_at = [place.line for place in places if place], self.unit.outline.function_at
+        positions = [at for at in positions if function_at(at) is function_at(positions[0])]  # not inlined arguments
         tokens, first = self.unit.tokens, min(positions, default=0)
         # Nodes know only their own tokens, not the brackets that close them.
         last = max(tokens.skip(position) - 1 for position in range(first, max(positions, default=0) + 1))
@@ -113,6 +141,10 @@ class Syntax:
     def refuse(self, node: Node, message: str, code: Code, help: str) -> Unsupported:
         return Unsupported(message, self.span(node), code, help)
 
+    def refuse_jump(self, node: Node, message: str) -> Unsupported:
+        advice = "set a variable and test it in the loops' headers; loops inside this one are still tried on their own"
+        return Unsupported(message, self.unit.tokens.span(node.coord.line), "control-flow", advice)
+
     def function_at(self, position: int) -> FunctionDefinition:
         function = self.unit.outline.function_at(position)
         assert function is not None
@@ -120,6 +152,8 @@ class Syntax:
 
     def lookup(self, node: Node) -> Declaration | None:
         """The declaration of an identifier, or the one that a `Decl` node makes."""
+        if node in self.bound:
+            return self.bound[node]
         position = node.coord.line
         if self.unit.hidden_macro(position):
             return None
@@ -133,7 +167,28 @@ class Syntax:
         advice = "declare it, or pass the -I and -D options that you compile this file with"
         raise self.refuse(node, f"'{node.name}' is not declared", "undeclared", advice)
 
-    def variable(self, node: Node) -> Declaration | None:
+    def is_thread_local(self, variable: Declaration) -> bool:
+        is_listed = variable.name in self.unit.thread_private and not variable.is_automatic
+        return is_listed or "_Thread_local" in variable.words
+
+    def lengths_of(self, variable: Declaration) -> list[Node | None]:
+        """The lengths of an array, or of the rows that a pointer points to. None where one is not stated."""
+        if variable not in self.lengths:
+            rows = variable.type.target if isinstance(variable.type, Pointer) else variable.type
+            self.lengths[variable] = [self.unit.parse_expression(n) if n else None for n in split_array(rows)[0]]
+        return self.lengths[variable]
+
+    def shape_of(self, declared: CType) -> object:
+        """A value that is equal for types whose lengths are spelled alike, and whose elements are the same."""
+        lengths, inner = split_array(declared)
+        return [*map(self.unit.tokens.words, lengths)], inner if isinstance(inner, Scalar | Struct) else type(inner)
+
+    def has_constant_lengths(self, declared: CType) -> bool:
+        unit, positions = self.unit, (position for length in split_array(declared)[0] for position in length)
+        names = (at for at in positions if is_name(unit.tokens[at]) and not unit.hidden_macro(at))
+        return all(getattr(unit.declaration_at(at), "kind", "") == "enumerator" for at in names)
+
+    def variable(self, node: Node | None) -> Declaration | None:
         """The variable that a node is, if it is nothing more than one."""
         found = self.lookup(node) if isinstance(node, c_ast.ID) else None
         return found if found and found.kind in ("object", "parameter") else None
@@ -143,7 +198,8 @@ class Syntax:
 
     def expansion_of(self, node: Node) -> Node | None:
         """The expansion of a size macro that was kept symbolic."""
-        macro = self.unit.hidden_macro(node.coord.line) if isinstance(node, c_ast.ID) else None
+        is_spelled = isinstance(node, c_ast.ID) and node not in self.bound
+        macro = self.unit.hidden_macro(node.coord.line) if is_spelled else None
         return self.unit.parse_constant(macro.expansion) if macro and not macro.type else None
 
     def scalar_type(self, node: Node) -> Scalar:
@@ -151,7 +207,7 @@ class Syntax:
         if isinstance(found, Scalar):
             return found
         what = found.what if isinstance(found, Opaque) else "a struct" if isinstance(found, Struct) else "a pointer"
-        advice = "compute with plain numbers and array elements; use subscripts in place of moving pointers"
+        advice = "compute with plain numbers, array elements and members, and store no pointers"
         raise self.refuse(node, f"'{text_of(node)}' is {what}", "unsupported-type", advice)
 
     def type_of(self, node: Node) -> CType:
@@ -164,7 +220,7 @@ class Syntax:
             case c_ast.Constant():
                 return literals.type_of(node.value) or Opaque("not a plain number")
             case c_ast.ID():
-                if macro := self.unit.hidden_macro(node.coord.line):
+                if node not in self.bound and (macro := self.unit.hidden_macro(node.coord.line)):
                     return macro.type or self.type_of(self.expansion_of(node))
                 declaration = self.declaration(node)
                 return INT if declaration.kind == "enumerator" else declaration.type
@@ -179,13 +235,17 @@ class Syntax:
             case c_ast.BinaryOp():
                 return self._binary_type(node)
             case c_ast.TernaryOp():
-                return common_type(self.scalar_type(node.iftrue), self.scalar_type(node.iffalse))
+                sides = [decay(self.type_of(side)) for side in (node.iftrue, node.iffalse) if not is_null(side)]
+                other = next((side for side in sides if isinstance(side, Pointer | Struct)), None)
+                return other or common_type(self.scalar_type(node.iftrue), self.scalar_type(node.iffalse))
             case c_ast.Assignment() | c_ast.UnaryOp():
                 return self.type_of(target_of(node))
             case c_ast.ExprList():
                 return self.type_of(node.exprs[-1])
             case c_ast.Cast():
-                return self._resolve_type(node.to_type.type)
+                return self.resolve_type(node.to_type.type)
+            case c_ast.CompoundLiteral():
+                return self.resolve_type(node.type.type)
             case c_ast.FuncCall():
                 return self._result_type(node)
         return Opaque("a kind of expression that is not modelled")
@@ -193,15 +253,19 @@ class Syntax:
     def _binary_type(self, node: Node) -> CType:
         if node.op in COMPARISONS | {"&&", "||"}:
             return INT
-        for side in (self.type_of(node.left), self.type_of(node.right)):
-            if isinstance(side, Pointer | ArrayOf):
-                return side
+        sides = (decay(self.type_of(side)) for side in (node.left, node.right))
+        if pointers := [side for side in sides if isinstance(side, Pointer)]:
+            return LONG if len(pointers) == 2 else pointers[0]
         left, right = self.scalar_type(node.left), self.scalar_type(node.right)
         return promote_integer(left) if node.op in ("<<", ">>") else common_type(left, right)
 
-    def _resolve_type(self, node: Node) -> CType:
+    def resolve_type(self, node: Node) -> CType:
+        """The type that the declarator of a cast or a `sizeof` names."""
         if isinstance(node, c_ast.PtrDecl):
-            return Pointer(self._resolve_type(node.type))
+            return Pointer(self.resolve_type(node.type))
+        if isinstance(node, c_ast.TypeDecl) and isinstance(node.type, c_ast.Struct) and node.type.decls is None:
+            if tag := self.unit.lookup(f"tag {node.type.name}", node.type.coord.line):
+                return tag.scope.type_of_tag(tag.position)
         if not isinstance(node, c_ast.TypeDecl) or not isinstance(node.type, c_ast.IdentifierType):
             return Opaque("a cast to a type that is not modelled")
         names, position = node.type.names, node.type.coord.line
@@ -240,12 +304,10 @@ class Syntax:
             case c_ast.BinaryOp(op="+" | "-"):
                 return self._add_offset(node.left, 1 if node.op == "+" else -1, node.right)
             case c_ast.UnaryOp(op="&"):
-                inner = self.lvalue_of(node.expr)
-                if inner.steps and isinstance(inner.steps[-1], Indexing):
-                    return inner
+                return self.lvalue_of(node.expr)
             case c_ast.Cast():
                 inner = self.pointee_of(node.expr)
-                if self.type_of(node) == Pointer(inner.type):
+                if self.type_of(node) in (Pointer(inner.type), Pointer(VOID)):
                     return inner
             case c_ast.ID() | c_ast.ArrayRef() | c_ast.StructRef() | c_ast.UnaryOp(op="*"):
                 holder = self.lvalue_of(node)
@@ -269,10 +331,31 @@ class Syntax:
         if sign > 0 and isinstance(self.type_of(pointer), Scalar):
             pointer, index = index, pointer
         start = self.pointee_of(pointer)
-        last = start.steps[-1]
-        assert isinstance(last, Indexing)
+        last = start.steps[-1] if start.steps else None
+        if not isinstance(last, Indexing) and is_null(index):
+            return start
+        if not isinstance(last, Indexing) or decay(self.type_of(pointer)) == Pointer(VOID):
+            raise self._refuse_pointer(pointer)
         return replace(start, steps=(*start.steps[:-1], replace(last, terms=(*last.terms, (sign, index)))))
 
+    def distance_between(self, left: Node, right: Node) -> list[Indexing] | None:
+        """The differences of two pointers' subscripts, or None unless both point into the same array."""
+        a, b = self.pointee_of(left), self.pointee_of(right)
+        pairs = [(x, y) for x, y in zip(a.steps, b.steps, strict=False) if isinstance(x, Indexing)]
+        if a.signature != b.signature or not a.steps or not isinstance(a.steps[-1], Indexing):
+            if not len(a.steps) == len(b.steps) == len(pairs) == 1 or not isinstance(pairs[0][1], Indexing):
+                return None
+        terms = [[*x.terms, *((-sign, t) for sign, t in y.terms)] for x, y in pairs if isinstance(y, Indexing)]
+        if a.root is not b.root:
+            roots = [c_ast.ID(lvalue.root.name, left.coord) for lvalue in (a, b)]
+            self.bound |= {roots[0]: a.root, roots[1]: b.root}
+            terms[0].append((1, c_ast.BinaryOp("-", *roots, left.coord)))
+        return [Indexing(tuple(signed), False) for signed in terms]
+
+    def is_pointer_difference(self, node: Node) -> bool:
+        is_difference = isinstance(node, c_ast.BinaryOp) and node.op == "-"
+        return is_difference and isinstance(decay(self.type_of(node.right)), Pointer)
+
     def _refuse_pointer(self, node: Node) -> Unsupported:
-        advice = "use subscripts on a pointer or array that does not change inside the loops"
+        advice = "derive the pointer from an array or a pointer variable, by subscripts, members and offsets"
         return self.refuse(node, f"cannot tell what '{text_of(node)}' points to", "pointer", advice)

@@ -11,7 +11,7 @@ import islpy as isl
 
 from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.device_functions import DeviceFunction
-from polygen.scop.model.expr import Access, Expr, Stride
+from polygen.scop.model.expr import Access, Array, Expr, Local, Stride
 from polygen.scop.model.guards import Guard
 
 
@@ -24,6 +24,7 @@ class Parameter(ValueRecord):
     when: isl.Set | None = None  # where the original evaluates it, if doing so could trap
     estimate: int | None = None  # its value in the file as translated, if that is known
     variable: str = ""  # a `long` around the nest that holds it already
+    is_sampled: bool = False  # it estimates the length of a loop inside a statement
 
 
 class IndexLimits(NamedTuple):
@@ -38,11 +39,21 @@ class IndexLimits(NamedTuple):
         return not self.holds.is_subset(self.low.nonneg_set())
 
 
+class Sweep(NamedTuple):
+    """A loop whose bounds are read from data, such as that over a sparse row. Its `counter` goes from `low` up to `end`."""
+
+    counter: Local
+    low: Expr
+    end: Expr
+
+
 class IndexTerm(Record):
-    """A part of a subscript whose least and greatest value a loop over `points` finds."""
+    """A part of a subscript whose least and greatest value a loop over `points` finds, and inside that the `sweeps`."""
 
     value: Expr
     points: isl.Set
+    sweeps: tuple[Sweep, ...] = ()
+    is_flat: bool = False  # one loop from the least to the greatest value of the only sweep can do instead
 
 
 class MeasuredIndex(NamedTuple):
@@ -77,6 +88,16 @@ class RangeScan(Record):
     extent: AddressRange  # a function of the points of its `when`
     is_written: bool
     avoids: tuple[AddressRange, ...]
+
+
+class DistinctRanges(Record):
+    """The condition that the subscripts from `low` to `high` are different ones at each of some points."""
+
+    array: Array
+    points: isl.Set
+    low: Expr
+    high: Expr
+    is_single: bool  # the part from data is one value, and not a sweep
 
 
 class StridedSum(NamedTuple):
@@ -118,6 +139,7 @@ class EntryChecks:
     conditions: list[Expr | AtMost | AnyOf | RowFits] = field(default_factory=list)
     disjoint: list[tuple[AddressRange, AddressRange]] = field(default_factory=list)
     scans: list[RangeScan] = field(default_factory=list)  # a written one must also miss every other row
+    distinct: list[DistinctRanges] = field(default_factory=list)
     # What was taken from the preprocessor and the declarations, tested when the output is compiled:
     guards: list[Guard] = field(default_factory=list)
     assertions: list[str] = field(default_factory=list)  # constant expressions

@@ -9,7 +9,18 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.model.expr import STORES, Access, Condition, Expr, Index, Op, children, is_op, structural_key
+from polygen.scop.model.expr import (
+    STORES,
+    Access,
+    Condition,
+    Expr,
+    Index,
+    InnerLoop,
+    Op,
+    children,
+    is_op,
+    structural_key,
+)
 
 # Above this many reads of one array, a stencil's points are modelled as the box around them.
 _MAX_DISTINCT_READS = 12
@@ -27,8 +38,13 @@ class MemoryEffect(NamedTuple):
     is_exposed: bool = False  # upward exposed: a read that may see what another instance wrote
 
     def relation(self, statement: str) -> isl.Map:
-        """The access relation. A data-dependent subscript may have any value."""
-        result = relation_on(self.where, (i.value if isinstance(i, Index) else None for i in self.access.indices))
+        """The access relation. A data-dependent subscript may have any value that the array's length allows."""
+        indices, lengths = self.access.indices, self.access.array.lengths
+        result = relation_on(self.where, (index.value if isinstance(index, Index) else None for index in indices))
+        for position, length in enumerate(lengths, len(indices) - len(lengths)):
+            if not isinstance(indices[position], Index):
+                index = sets.coordinate(space := result.get_space().range(), position)
+                result = result.intersect_range(index.nonneg_set() & index.lt_set(sets.on_space(length, space)))
         return result.set_tuple_name(sets.IN, statement).set_tuple_name(sets.OUT, self.access.array.name)
 
 
@@ -50,6 +66,8 @@ def effects_of(expr: Expr, where: isl.Set, is_must: bool, written: dict[str, isl
     """
     if isinstance(expr, Op) and expr.op in ("if", "?:", "&&", "||"):
         return effects_of(expr.operands[0], where, is_must, written) + _branch_effects(expr, where, is_must, written)
+    if isinstance(expr, InnerLoop):
+        return _loop_effects(expr, where, is_must, written)
     operands = children(expr)
     target = operands[0] if isinstance(expr, Op) and expr.op in STORES else None
     if isinstance(target, Access) and is_op(expr, "="):
@@ -57,7 +75,9 @@ def effects_of(expr: Expr, where: isl.Set, is_must: bool, written: dict[str, isl
     effects = []
     for operand in operands:
         effects += effects_of(operand, where, is_must, written)
-    if isinstance(target, Access):
+    if isinstance(target, Access) and not target.is_affine:  # no element is certain to be the one
+        effects.append(MemoryEffect(target, True, where, False))
+    elif isinstance(target, Access):
         effects.append(MemoryEffect(target, True, where, is_must))
         place = structural_key(target)
         written[place] = written[place].union(where).coalesce() if place in written else where
@@ -65,6 +85,14 @@ def effects_of(expr: Expr, where: isl.Set, is_must: bool, written: dict[str, isl
         stored = written.get(structural_key(expr)) if written and expr.is_affine else None
         effects.append(MemoryEffect(expr, False, where, is_must, stored is None or not where.is_subset(stored)))
     return effects
+
+
+def _loop_effects(loop: InnerLoop, where: isl.Set, is_must: bool, written: dict[str, isl.Set]) -> list[MemoryEffect]:
+    """The effects of the first iteration. Later ones have the same, and find more already written."""
+    certain = 3 if loop.always_starts else 1
+    effects = [effect for part in loop.operands[:certain] for effect in effects_of(part, where, is_must, written)]
+    inside = dict(written)
+    return effects + [effect for part in loop.operands[certain:] for effect in effects_of(part, where, False, inside)]
 
 
 def _branch_effects(expr: Op, where: isl.Set, is_must: bool, written: dict[str, isl.Set]) -> list[MemoryEffect]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import islpy as isl
 
+from polygen.common.diagnostics import Unsupported
 from polygen.common.records import Record
 from polygen.common.sets import constant
 from polygen.scop.model.device_functions import DeviceFunction
@@ -66,6 +67,28 @@ class Op(Expr):
     line: int = 0  # in the user's file, if this is a statement of it
 
 
+class InnerLoop(Op):
+    """A loop that runs inside one execution of its statement: `for (; test; step) { body; if (exit) break; }`.
+
+    Its operands are those four: test, body, exit, step. Data decides how often it runs.
+    """
+
+    trips: isl.PwAff | None = None  # an estimate, as a function of the parameters. Only costs depend on it.
+    # Why the loop is not one of the model's, if the loops in it are better tried alone than left on one thread.
+    refusal: Unsupported | None = None
+
+    @property
+    def always_starts(self) -> bool:
+        return isinstance(test := self.operands[0], Literal) and test.text == "1"
+
+
+class Distinct(Op):
+    """A subscript that depends on data, but is known to differ between some iterations.
+
+    The operands are the subscript and then affine values. Instances in which those differ touch different elements.
+    """
+
+
 class Call(Expr):
     """A call of a pure function. `in_library` tells libm's from the user's own."""
 
@@ -105,6 +128,8 @@ class Array(Record):
     private_depth: int = 0  # a temporary starts afresh in each iteration of this many outermost loops
     is_sized: bool = False  # it lies in a variable whose size is known where the nest is
     is_restrict: bool = False  # all the pointers that lead to it are declared so. Only costs may depend on this.
+    # The declared lengths of the last dimensions, if data picks what is stored. They bound such subscripts.
+    lengths: tuple[isl.PwAff, ...] = ()
 
     @property
     def rank(self) -> int:
@@ -168,6 +193,10 @@ def inline_choice(expr: Expr) -> Expr:
 
 def is_op(expr: Expr, *ops: str) -> bool:
     return isinstance(expr, Op) and expr.op in ops
+
+
+def find_inner_loops(expr: Expr) -> list[InnerLoop]:
+    return [node for node in walk(expr) if isinstance(node, InnerLoop)]
 
 
 def children(expr: Expr) -> tuple[Expr, ...]:

@@ -13,7 +13,7 @@ from polygen.common.diagnostics import Span
 from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.checks import AddressRange, EntryChecks, Parameter
 from polygen.scop.model.effects import MemoryEffect, effects_of, merge_relations
-from polygen.scop.model.expr import Array, Call, Expr, Invariant, walk
+from polygen.scop.model.expr import Array, Call, Expr, InnerLoop, Invariant, find_inner_loops, walk
 
 
 class OmpClauses(ValueRecord):
@@ -21,6 +21,7 @@ class OmpClauses(ValueRecord):
 
     threaded_loops: frozenset[int] = frozenset()  # the token of each `omp parallel for` loop that it is in
     is_dynamic: bool = False  # whose iterations are handed out as threads become free
+    independent_loops: frozenset[int] = frozenset()  # the token of each `pencil independent` loop that it is in
     reductions: frozenset[tuple[str, str]] = frozenset()  # variables that may be reduced in any order, and how
 
     @property
@@ -63,6 +64,16 @@ class Statement(Record):
     @cached_property
     def effects(self) -> list[MemoryEffect]:
         return effects_of(self.body, self.domain.reset_tuple_id(), True, {})
+
+    @cached_property
+    def inner_loops(self) -> list[InnerLoop]:
+        return find_inner_loops(self.body)
+
+    @cached_property
+    def scattered(self) -> list[Array]:
+        """The arrays in which data picks the element that it stores."""
+        stores = (effect.access for effect in self.effects if effect.is_write)
+        return list(dict.fromkeys(access.array for access in stores if not access.is_affine))
 
     @cached_property
     def arrays(self) -> list[Array]:
@@ -114,6 +125,7 @@ class NestContext(Record):
     function: str = ""  # the name of the function that has the nest
     observers: ObservedState = ObservedState()
     registers: Mapping[str, bool] = field(default_factory=dict)  # `register` variables, and whether they are written
+    views: tuple[str, ...] = ()  # declarations of pointers through which the model sees some of the user's data
     # With --mpi:
     has_per_rank_data: bool = False  # the file is written for several ranks
     is_marked_to_spread: bool = False  # by `#pragma scop spread`
@@ -122,7 +134,7 @@ class NestContext(Record):
 
 
 class AbsorbedLoop(NamedTuple):
-    """A source loop that normalization has removed. Another loop, its host, does its work."""
+    """A source loop that is none of the model's. Another loop, its host, does its work."""
 
     token: int  # of its `for`
     name: str

@@ -12,6 +12,7 @@ from polygen.scop.normalize.held_values import substitute_held_values
 from polygen.scop.normalize.merge import merge_statements
 from polygen.scop.normalize.registers import localize_scratch_rows
 from polygen.scop.normalize.repeats import drop_repeats
+from polygen.scop.normalize.scatters import trust_sums
 from polygen.scop.normalize.temporaries import expand_temporaries, localize_scalars
 from polygen.scop.normalize.unrolling import unroll_tiny_loops
 from polygen.scop.normalize.windows import rebase_windows
@@ -41,6 +42,8 @@ def prepare_part(scop: Scop) -> tuple[Scop, Dependences]:
 
 def apply_expansions(scop: Scop, dependences: Dependences, *, fast_math: bool) -> tuple[Scop, Dependences]:
     """Expand the temporaries of a normalized model where that frees a loop, and update the dependences."""
+    if (summed := trust_sums(scop, fast_math=fast_math)) is not scop:
+        scop, dependences = summed, compute_dependences(summed)
     expanded = expand_temporaries(scop, dependences, fast_math=fast_math)
     return expanded, dependences if expanded is scop else compute_dependences(expanded)
 

@@ -30,7 +30,7 @@ from polygen.scop.analysis.dependences import (
     select_equal,
 )
 from polygen.scop.analysis.products import find_products, levels_of
-from polygen.scop.analysis.reductions import match_reduction
+from polygen.scop.analysis.reductions import is_scattered_sum, match_reduction
 from polygen.scop.model.expr import Access, Array, Expr, Index, Local, assign, block, if_then, rewrite, structural_key
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
 from polygen.scop.model.types import LONG
@@ -105,6 +105,7 @@ def expand_temporaries(scop: Scop, dependences: Dependences, *, fast_math: bool)
         old = web.array
         levels.sort(key=partial(_runs_along_memory, web))
         new = Array.temporary(f"T{expanded}", old.label, old.element, len(levels) + old.rank)
+        new = replace(new, lengths=old.lengths)
         expanded, shared = expanded + 1, _shared_factors(web, levels)
         last = {old: last_writes_of(scop, old)} if old.is_live_out else {}
         for statement in web.statements:
@@ -201,6 +202,8 @@ def find_webs(scop: Scop, arrays: Iterable[Array]) -> list[DefUseWeb]:
 
 def _find_webs_of(scop: Scop, array: Array) -> Iterator[DefUseWeb]:
     users = [statement for statement in scop.statements if array in statement.arrays]
+    if not array.lengths and any(array in user.scattered for user in users):
+        return  # no copy could be made large enough
     reads, writes, kills = ArrayAccesses.of(scop, array)
     if not array.is_temporary and max(count_divisions_by_piece(writes), default=0) > 1:
         return  # its last stores would take long to find
@@ -244,6 +247,8 @@ def _is_freed(
     def is_carried(array: Array, relation: isl.UnionMap) -> bool:
         users = [statement for statement in body if array in statement.arrays and statement not in private[array]]
         if not users or (array.rank == 0 and all(match_reduction(s, array, fast_math=fast_math) for s in users)):
+            return False
+        if is_scattered_sum(users, array, fast_math=fast_math):
             return False
         return carries(source_loop(users, level), _left_for(users, level, relation))
 

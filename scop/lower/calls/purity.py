@@ -20,7 +20,16 @@ class PureFunction:
     definition: FunctionDefinition | None = None  # None for the library's, and for one declared `const`
     in_library: bool = False
     reads: set[Declaration] = field(default_factory=set)  # variables of the file, with those of its callees
+    reads_memory: bool = False  # it is declared `pure`, and so may read whatever another file can reach
     result: Node | None = None  # the whole body, if that is one `return`
+
+
+def is_abort(syntax: Syntax, call: Node) -> bool:
+    """Whether a call is of one of the library's functions that stop the program."""
+    name = call.name.name if isinstance(call.name, c_ast.ID) else ""
+    if name not in library.ABORTS or name in syntax.unit.outline.by_name:
+        return False
+    return (declared := syntax.lookup(call.name)) is None or isinstance(declared.type, FunctionOf)
 
 
 class _Impure(Exception):
@@ -41,7 +50,9 @@ class PurityChecker:
             return self._examine_callee(call)
         except _Impure as why:
             name = f"'{call.name.name}'" if isinstance(call.name, c_ast.ID) else "this function"
-            advice = "move the call out of the loops; libm, and functions from numbers to a number, can stay"
+            advice = (
+                "define it in this file or a header, declare it 'const' or 'pure', or move the call out of the loops"
+            )
             message = f"calls of {name} cannot be reordered: it {why}"
             raise self._syntax.refuse(call.name, message, "call", advice) from None
 
@@ -69,15 +80,17 @@ class PurityChecker:
             return self._examine_body(definition)
         if library.builtin_type(name) or (declaration and name in library.FUNCTIONS):
             return PureFunction(in_library=True)
-        words = unit.tokens.texts[declaration.specifiers.start : declaration.declarator.stop] if declaration else []
-        if "__attribute__ ( ( const ) )" in " ".join(words):
-            return PureFunction()
+        attributes = unit.attributes_of(declaration) if declaration else set()
+        if attributes & {"const", "pure"}:
+            return PureFunction(reads_memory="const" not in attributes)
         raise _Impure("is defined elsewhere and may have side effects")
 
     def _examine_body(self, definition: FunctionDefinition) -> PureFunction:
         syntax = self._syntax
         if not all(isinstance(parameter.type, Scalar) for parameter in definition.parameters):
             raise _Impure("takes something other than plain numbers")
+        if not isinstance(getattr(definition.declaration.type, "result", None), Scalar):
+            raise _Impure("returns something other than a number")
         pure = PureFunction(definition)
         try:
             (body,) = syntax.unit.parse_statements(definition.tokens)
@@ -93,7 +106,8 @@ class PurityChecker:
         syntax = self._syntax
         if isinstance(node, c_ast.FuncCall):
             try:
-                pure.reads |= self._examine_callee(node).reads
+                pure.reads |= (callee := self._examine_callee(node)).reads
+                pure.reads_memory |= callee.reads_memory
             except _Impure:
                 raise _Impure(f"calls '{getattr(node.name, 'name', '?')}', which may have side effects") from None
         elif is_element(node):
@@ -101,7 +115,7 @@ class PurityChecker:
                 raise _Impure("follows a pointer")
         elif (variable := syntax.variable(node)) and not isinstance(variable.type, FunctionOf):
             holds_numbers = isinstance(split_array(variable.type)[1], Scalar | Struct)
-            if not (holds_numbers or _is_local_union(variable)) or "_Thread_local" in variable.words:
+            if not (holds_numbers or _is_local_union(variable)) or syntax.is_thread_local(variable):
                 raise _Impure(f"uses '{variable.name}', which is not plain numbers")
             if not variable.is_automatic and "const" not in variable.words:
                 pure.reads.add(variable)

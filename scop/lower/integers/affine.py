@@ -5,28 +5,48 @@ conversions are exact only while values fit, which is recorded as a range assump
 Whatever stays fixed during the nest is a parameter, however it is computed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import islpy as isl
 from pycparser import c_ast
 
 from polygen.common import sets
-from polygen.common.diagnostics import Code
+from polygen.common.diagnostics import Code, Unsupported
 from polygen.scop.analysis.assumptions import RELATIONS
 from polygen.scop.c import literals
 from polygen.scop.c.ctypes import FunctionOf, Pointer, is_integer
 from polygen.scop.c.declarations import Declaration
-from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
-from polygen.scop.lower.memory.delinearize import choose_by_dimension, find_sign, varying_monomials
+from polygen.scop.lower.integers.polynomial import (
+    Polynomial,
+    count_divisions,
+    counters_in,
+    drop_counters,
+    inner_counters_in,
+)
+from polygen.scop.lower.integers.real_bounds import round_bound
+from polygen.scop.lower.memory.delinearize import choose_by_dimension, find_sign, split_multiples, varying_monomials
+from polygen.scop.lower.rewriting.flat_counters import split_flat_loop
 from polygen.scop.lower.state import LoweringState, NotAffine, RangeAssumption, StartOver
-from polygen.scop.lower.syntax import COMPARISONS, Node, is_element, target_of, text_of, walk_ast
+from polygen.scop.lower.surroundings.usage import counters_of
+from polygen.scop.lower.syntax import (
+    COMPARISONS,
+    Indexing,
+    Node,
+    is_element,
+    is_null,
+    loops_in,
+    target_of,
+    text_of,
+    walk_ast,
+)
 from polygen.scop.model.expr import Invariant
 from polygen.scop.model.types import Scalar, common_type
 
 # Every piece can double the cases that isl has to tell apart.
 _MAX_PIECES = 32
 _MAX_INLINED = 16  # calls within one call
+_LOGICAL = COMPARISONS | {"!", "&&", "||"}
 
 
 class AffineConverter:
@@ -91,7 +111,7 @@ class AffineConverter:
         """The set where an expression is not zero."""
         try:
             with self._state.attempt():
-                return self._lower_truth(node).coalesce()
+                return _require_outer(node, self._lower_truth(node).coalesce())
         except NotAffine:
             if self._arguments or not self.is_invariant(node):
                 raise
@@ -100,26 +120,44 @@ class AffineConverter:
     def _lower_truth(self, node: Node) -> isl.Set:
         if isinstance(self._syntax.type_of(node), Pointer):
             raise NotAffine(node, "is a pointer")  # if it is invariant, whether it is null becomes a parameter
-        is_null_test = isinstance(node, c_ast.BinaryOp) and node.op in ("==", "!=") and _is_null(node.right)
+        is_null_test = isinstance(node, c_ast.BinaryOp) and node.op in ("==", "!=") and is_null(node.right)
         if is_null_test and isinstance(self._syntax.type_of(node.left), Pointer):
             return self.truth(node.left) if node.op == "!=" else self.truth(node.left).complement()
         if isinstance(node, c_ast.UnaryOp) and node.op == "!":
             return self.truth(node.expr).complement()
-        if isinstance(node, c_ast.BinaryOp) and node.op in ("&&", "||"):
+        if isinstance(node, c_ast.BinaryOp) and node.op[0] in "&|" and _is_truth_value(node):
             left = self.truth(node.left)
-            with self._state.under(left if node.op == "&&" else left.complement()):
+            with self._state.under({"&&": left, "||": left.complement()}.get(node.op, sets.ALWAYS)):
                 right = self.truth(node.right)
-            holds = (left.intersect(right) if node.op == "&&" else left.union(right)).coalesce()
+            holds = (left.intersect(right) if node.op[0] == "&" else left.union(right)).coalesce()
             if holds.n_basic_set() > _MAX_PIECES:
                 raise NotAffine(node, "has too many cases")
             return holds
         if isinstance(node, c_ast.BinaryOp) and node.op in COMPARISONS:
-            common = common_type(self._integer_type(node.left), self._integer_type(node.right))
-            difference = self.value_as(node.left, common) + self.value_as(node.right, common).scale(-1)
+            common = common_type(self._syntax.scalar_type(node.left), self._syntax.scalar_type(node.right))
+            if common.kind == "real":
+                return self._compare_with_real(node, common)
+            difference = self.value_as(node.left, common) - self.value_as(node.right, common)
             is_flat = varying_monomials(difference)
             sign = find_sign(difference, self._state.reached, self._state.parameters) if is_flat else None
             return RELATIONS[node.op](sign or self.affine(node, difference), sets.constant(0))
         return self.affine(node, self.value(node)).non_zero_set()
+
+    def _compare_with_real(self, node: Node, common: Scalar) -> isl.Set:
+        """Compare an integer with a real number that never changes, as in `i < 1e5`, through its floor and ceiling."""
+        is_mirrored = self._syntax.scalar_type(node.right).is_integer
+        integer, real = (node.right, node.left) if is_mirrored else (node.left, node.right)
+        value = self.affine(integer, self.value(integer))
+        if self._arguments or not counters_in(value) or not self.is_invariant(real):
+            raise NotAffine(real, "is not an integer")
+        if (rounded := round_bound(self._syntax, real, common, self._parameter_for)) is None:
+            raise NotAffine(real, "is not an integer")
+        floor, ceiling, is_exact = rounded
+        self._state.endless = self._state.endless.union(drop_counters(self._state.reached).subtract(is_exact))
+        below, above = value.lt_set(ceiling), value.gt_set(floor)
+        below, above = (above, below) if is_mirrored else (below, above)
+        holds = below if node.op in ("<", ">=") else above if node.op in (">", "<=") else below.union(above)
+        return holds if node.op in ("<", ">", "!=") else holds.complement()
 
     def _integer_type(self, node: Node) -> Scalar:
         scalar = self._syntax.scalar_type(node)
@@ -129,6 +167,7 @@ class AffineConverter:
 
     def _lower_modular(self, node: Node) -> Polynomial:
         """The value; if it is unsigned, only up to a multiple of its modulus."""
+        node = self._state.stand_ins.get(node, node)
         if node in self._state.node_values:
             return self._state.node_values[node]
         try:
@@ -151,8 +190,10 @@ class AffineConverter:
             case c_ast.UnaryOp(op="+" | "-" | "~"):
                 value = self._convert(node.expr, scalar).scale(1 if node.op == "+" else -1)
                 return value + Polynomial.of(-1) if node.op == "~" else value
-            case c_ast.UnaryOp() | c_ast.BinaryOp() if node.op in COMPARISONS | {"!", "&&", "||"}:
-                return Polynomial.of(self._lower_truth(node).indicator_function())
+            case c_ast.UnaryOp() | c_ast.BinaryOp() if _is_truth_value(node):
+                return Polynomial.of(_require_outer(node, self._lower_truth(node)).indicator_function())
+            case c_ast.BinaryOp() if self._syntax.is_pointer_difference(node):
+                return self._sum(self.distance(node))
             case c_ast.BinaryOp():
                 return self._lower_arithmetic(node, scalar)
             case c_ast.TernaryOp():
@@ -165,6 +206,19 @@ class AffineConverter:
             case c_ast.FuncCall():
                 return self._inline_call(node, scalar)
         raise NotAffine(node, "changes a variable" if target_of(node) else "depends on data")
+
+    def _sum(self, subscript: Indexing) -> Polynomial:
+        return sum((self.offset(term).scale(sign) for sign, term in subscript.terms), Polynomial.of(0))
+
+    def distance(self, node: Node) -> Indexing:
+        """The terms of a difference of two pointers into one row. Two variables that never move are a single term."""
+        syntax = self._syntax
+        if all(v and not self._state.usage.may_move(v) for v in map(syntax.variable, (node.left, node.right))):
+            raise NotAffine(node, "depends on data")
+        *rows, last = syntax.distance_between(node.left, node.right) or [None]
+        if last is None or any(self._sum(row).constant != 0 for row in rows if row):
+            raise NotAffine(node, "compares pointers that may point into different rows")
+        return last
 
     def choose(self, node: Node, holds: isl.Set, then: Polynomial, otherwise: Polynomial) -> Polynomial:
         """The value that is `then` where a condition holds, and `otherwise` elsewhere."""
@@ -180,6 +234,8 @@ class AffineConverter:
             return self._arguments[variable]
         if variable and state.is_tracked(variable):
             return self.tracked_value(node, variable)
+        if variable and (counted := state.values.get(variable)):  # the counter of a loop inside a statement
+            return counted
         if variable in state.usage.written_roots:
             raise NotAffine(node, "changes inside the loops")
         if node.name in state.fixed_constants and not self._arguments:
@@ -199,12 +255,18 @@ class AffineConverter:
             return value
         raise self.untrack(node, variable, "is read where its value is not that of a loop")
 
-    def untrack(self, node: Node, variable: Declaration, why: str) -> Exception:
-        """The exception that restarts lowering with a variable as ordinary data, or refuses a loop counter."""
-        if variable in self._state.usage.counters:
+    def loops_of(self, counter: Declaration) -> list[Node]:
+        loops = (loop for top in self._state.nodes for loop in loops_in(top))
+        return [loop for loop in loops if counter in counters_of(self._syntax, loop)]
+
+    def untrack(self, node: Node, variable: Declaration, why: str, loops: Sequence[Node] = ()) -> Exception:
+        """The exception that restarts lowering with a variable as data, at least in some `loops`, or else refuses."""
+        state = self._state
+        if variable in state.usage.counters:
             advice = "give the loop a counter of its own, which only its header changes"
-            return self._syntax.refuse(node, f"the loop counter '{variable.name}' {why}", "loop-counter", advice)
-        self._state.untracked.add(variable)
+            refusal = self._syntax.refuse(node, f"the loop counter '{variable.name}' {why}", "loop-counter", advice)
+            return state.demote(loops or self.loops_of(variable), refusal)
+        state.untracked.add(variable)
         return StartOver()
 
     def _lower_arithmetic(self, node: Node, scalar: Scalar) -> Polynomial:
@@ -212,15 +274,18 @@ class AffineConverter:
             right = self._convert(node.right, scalar)
             return self._convert(node.left, scalar) + (right if node.op == "+" else right.scale(-1))
         if node.op == "*":
-            return self._multiply(node, self._convert(node.left, scalar), self._convert(node.right, scalar))
+            return self.multiply(node, self._convert(node.left, scalar), self._convert(node.right, scalar))
         if node.op == "<<":
             return self._convert(node.left, scalar).scale(1 << self.number(node.right, range(63)))
         if node.op not in ("/", "%", ">>", "&"):
             raise NotAffine(node, f"uses '{node.op}'")
         if node.op == "%" and (wrapped := self._lower_cyclic_remainder(node, scalar)):
             return Polynomial.of(wrapped)
+        dividend = self.value_as(node.left, scalar)
+        if node.op in ("/", "%") and not dividend.is_invariant and (parts := self._divide(node, dividend, scalar)):
+            return parts[node.op == "%"]
         number = self.number(node.right, range(63) if node.op == ">>" else range(1, scalar.highest))
-        left = self.affine(node.left, self.value_as(node.left, scalar))
+        left = self.affine(node.left, dividend)
         if node.op == "&" and number & (number + 1):
             raise NotAffine(node, "uses '&'")
         divisor = {">>": 1 << min(number, 63), "&": number + 1}.get(node.op, number)
@@ -229,6 +294,26 @@ class AffineConverter:
         else:
             quotient = left.tdiv_q(sets.constant(divisor))
         return Polynomial.of(quotient if node.op in ("/", ">>") else left.sub(sets.scale(quotient, divisor)))
+
+    def _divide(self, node: Node, dividend: Polynomial, scalar: Scalar) -> tuple[Polynomial, Polynomial] | None:
+        """The quotient and the remainder of a flat index by a size, as of `i * n + j` by `n`."""
+        state, divisor = self._state, self.value_as(node.right, scalar)
+        if divisor.constant is not None or not divisor.is_invariant or self._arguments:
+            return None
+        quotient, rest = split_multiples(dividend, divisor, state.parameters)
+        if rest.is_affine or varying_monomials(rest):
+            gaps = (find_sign(gap, state.reached, state.parameters) for gap in (quotient, rest, divisor - rest))
+            signs = [sign for sign in gaps if sign is not None]
+            if len(signs) == 3 and state.reached.is_subset(
+                signs[0].nonneg_set() & signs[1].nonneg_set() & signs[2].pos_set()
+            ):
+                return quotient, rest
+        depths = counters_in(*rest.terms.values())
+        if depths and depths[-1] < len(state.loops) == state.depth and not state.is_speculative:
+            if split_flat_loop(state.rewriter, state.loops[depths[0]], node):
+                state.adopt(state.nodes)
+                raise StartOver
+        return None
 
     def _lower_cyclic_remainder(self, node: Node, scalar: Scalar) -> isl.PwAff | None:
         """A remainder such as `(i + 1) % n`, whose quotient can only be 0, 1 or 2, as cases.
@@ -253,13 +338,19 @@ class AffineConverter:
 
     def number(self, node: Node, allowed: range) -> int:
         """The value of an operand that the model can only take as a plain number."""
-        value = self.value(node)
+        return self.as_number(node, self.value(node), allowed)
+
+    def as_number(self, node: Node, value: Polynomial, allowed: range) -> int:
         if value.constant is not None and value.constant in allowed:
             return value.constant
-        names = [name for key, part in value.terms.items() for name in (*key, *sets.parameters_in(part))]
-        raise NotAffine(node, "is not a suitable constant", names if value.is_invariant else None)
+        raise NotAffine(node, "is not a suitable constant", value.parameters if value.is_invariant else None)
 
-    def _multiply(self, node: Node, left: Polynomial, right: Polynomial) -> Polynomial:
+    def can_fix(self, value: Polynomial) -> bool:
+        """Whether a value is a number in the file as it is translated, which `fix_constants` can then put in the model."""
+        sources = self._state.parameters.sources(value.parameters) if value.is_invariant else []
+        return bool(sources) and all(parameter.estimate is not None for parameter in sources)
+
+    def multiply(self, node: Node, left: Polynomial, right: Polynomial) -> Polynomial:
         if left.constant is not None or (right.constant is None and not right.is_invariant):
             left, right = right, left
         if not right.is_invariant:
@@ -318,14 +409,18 @@ class AffineConverter:
                 return False
         return True
 
-    def fail(self, failure: NotAffine, what: str, code: Code, help: str) -> Exception:
-        """The exception that refuses the nest, or that restarts lowering if fixing some constants would help."""
+    def fix_constants(self, failure: NotAffine) -> None:
+        """Raise `StartOver` if it would help to take some constants as the numbers that they are in this build."""
         state = self._state
         wanted = state.parameters.sources(failure.parameters)
         fresh = {p.label: p.estimate or 0 for p in wanted if p.label not in state.fixed_constants}
         if fresh and all(parameter.estimate is not None for parameter in wanted):
             state.fixed_constants |= fresh
-            return StartOver()
+            raise StartOver from None
+
+    def refuse(self, failure: NotAffine, what: str, code: Code, help: str) -> Unsupported:
+        """The refusal for a failure that `fix_constants` cannot mend."""
+        self.fix_constants(failure)
         message = f"{what} is not affine: '{text_of(failure.node)}' {failure.why}"
         return self._syntax.refuse(failure.node, message, code, help)
 
@@ -352,10 +447,19 @@ class AffineConverter:
 def _limit_cases(node: Node, value: Polynomial) -> Polynomial:
     if any(coefficient.n_piece() > _MAX_PIECES for coefficient in value.terms.values()):
         raise NotAffine(node, "has too many cases")
+    for coefficient in value.terms.values():
+        if inner_counters_in(coefficient) and count_divisions(coefficient):
+            raise NotAffine(node, "changes inside a statement")
     return value
 
 
-def _is_null(node: Node) -> bool:
-    if isinstance(node, c_ast.Cast):
-        return _is_null(node.expr)
-    return isinstance(node, c_ast.Constant) and node.value == "0"
+def _require_outer(node: Node, holds: isl.Set) -> isl.Set:
+    if inner_counters_in(holds):
+        raise NotAffine(node, "changes inside a statement")
+    return holds
+
+
+def _is_truth_value(node: Node) -> bool:
+    operator = node.op if isinstance(node, c_ast.BinaryOp | c_ast.UnaryOp) else ""
+    is_joined = isinstance(node, c_ast.BinaryOp) and operator in ("&", "|")
+    return all(map(_is_truth_value, (node.left, node.right))) if is_joined else operator in _LOGICAL

@@ -127,7 +127,7 @@ class _IntervalFinder:
         match expr:
             case Literal() if (number := literals.integer_value(expr.text)) is not None:
                 return self._convert(Interval.of(number, number), expr.type)
-            case Invariant():
+            case Invariant() if expr.type.is_integer:
                 value = self._parameters.add(expr, expr.text if is_name(expr.text) else "size")
                 return Interval(value, value) if self._assume(sets.between(value, 0, INT.highest)) else None
             case Index():

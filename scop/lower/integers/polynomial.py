@@ -13,6 +13,7 @@ from polygen.scop.model.expr import Condition, Expr, Index, Op
 from polygen.scop.model.types import LONG, Scalar
 
 Monomial = tuple[str, ...]  # sorted names of parameters
+INNER = 100  # depths from this on stand for the counters of loops inside a statement
 
 
 def counter_name(depth: int) -> str:
@@ -22,6 +23,10 @@ def counter_name(depth: int) -> str:
 def counters_in(*values: isl.PwAff | isl.Set) -> list[int]:
     """The depths of the loop counters that some values depend on."""
     return sorted({int(name[1:]) for value in values for name in sets.parameters_in(value) if name.startswith("i")})
+
+
+def inner_counters_in(*values: isl.PwAff | isl.Set) -> list[int]:
+    return [depth for depth in counters_in(*values) if depth >= INNER]
 
 
 def count_divisions(value: isl.PwAff) -> int:
@@ -76,6 +81,10 @@ class Polynomial(ValueRecord):
         return len(self.terms) == 1
 
     @property
+    def parameters(self) -> list[str]:
+        return [name for monomial, value in self.terms.items() for name in (*monomial, *sets.parameters_in(value))]
+
+    @property
     def constant(self) -> int | None:
         return sets.as_int(self.terms[()]) if self.is_affine else None
 
@@ -85,9 +94,16 @@ class Polynomial(ValueRecord):
             terms[monomial] = terms[monomial].add(value) if monomial in terms else value
         return _drop_zeros(terms)
 
+    def __sub__(self, other: "Polynomial") -> "Polynomial":
+        return self + other.scale(-1)
+
     def scale(self, factor: int, monomial: Monomial = ()) -> "Polynomial":
         terms = {tuple(sorted(names + monomial)): sets.scale(value, factor) for names, value in self.terms.items()}
         return _drop_zeros({(): sets.constant(0)} | terms)
+
+    def gist(self, known: isl.Set) -> "Polynomial":
+        """The same value wherever `known` holds, in simpler terms."""
+        return _drop_zeros({key: value.gist_params(known).coalesce() for key, value in self.terms.items()})
 
     def ranges_on(self, points: isl.Set, depths: list[int]) -> dict[Monomial, isl.Set]:
         """The values of each coefficient at some points, whose coordinates are the counters at `depths`."""

@@ -18,7 +18,19 @@ from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.syntax import Indexing
 from polygen.scop.model.checks import AddressRange, AnyOf, AtMost, RangeScan, RowFits, StridedSum
-from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Stride, element, number
+from polygen.scop.model.expr import (
+    DEREFERENCE,
+    Access,
+    Array,
+    Expr,
+    Index,
+    Invariant,
+    Local,
+    Stride,
+    element,
+    number,
+    walk,
+)
 from polygen.scop.model.types import LONG, POINTER, Scalar, may_alias
 
 _MAX_UNORDERED_STRIDES = 5  # the unit stride included
@@ -57,12 +69,23 @@ class AliasChecker:
                     for part in (part for part in pair if part not in fixed):
                         scans.setdefault(part, []).extend(fixed)
         self._checks.scans += [RangeScan(part, part in written, tuple(avoids)) for part, avoids in scans.items()]
+        for call, storage in product(self._exprs.calls_reading_memory[:1], stores):
+            sample = storage.sample
+            is_reached = (
+                not sample.is_restrict
+                if sample.lvalue.follows_pointer
+                else self._state.usage.escapes(sample.lvalue.root)
+            )
+            if storage.is_written and is_reached:
+                message = f"'{call.name.name}' is only declared 'pure', so it may read '{sample.lvalue.root.name}'"
+                advice = "declare it 'const', or store through a 'restrict' pointer"
+                raise self._state.syntax.refuse(call.name, message, "call", advice)
 
     def _check_pointer_loads(self, storage: ArrayStorage) -> None:
         """Require that pointers can be loaded ahead, since entry tests and offloading do so whatever the data says."""
         for reference in storage.references:
             loaded = reference.type is POINTER and reference.is_speculative and reference.is_affine
-            if not loaded or self._exprs.is_safe_ahead(reference):
+            if not loaded or self._is_loaded_ahead(reference) or self._is_only_gathered(reference):
                 continue
             if _is_member_of_pointee(reference):  # take a pointer to a struct to be valid unless it is null
                 self._checks.conditions.insert(0, Invariant(POINTER, reference.lvalue.root.name))
@@ -70,6 +93,14 @@ class AliasChecker:
                 message = f"a pointer in '{reference.lvalue.root.name}' is followed only if a condition on data holds"
                 advice = "load it into a variable before the loops"
                 raise self._state.syntax.refuse(reference.node, message, "conditional-pointer", advice)
+
+    def _is_loaded_ahead(self, load: RawAccess | None) -> bool:
+        return load is None or not load.is_speculative or self._exprs.is_safe_ahead(load)
+
+    def _is_only_gathered(self, load: RawAccess) -> bool:
+        """Whether all that a row pointer leads to is read indirectly. Only an overlap test would then load it ahead."""
+        users = [storage for storage in self._arrays.all if any(r.pointer is load for r in storage.references)]
+        return all(storage.array.pointer_rank and storage.indirect == storage.references for storage in users)
 
     def _check_layout(self, storage: ArrayStorage) -> None:
         """Test that no index reaches into the next row. Without stores, only the order of addresses matters."""
@@ -116,7 +147,8 @@ class AliasChecker:
             if ref.is_restrict and (not other.lvalue.follows_pointer or other.is_restrict or is_unrelated):
                 return False
         # Where a test would be silly or impossible, rely on C's rule that types do not alias.
-        untestable = any(r.type is POINTER or not r.indices or r.replayed is None for r in a.references + b.references)
+        references = a.references + b.references
+        untestable = any(r.type is POINTER or not r.indices or r.replayed is None or r.sweeps for r in references)
         are_scalars = all(isinstance(r.lvalue.type, Scalar) or r.type is POINTER for r in (x, y))
         return not untestable or may_alias(x.type, y.type) or not are_scalars
 
@@ -140,7 +172,7 @@ class AliasChecker:
     def _enclose_gather(self, storage: ArrayStorage, reference: RawAccess) -> AddressRange:
         """The extent of an indirect read: a box, or one in each row that it reads through a pointer."""
         array, where = storage.array, reference.where
-        if (array.pointer_rank and storage.is_written) or (reference.is_speculative and reference.pointer):
+        if array.pointer_rank and (storage.is_written or not self._is_loaded_ahead(reference.pointer)):
             raise self._refuse_unbounded(storage)
         subscripts = [self._subscript_ahead(reference, number) for number in storage.subscripts]
         brackets = [(position, step) for position, step in enumerate(array.steps) if not isinstance(step, str)]
@@ -151,13 +183,13 @@ class AliasChecker:
             padding = [number(0)] * (len(strides) - 1)
             low = high = subscript
             if len(first) < array.pointer_rank:
-                if not can_replay:
+                if not can_replay or any(isinstance(node, Local) for node in walk(subscript)):
                     raise self._refuse_unbounded(storage)
             elif isinstance(subscript, Index):
                 low, high = (Index(LONG, end) for end in Interval.of_affine(subscript.value, where))
             else:
                 largest = _LARGEST_INDEX if position == brackets[-1][0] else _LARGEST_ROW
-                if (found := self._ranges.find(subscript, where, largest, can_replay=can_replay)) is None:
+                if (found := self._ranges.find(subscript, reference, largest, can_replay=can_replay)) is None:
                     raise self._refuse_unbounded(storage)
                 gathered.append((position, found))
                 low = high = number(0)
@@ -175,7 +207,7 @@ class AliasChecker:
         index = (reference.replayed or reference.indices)[position]
         if isinstance(index, Polynomial):
             return index.to_expression(LONG), True
-        is_safe = not reference.is_speculative or self._exprs.is_safe_ahead(index)
+        is_safe = not reference.is_guarded or self._exprs.is_safe_ahead(index)
         return index, reference.replayed is not None and is_safe
 
     def find_indirect_extents(self) -> dict[Array, tuple[AddressRange, ...]]:
@@ -184,6 +216,7 @@ class AliasChecker:
         for storage in self._arrays.all:
             array, gathers = storage.array, _gathers_of(storage)
             can_replay = all(gather.replayed is not None and not gather.is_speculative for gather in gathers)
+            can_replay &= not any(reference.is_counted_inside for reference in storage.references)
             if gathers and can_replay and not array.is_temporary and not (array.pointer_rank and storage.is_written):
                 found[array] = tuple(map(self._replay_gather, gathers))
         return found
@@ -197,7 +230,7 @@ class AliasChecker:
     def _refuse_unbounded(self, storage: ArrayStorage) -> Unsupported:
         reference = (storage.indirect or storage.references)[0]
         name = reference.lvalue.root.name
-        message = f"cannot tell in advance which part of '{name}' is read, so it may overlap an array that is written"
+        message = f"cannot tell in advance which part of '{name}' is used, so it may overlap another array"
         return self._state.syntax.refuse(reference.node, message, "may-overlap", f"declare '{name}' restrict")
 
 
@@ -205,7 +238,9 @@ def _gathers_of(storage: ArrayStorage) -> list[RawAccess]:
     """An array's indirect reads, without repeats."""
     # A variable in a subscript may have another definition each time.
     spellings = (replace(reference, indices=reference.replayed or reference.indices) for reference in storage.indirect)
-    keys = ((str(ahead), id(ahead.where), ahead.replayed is None, ahead.is_speculative) for ahead in spellings)
+    keys = (
+        (str(ahead), id(ahead.where), ahead.replayed is None, ahead.is_guarded, ahead.sweeps) for ahead in spellings
+    )
     return list(dict(zip(keys, storage.indirect, strict=True)).values())
 
 

@@ -1,7 +1,7 @@
 """Group references into arrays, and turn each into an access with affine indices."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -9,19 +9,36 @@ import islpy as isl
 
 from polygen.common import sets
 from polygen.scop.analysis.bounds import has_simple_bounds, is_easy_to_scan
+from polygen.scop.lower.integers.affine import AffineConverter
 from polygen.scop.lower.integers.polynomial import (
     Polynomial,
     count_divisions,
+    counter_name,
     counters_in,
+    inner_counters_in,
     unbind_aff,
     unbind_node,
     unbind_set,
 )
-from polygen.scop.lower.memory.delinearize import delinearize, varying_monomials
+from polygen.scop.lower.memory.delinearize import coefficient_of, delinearize, varying_monomials
 from polygen.scop.lower.memory.references import RawAccess
-from polygen.scop.lower.state import LoweringState
+from polygen.scop.lower.memory.shapes import find_lengths
+from polygen.scop.lower.state import LoweringState, StartOver
 from polygen.scop.lower.syntax import Indexing
-from polygen.scop.model.expr import DEREFERENCE, Access, Array, Expr, Index, Invariant, Literal, Stride, rewrite
+from polygen.scop.model.expr import (
+    DEREFERENCE,
+    Access,
+    Array,
+    Distinct,
+    Expr,
+    Index,
+    Invariant,
+    Literal,
+    Op,
+    Stride,
+    number,
+    rewrite,
+)
 from polygen.scop.model.types import INT, LONG, POINTER
 
 # The bounds of an array that is used at more unrelated offsets than this have too many cases: one for each order.
@@ -53,8 +70,9 @@ class ArrayStorage:
 
 
 class ArrayTable:
-    def __init__(self, state: LoweringState, references: list[RawAccess]) -> None:
-        self._state = state
+    def __init__(self, state: LoweringState, affine: AffineConverter, references: list[RawAccess]) -> None:
+        self._state, self._affine = state, affine
+        self.owners: dict[ArrayStorage, list[int]] = {}  # the loops whose iterations store to distinct elements
         self._storage_of: dict[int, ArrayStorage] = {}
         self.all: list[ArrayStorage] = []
         self._corners: set[str] = set()  # parameters
@@ -84,18 +102,18 @@ class ArrayTable:
         layout: list[str | tuple[Stride, ...]] = []
         widths: list[int] = []  # of the brackets that choose a row pointer
         subscripts: list[int] = []
-        number = fixed
+        subscript = fixed
         for position, step in enumerate(steps):
             if isinstance(step, str):
                 layout.append(step)
                 continue
-            if self._is_plain_dereference(group, number, steps[position:]):
+            if self._is_plain_dereference(group, subscript, steps[position:]):
                 layout.append(DEREFERENCE)
             else:
-                layout.append(self._split_subscript(group, number, indices))
-                widths += [len(layout[-1])] * (number < row_subscripts)
-                subscripts.append(number)
-            number += 1
+                layout.append(self._split_subscript(group, subscript, indices))
+                widths += [len(layout[-1])] * (subscript < row_subscripts)
+                subscripts.append(subscript)
+            subscript += 1
         label = next((step for step in reversed(lvalue.steps) if isinstance(step, str)), lvalue.root.name)
         is_read_again = lvalue.signature in state.live_out
         is_seen = lvalue.follows_pointer or state.usage.is_live_out(lvalue.root)
@@ -105,7 +123,13 @@ class ArrayTable:
         array = Array(name, label, sample.type, base, tuple(layout), sum(widths), is_live_out, is_sized=is_sized)
         pointers = [step for step in lvalue.steps if isinstance(step, Indexing) and step.through_pointer]
         array = replace(array, is_restrict=bool(pointers) and all(step.is_restrict for step in pointers))
+        is_scattered = any(r.is_write and (not r.is_affine or r.is_counted_inside) for r in group)
+        if is_scattered and not is_live_out and array.rank == len(subscripts):
+            array = replace(array, lengths=find_lengths(state, self._affine, lvalue))
         if state.usage.is_local(lvalue.root):
+            if is_scattered and not array.lengths:
+                message = f"data picks the elements of '{label}' that are stored, and its size is not evident"
+                raise state.syntax.refuse(sample.node, message, "nonaffine-subscript", "give it a constant length")
             if lvalue.follows_pointer:
                 advice = "initialize the pointer where it is declared, and do not change it"
                 raise state.syntax.refuse(sample.node, f"cannot tell what '{label}' points to", "pointer", advice)
@@ -154,19 +178,57 @@ class ArrayTable:
 
         return rewrite(expr, change)
 
+    def resolve_statement(self, body: Expr, depths: list[int]) -> Expr:
+        """As `resolve`, for the body of a statement. There the counters of inner loops are variables."""
+
+        def change(node: Expr) -> Expr:
+            if not isinstance(node, RawAccess):
+                return self._read_inner_counters(node, depths) if isinstance(node, Index) else unbind_node(node, depths)
+            access = self._build_access(node, lambda index: rewrite(index, change))
+            if owners := self.owners.get(self._storage_of[node.serial]):
+                values = tuple(Index(LONG, sets.coordinate(sets.set_space(len(depths)), depth)) for depth in owners)
+                marked = (
+                    i if isinstance(i, Index | Literal) else Distinct(i.type, "distinct", (i, *values))
+                    for i in access.indices
+                )
+                return replace(access, indices=tuple(marked))
+            return access
+
+        return rewrite(body, change)
+
+    def _read_inner_counters(self, index: Index, depths: list[int]) -> Expr:
+        rest, terms = index.value, []
+        for depth in inner_counters_in(rest):
+            (loop, counter), name = self._state.inner_counters[depth], counter_name(depth)
+            factor = coefficient_of(rest.get_pieces()[0][1], name)
+            rest = rest.sub(sets.scale(sets.parameter(name), factor)).coalesce()
+            if name in sets.parameters_in(rest):
+                self._state.uncounted.add(loop)
+                raise StartOver
+            value = Op(LONG, "cast", (self.resolve(counter, depths),))
+            terms.append(value if factor == 1 else Op(LONG, "*", (number(factor), value)))
+        if not terms:
+            return unbind_node(index, depths)
+        terms += [] if sets.as_int(rest) == 0 else [unbind_node(Index(LONG, rest), depths)]
+        total = reduce(lambda left, right: Op(LONG, "+", (left, right)), terms)
+        return total if index.type == LONG else Op(index.type, "cast", (total,))
+
     def access(self, reference: RawAccess, depths: list[int] | None) -> Access:
+        return self._build_access(reference, lambda index: self.resolve(index, depths))
+
+    def _build_access(self, reference: RawAccess, resolve: Callable[[Expr], Expr]) -> Access:
         storage = self._storage_of[reference.serial]
         array = storage.array
         indices: list[Expr] = []
         brackets = [step for step in array.steps if not isinstance(step, str)]
-        originals = [reference.indices[number] for number in storage.subscripts]
+        originals = [reference.indices[subscript] for subscript in storage.subscripts]
         for strides, values, original in zip(brackets, storage.indices[reference.serial], originals, strict=True):
             if values is not None:
                 indices += [Index(LONG, value) for value in values]
             else:  # the whole offset goes last, and no dimension of these brackets is known
                 assert isinstance(original, Expr)
                 indices += [*[Literal(INT, "0")] * (len(strides) - 1), original]
-        return Access(array.element, array, tuple([self.resolve(index, depths) for index in indices]))
+        return Access(array.element, array, tuple([resolve(index) for index in indices]))
 
     def footprint(self, storage: ArrayStorage) -> isl.Set | None:
         """The elements that references with affine indices reach, or None if there are no such references.

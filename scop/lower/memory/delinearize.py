@@ -77,6 +77,20 @@ def find_sign(value: Polynomial, where: isl.Set, parameters: ParameterTable) -> 
     return sign
 
 
+def split_multiples(
+    value: Polynomial, divisor: Polynomial, parameters: ParameterTable
+) -> tuple[Polynomial, Polynomial]:
+    """A value as a multiple of an invariant divisor, which is given as its factor, and the terms that are left."""
+    quotient, rest = Polynomial.of(0), value
+    terms = [parameters.split_term(*term) for term in divisor.terms.items() if sets.as_int(term[1]) != 0]
+    for monomial, coefficient in value.terms.items() if len(terms) == 1 and terms[0][0] == 1 else ():
+        if not Counter(terms[0][1]) - Counter(monomial):
+            others = tuple((Counter(monomial) - Counter(terms[0][1])).elements())
+            quotient += Polynomial.of(coefficient).scale(1, others)
+            rest -= Polynomial.of(coefficient).scale(1, monomial)
+    return quotient, rest
+
+
 def _extent_between(outer: Monomial, inner: Monomial, parameters: ParameterTable) -> isl.PwAff | None:
     """How many of one stride make up another, if that is one factor."""
     ratio = tuple((Counter(outer) - Counter(inner)).elements())
@@ -129,7 +143,7 @@ def _expand_terms(index: Polynomial, strides: list[Monomial], parameters: Parame
         # In `i > 0 ? -n * m : 0`, which is affine, a parameter stands for the product.
         is_chosen = factors and not monomial and coefficient.n_piece() > 1
         for name in sorted(parameters.products.keys() & sets.parameters_in(coefficient)) if is_chosen else ():
-            count = _map_pieces(coefficient, [_coefficient_of(aff, name) for _, aff in coefficient.get_pieces()])
+            count = _map_pieces(coefficient, [coefficient_of(aff, name) for _, aff in coefficient.get_pieces()])
             coefficient = coefficient.sub(sets.parameter(name).mul(count)).coalesce()
             names: Monomial = ()
             for factor in parameters.products[name]:
@@ -183,11 +197,13 @@ def _count_multiples(value: isl.Aff | None, unit: isl.Aff | None) -> int:
     if value is None or unit is None:
         return 0
     shared = set(sets.parameters_in(isl.PwAff.from_aff(value))) & set(sets.parameters_in(isl.PwAff.from_aff(unit)))
-    return _coefficient_of(value, min(shared)) // _coefficient_of(unit, min(shared)) if shared else 0
+    return coefficient_of(value, min(shared)) // coefficient_of(unit, min(shared)) if shared else 0
 
 
-def _coefficient_of(aff: isl.Aff, name: str) -> int:
-    return int(aff.get_coefficient_val(sets.PARAM, aff.find_dim_by_name(sets.PARAM, name)).floor().to_python())
+def coefficient_of(aff: isl.Aff, name: str) -> int:
+    """The factor of a parameter, which the function need not have."""
+    position = aff.find_dim_by_name(sets.PARAM, name)
+    return int(aff.get_coefficient_val(sets.PARAM, position).floor().to_python()) if position >= 0 else 0
 
 
 def _map_pieces(value: isl.PwAff, numbers: list[int]) -> isl.PwAff:

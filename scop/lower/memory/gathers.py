@@ -9,9 +9,9 @@ and the least and the greatest value of each are found over the elements that it
 The sum of the terms' extremes encloses the subscript, and is exact where the loops form a box.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 
 import islpy as isl
 
@@ -22,15 +22,19 @@ from polygen.scop.lower.integers.intervals import Interval, bound_value
 from polygen.scop.lower.integers.parameters import ParameterTable
 from polygen.scop.lower.integers.polynomial import count_divisions, counters_in, drop_counters, unbind_aff, unbind_set
 from polygen.scop.lower.memory.arrays import ArrayTable
-from polygen.scop.model.checks import IndexLimits, IndexRange, IndexTerm, MeasuredIndex
+from polygen.scop.lower.memory.references import RawAccess
+from polygen.scop.model.checks import IndexLimits, IndexRange, IndexTerm, MeasuredIndex, Sweep
 from polygen.scop.model.expr import (
     Access,
+    Call,
     Expr,
     Index,
     Literal,
+    Local,
     Op,
     affine_parts,
     element,
+    is_op,
     rewrite,
     structural_key,
     walk,
@@ -47,19 +51,21 @@ class IndexRangeFinder:
     def __init__(self, arrays: ArrayTable, parameters: ParameterTable) -> None:
         self._arrays, self._parameters = arrays, parameters
         self._ranges: dict[tuple[object, ...], IndexRange | None] = {}
-        self._terms: dict[tuple[str, str], IndexTerm] = {}
+        self._terms: dict[tuple[str, ...], IndexTerm] = {}
 
-    def find(self, subscript: Expr, where: isl.Set, largest: int, *, can_replay: bool) -> IndexRange | None:
-        """The range of a subscript in the iterations `where`, or None if there is no way to tell.
+    def find(self, subscript: Expr, reference: RawAccess, largest: int, *, can_replay: bool) -> IndexRange | None:
+        """The range of one of a reference's subscripts, or None if there is no way to tell.
 
         Limits beyond `largest` are not used. Unless the entry test `can_replay` the subscript, it is not measured.
         """
-        key = structural_key(subscript), str(where), largest, can_replay
+        where = reference.where
+        key = structural_key(subscript), str(where), reference.sweeps, largest, can_replay
         if key not in self._ranges:
             limits = None
             with suppress(OverBudget), budget(_LIMITS_BUDGET):
                 limits = self._find_limits(subscript, where, largest)
-            measured = self._measure(self._arrays.resolve(subscript, None), where) if can_replay else None
+            sweeps = self._resolve(reference.sweeps, None)
+            measured = self._measure(self._arrays.resolve(subscript, None), where, sweeps) if can_replay else None
             self._ranges[key] = IndexRange(drop_counters(where), limits, measured) if limits or measured else None
         return self._ranges[key]
 
@@ -70,25 +76,36 @@ class IndexRangeFinder:
             return None
         return IndexLimits(holds, *(end.gist_params(holds).coalesce() for end in interval))
 
-    def _measure(self, subscript: Expr, where: isl.Set) -> MeasuredIndex:
+    def _resolve(self, sweeps: Sequence[Sweep], depths: list[int] | None) -> tuple[Sweep, ...]:
+        resolve = partial(self._arrays.resolve, depths=depths)
+        return tuple(Sweep(counter, resolve(low), resolve(end)) for counter, low, end in sweeps)
+
+    def _measure(self, subscript: Expr, where: isl.Set, sweeps: tuple[Sweep, ...]) -> MeasuredIndex:
         affine, terms = Interval.of(0, 0), []
-        for group in _group_by_counters(list(_split_sum(subscript, 1))):
+        for group in _group_by_counters(list(split_sum(subscript, 1))):
             if all(isinstance(part, Index) and not count_divisions(part.value) for _, part in group):
                 values = (sets.scale(part.value, sign) for sign, part in group if isinstance(part, Index))
                 affine = affine.add(Interval.of_affine(reduce(isl.PwAff.add, values), where))
             elif len(group) == 1:
-                terms.append((group[0][0], self._term_of(group[0][1], where)))
+                terms.append((group[0][0], self._term_of(group[0][1], where, sweeps)))
             else:
-                terms.append((1, self._term_of(_add_terms(group), where)))
+                terms.append((1, self._term_of(add_terms(group), where, sweeps)))
         return MeasuredIndex(*affine, tuple(terms))
 
-    def _term_of(self, value: Expr, where: isl.Set) -> IndexTerm:
+    def _term_of(self, value: Expr, where: isl.Set, sweeps: tuple[Sweep, ...]) -> IndexTerm:
         if not LONG.holds(value.type) or value.type.kind in ("char", "bool"):
             value = Op(LONG if value.type.size > 1 else INT, "cast", (value,))
-        if (term := self._over_elements(value, where)) is None:
-            points, depths = project_iterations(where, value)
-            term = IndexTerm(self._arrays.resolve(value, depths), points)
-        return self._terms.setdefault((structural_key(term.value), str(term.points)), term)
+        if sweeps or (term := self._over_elements(value, where)) is None:
+            points, depths = project_iterations(where, value, *(end for _, *ends in sweeps for end in ends))
+            is_flat = len(sweeps) == 1 and _reads_along(value, sweeps[0].counter)
+            term = IndexTerm(
+                value if is_flat else self._arrays.resolve(value, depths),
+                points,
+                self._resolve(sweeps, depths),
+                is_flat,
+            )
+        key = structural_key(term.value), str(term.points), *(sweep.counter.name for sweep in sweeps)
+        return self._terms.setdefault(key, term)
 
     def _over_elements(self, value: Expr, where: isl.Set) -> IndexTerm | None:
         """A term that varies only through one affine read, as a function of the element that this reads."""
@@ -134,6 +151,22 @@ def project_iterations(where: isl.Set, *values: Expr) -> tuple[isl.Set, list[int
     return unbind_set(drop_counters(where, frozenset(depths)), depths), depths
 
 
+def _reads_along(value: Expr, counter: Local) -> bool:
+    """Whether a value only depends on elements at a counter. Those between two such elements exist as well."""
+    reads = [node for node in walk(value) if isinstance(node, Access) and not node.is_affine]
+    is_plain = all(
+        all(
+            isinstance(node, Local | Literal | Index) or is_op(node, "cast", "+", "-")
+            for node in walk(read.indices[-1])
+        )
+        and not read.array.pointer_rank
+        and all(isinstance(index, Index) for index in read.indices[:-1])
+        for read in reads
+    )
+    is_safe = not any(isinstance(node, Call) or is_op(node, "/", "%", "?:", "&&", "||") for node in walk(value))
+    return bool(reads) and is_plain and is_safe and not _counters_of(value) and counter in walk(value)
+
+
 def _between(index: isl.PwAff, first: isl.PwAff, after: isl.PwAff) -> isl.Set:
     first, after = (sets.on_space(end, index.get_domain_space()) for end in (first, after))
     return first.le_set(index).intersect(index.lt_set(after))
@@ -143,27 +176,28 @@ def _counters_of(value: Expr) -> set[int]:
     return set(counters_in(*affine_parts(value)))
 
 
-def _split_sum(value: Expr, sign: int) -> Iterator[tuple[int, Expr]]:
+def split_sum(value: Expr, sign: int) -> Iterator[tuple[int, Expr]]:
     """The signed terms of a sum that cannot wrap, or wraps as addresses do."""
     is_exact = value.type.kind == "signed" or value.type.size == LONG.size
     match value:
         case Op(op="+" | "-", operands=(*others, last)) if is_exact:
-            yield from (term for other in others for term in _split_sum(other, sign))
-            yield from _split_sum(last, sign if value.op == "+" else -sign)
+            yield from (term for other in others for term in split_sum(other, sign))
+            yield from split_sum(last, sign if value.op == "+" else -sign)
         case Op(op="cast", operands=(inner,)) if inner.type.is_integer and (
             value.type.holds(inner.type) or value.type.size == LONG.size
         ):
-            yield from _split_sum(inner, sign)
+            yield from split_sum(inner, sign)
         case Literal() if (number := literals.integer_value(value.text)) is not None and number <= INT.highest:
             yield sign, Index(LONG, sets.constant(number))
         case _:
             yield sign, value
 
 
-def _add_terms(terms: list[tuple[int, Expr]]) -> Expr:
+def add_terms(terms: list[tuple[int, Expr]]) -> Expr:
     total: Expr = Literal(INT, "0")
-    for sign, value in terms:
-        total = Op(LONG, "+" if sign > 0 else "-", (total, Op(LONG, "cast", (value,))))
+    for position, (sign, value) in enumerate(terms):
+        term = value if value.type == LONG else Op(LONG, "cast", (value,))
+        total = term if sign > 0 and not position else Op(LONG, "+" if sign > 0 else "-", (total, term))
     return total
 
 

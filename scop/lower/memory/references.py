@@ -5,8 +5,9 @@ from functools import cached_property
 import islpy as isl
 
 from polygen.common import sets
-from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters
+from polygen.scop.lower.integers.polynomial import Polynomial, counters_in, drop_counters, inner_counters_in
 from polygen.scop.lower.syntax import Indexing, Lvalue, Node
+from polygen.scop.model.checks import Sweep
 from polygen.scop.model.expr import Expr, structural_key
 
 RawIndex = Polynomial | Expr  # an `Expr` if it depends on data
@@ -25,10 +26,18 @@ class RawAccess(Expr):
     pointer: "RawAccess | None"  # the load of the last pointer on the way, unless that is a variable
     # The same indices in terms of data that the nest never changes, if they can be computed ahead.
     replayed: tuple[RawIndex, ...] | None
+    sweeps: tuple[Sweep, ...]  # the loops around it whose bounds are read from data
+    is_guarded: bool  # data decides in another way than by those whether it happens
 
     @property
     def is_affine(self) -> bool:
         return all(isinstance(index, Polynomial) for index in self.indices)
+
+    @property
+    def is_counted_inside(self) -> bool:
+        """Whether the counter of a loop inside its statement moves it, so that it is not affine in the model."""
+        values = (value for index in self.indices if isinstance(index, Polynomial) for value in index.terms.values())
+        return bool(inner_counters_in(*values))
 
     @property
     def is_invariant(self) -> bool:
@@ -48,7 +57,7 @@ class RawAccess(Expr):
         return isinstance(first, Indexing) and first.is_restrict and self.pointer is None
 
     def __str__(self) -> str:
-        parts = [f"{self.lvalue.root.name}@{self.lvalue.root.position}"]
+        parts = [f"{self.lvalue.root.name}@{self.lvalue.root.position}.{self.lvalue.root.serial}"]
         indices = iter(self.indices)
         for step in self.lvalue.steps:
             index = step if isinstance(step, str) else next(indices)

@@ -9,6 +9,7 @@ from polygen.common.diagnostics import Unsupported
 from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.fragments import INDEPENDENT
 from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
 from polygen.scop.c.outline import StatementOutline
 from polygen.scop.c.tokens import Pragma
@@ -59,6 +60,15 @@ class OpenMpDirectives:
         self._all = list(self._read())
         for directive in self._all:
             self._check(directive)
+        if state.rewriter.thread_locals and any(directive.is_parallel for directive in self._all):
+            use, advice = state.rewriter.thread_locals[0], "declare it inside the loop"
+            raise state.syntax.refuse(
+                use, f"each of this loop's threads has its own '{use.name}'", "thread-local", advice
+            )
+        pragmas = self._unit.tokens.pragmas_in(self._positions)
+        vouched = (pragma for pragma in pragmas if pragma.words == INDEPENDENT and self._is_unconditional(pragma))
+        self._independent = [self._function.body.path_to(pragma.position)[-1] for pragma in vouched]
+        self.has_independent_loop = bool(self._independent)
         self.private = self._find_private_results()
         self.num_threads = self._find_num_threads()
 
@@ -67,6 +77,7 @@ class OpenMpDirectives:
         around = [directive for directive in self._all if position in directive.loop.tokens]
         return OmpClauses(
             threaded_loops=frozenset(directive.loop.tokens.start for directive in around if directive.is_parallel),
+            independent_loops=frozenset(loop.tokens.start for loop in self._independent if position in loop.tokens),
             is_dynamic=any(_UNEVEN.intersection(clause.words) for d in around for clause in d.find_clauses("schedule")),
             reductions=frozenset(
                 (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))

@@ -23,7 +23,7 @@ from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.state import LoweringState
 from polygen.scop.lower.surroundings.usage import VariableUsage
 from polygen.scop.lower.syntax import Indexing, Syntax
-from polygen.scop.model.guards import Guard, StaticAssertion
+from polygen.scop.model.guards import Guard, SameOnEntry, StaticAssertion
 from polygen.scop.model.types import POINTER, Scalar
 
 _PLAIN_KEYWORDS = BASIC_WORDS | {"if", "else", "return", "const"}
@@ -34,11 +34,16 @@ def collect_nest_guards(state: LoweringState, borrowed: Iterable[range] = ()) ->
     unit, positions, offsets = state.syntax.unit, state.positions, state.offsets
     try:
         collector = _GuardCollector(state.syntax, positions.start, unit.listing.between(offsets.start, offsets.stop))
-        collector.add_nest(positions, [*borrowed, *_find_modelled_lengths(state)])
-        for function in filter(None, (callee.definition for callee in state.purity.known.values())):
-            collector.add_function(function, PassageUse.MODEL if function in state.inlined else PassageUse.CALL)
+        collector.add_nest(positions, [*borrowed, *state.rewriter.borrowed, *_find_modelled_lengths(state)])
+        inlined = {*state.inlined, *state.rewriter.inlined}
+        called = filter(None, (callee.definition for callee in state.purity.known.values()))
+        for function in dict.fromkeys([*called, *state.rewriter.inlined]):
+            collector.add_function(function, PassageUse.MODEL if function in inlined else PassageUse.CALL)
         collector.add_liveness(state.usage)
-        return collector.finish()
+        passages = [unit.listing.between(offsets.start, offsets.stop)]
+        passages += (find_passage(unit.tokens, unit.listing, function.tokens) for function in state.rewriter.inlined)
+        has_assertion = any("assert" in unit.listing.reachable(unit.listing.code(passage)) for passage in passages)
+        return collector.finish() + [SameOnEntry("NDEBUG")] * has_assertion
     except Unguardable as why:
         message, advice = f"what these loops mean {why}", "write it out in the file or in a plain header"
         raise Unsupported(message, unit.tokens.span(positions.start), "macro", advice) from None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from polygen.scop.c import library
 from polygen.scop.c.ctypes import ArrayOf, CType, Struct, UnionType
 from polygen.scop.c.lexer import is_name
+from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.lower.calls.purity import PurityChecker
 from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.surroundings.errno_reads import reads_errno
@@ -23,13 +24,18 @@ def observers_of(syntax: Syntax, purity: PurityChecker) -> ObservedState:
     unit, callees = syntax.unit, purity.known
     words = unit.listing.tokens.all_words  # of all branches
     return ObservedState(
-        # Setting flush-to-zero reads the status register too, only to store it again.
-        reads_flags=not _FLAG_READERS.isdisjoint(words) or words["_mm_getcsr"] > words["_mm_setcsr"],
+        reads_flags=reads_flags(unit),
         reads_errno=reads_errno(unit),
         blocks_signals=not _SIGNAL_BLOCKERS.isdisjoint(words),
         errors=frozenset(error for name, f in callees.items() if f.in_library for error in library.errors_of(name)),
         stack_bytes=_bound_stack(syntax, purity),
     )
+
+
+def reads_flags(unit: TranslationUnit) -> bool:
+    words = unit.listing.tokens.all_words
+    # Setting flush-to-zero reads the status register too, only to store it again.
+    return not _FLAG_READERS.isdisjoint(words) or words["_mm_getcsr"] > words["_mm_setcsr"]
 
 
 def _bound_stack(syntax: Syntax, purity: PurityChecker) -> str:

@@ -23,26 +23,41 @@ def counters_of(syntax: Syntax, loop: Node) -> list[Declaration]:
 
 
 class VariableUsage:
-    def __init__(self, syntax: Syntax, nodes: list[Node], positions: range, offsets: range) -> None:
-        function = syntax.function_at(positions.start)
+    """What the rest of the function does with variables and, once it is `examine`d, what the nest does."""
+
+    def __init__(self, syntax: Syntax, positions: range, offsets: range) -> None:
+        function = self._function = syntax.function_at(positions.start)
         self._syntax, self._positions, self._mentions = syntax, positions, syntax.unit.mentions(function)
         around = (outer for outer in function.body.path_to(positions.start) if outer.tokens.start < positions.start)
         is_in_loop = any(outer.kind in LOOPS for outer in around)
         # Whether text before the nest can run after it.
         self.repeats = is_in_loop or self._mentions.can_jump or self._mentions.may_open_loop
+        self.dead: set[Declaration] = set()  # those declared outside the nest that `is_live_out` has denied
+        self.replaced: set[Declaration] = set()  # those that the nest changes, but for which its model has others
+        self.viewed: set[Declaration] = set()  # those that it also reaches under another name
+        self.counting: set[Declaration] = set()  # integers whose last value is needed as a function of the sizes
+        self._offsets = offsets
+        self.examine([], set())
+
+    def examine(self, nodes: list[Node], inner_loops: set[Node]) -> None:
+        """Read the nest's statements. The counters of the `inner_loops` are data, since those run in a statement."""
+        syntax = self._syntax
+        syntax.pointer_values.clear()
+        self.__dict__.pop("read_only_subscripts", None)
         self.counters: set[Declaration] = set()
         self._written: set[tuple[object, ...]] = set()  # signatures of lvalues
         self._confined: set[Declaration] = set()  # static arrays that nothing else names
-        self.dead: set[Declaration] = set()  # those declared outside the nest that `is_live_out` has denied
         everything = [node for top in nodes for node in walk_ast(top)]
         assignments = self._find_assignments(everything)
-        self.written_roots = set(assignments)  # the variables that the nest declares, or stores to in any part
+        self.written_roots = (
+            set(assignments) | self.replaced
+        )  # the variables that the nest declares, or stores to in any part
         self._find_pointer_values(assignments)
         outside = (v for v in dict.fromkeys(syntax.variables_in(*nodes)) if not self.is_local(v))
         self.registers = [v for v in outside if "register" in v.words and not isinstance(v.type, ArrayOf)]
         for node in everything:
             if isinstance(node, c_ast.For):
-                self.counters.update(counters_of(syntax, node))
+                self.counters.update(counters_of(syntax, node) if node not in inner_loops else ())
             elif target := target_of(node):
                 lvalue = syntax.lvalue_of(target)
                 self._written.add(lvalue.signature)
@@ -53,11 +68,18 @@ class VariableUsage:
         headers = [p for n in indexing for p in ((n.init, n.cond, n.next) if isinstance(n, c_ast.For) else (n,)) if p]
         # These decide bounds and subscripts. Others are at most compared, and can as well be data.
         self.control_variables = self._find_inputs([*headers, *syntax.pointer_values.values()], assignments)
+        self.control_variables |= self.counting
         self._indexing, self._assignments = indexing, assignments
         tests = [node.cond for node in everything if isinstance(node, c_ast.If | c_ast.TernaryOp)]
         wanted = self.control_variables | self._find_inputs(tests, assignments)
-        self.affine_variables = self._find_affine_variables(sources, wanted)
-        self._confined = {v for v in self.written_roots if is_confined(syntax.unit, v, function, positions, offsets)}
+        addresses = (node.expr for node in everything if isinstance(node, c_ast.UnaryOp) and node.op == "&")
+        self.addressed = set(filter(None, map(syntax.variable, addresses)))  # so they may change under another name
+        in_memory = {variable for loop in inner_loops for variable in counters_of(syntax, loop)} | self.addressed
+        self.affine_variables = self._find_affine_variables(sources, wanted) - in_memory
+        statics = (v for v in self.written_roots - self.viewed if not v.serial)
+        self._confined = {
+            v for v in statics if is_confined(syntax.unit, v, self._function, self._positions, self._offsets)
+        }
 
     @cached_property
     def read_only_subscripts(self) -> set[Node]:
@@ -113,16 +135,25 @@ class VariableUsage:
         return self._syntax.variable(node) in dropped
 
     def is_local(self, variable: Declaration) -> bool:
-        return variable.position in self._positions
+        return bool(variable.serial) or variable.position in self._positions
 
     def may_change(self, lvalue: Lvalue) -> bool:
         return lvalue.signature in self._written or self.is_local(lvalue.root)
+
+    def may_move(self, pointer: Declaration) -> bool:
+        """Whether a variable, taken as a pointer, may have another value than at the nest's entry."""
+        return self.is_local(pointer) or (pointer,) in self._written
+
+    def is_stored_through(self, variable: Declaration) -> bool:
+        return any(root is variable for root, *_ in self._written)
 
     def escapes(self, variable: Declaration) -> bool:
         """Whether a pointer could lead to a variable."""
         if self.is_local(variable) or "register" in variable.words:
             return False
         mentions = self._mentions
+        if variable in self.viewed and isinstance(variable.type, ArrayOf):
+            return True
         if not variable.is_automatic or variable.name in mentions.address_taken or mentions.has_nested_function:
             return True
         return not isinstance(variable.type, Scalar | Pointer) and self._is_mentioned(variable, anywhere=True)

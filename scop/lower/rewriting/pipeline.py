@@ -1,0 +1,31 @@
+"""The steps that take a nest from C as it is written to assignments, `if` and `for`.
+
+None of them changes the order of the operations on data. Scopes play no part, since each name is bound to its variable.
+"""
+
+from polygen.scop.lower.calls.purity import PurityChecker
+from polygen.scop.lower.rewriting.counting import expose_counters
+from polygen.scop.lower.rewriting.flattening import Flattener
+from polygen.scop.lower.rewriting.inlining import Inliner
+from polygen.scop.lower.rewriting.jumps import eliminate_jumps
+from polygen.scop.lower.rewriting.nodes import Rewriter
+from polygen.scop.lower.rewriting.pointers import anchor_pointers, split_pointer_choices
+from polygen.scop.lower.rewriting.structs import expand_struct_copies, split_local_structs
+from polygen.scop.lower.rewriting.swaps import unroll_swaps
+from polygen.scop.lower.rewriting.views import insert_views
+from polygen.scop.lower.syntax import Node
+
+
+def rewrite_nest(rewriter: Rewriter, purity: PurityChecker, nodes: list[Node]) -> list[Node]:
+    """The statements of a nest, rewritten. Raises `Unsupported`."""
+    inliner = Inliner(rewriter, purity)
+    flat = Flattener(rewriter, inliner).flatten(nodes)
+    while inliner.add_readers(flat):
+        flat = Flattener(rewriter, inliner).flatten(nodes)
+    nodes = eliminate_jumps(rewriter, flat)
+    nodes = split_local_structs(rewriter, expand_struct_copies(rewriter, nodes))
+    nodes = unroll_swaps(rewriter, insert_views(rewriter, nodes))
+    nodes = anchor_pointers(rewriter, split_pointer_choices(rewriter, nodes))
+    rewriter.usage.counting.update(update.count for update in rewriter.updates)
+    # Lowering remembers values by their nodes, so no node may stand in two places.
+    return [rewriter.copy(node) for node in expose_counters(rewriter, nodes)]
