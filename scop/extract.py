@@ -17,6 +17,7 @@ from polygen.common.context import OverBudget
 from polygen.common.diagnostics import Unsupported
 from polygen.common.isolation import TimedOut, run_children, run_isolated
 from polygen.common.records import ValueRecord
+from polygen.scop.c.openmp import SharedLoop, find_shared_loop, read_directive
 from polygen.scop.c.outline import FunctionDefinition, StatementOutline
 from polygen.scop.c.regions import Region, check_enterable, find_offsets
 from polygen.scop.c.unit import TranslationUnit
@@ -55,8 +56,20 @@ class NestCandidate(ValueRecord):
     def is_one_statement(self) -> bool:
         return any(statement.tokens == self.positions for statement in self.function.body.path_to(self.positions.start))
 
-    def model(self) -> Scop:
-        return add_rank_facts(lower_nest(self.unit, self.positions, self.offsets), self.unit, self.positions.start)
+    @property
+    def opens_team(self) -> bool:
+        """Whether it is a parallel region of the user's with worksharing loops inside."""
+        found = (read_directive(self.unit, pragma) for pragma in self.unit.tokens.pragmas_in(self.positions))
+        return any(directive and directive.construct == "parallel" for directive in found)
+
+    @property
+    def shared_loop(self) -> SharedLoop | None:
+        return find_shared_loop(self.unit, self.positions)
+
+    def model(self, *, is_whole: bool = False) -> Scop:
+        """The model of an `omp for` loop has one thread's iterations, unless it `is_whole`."""
+        scop = lower_nest(self.unit, self.positions, self.offsets, None if is_whole else self.shared_loop)
+        return add_rank_facts(scop, self.unit, self.positions.start)
 
 
 class Refused(NamedTuple):

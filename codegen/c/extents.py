@@ -111,8 +111,8 @@ class ExtentPrinter:
         """Print the loops over the sweeps that some terms share, from a depth on."""
         if not (sweeps := terms[0].sweeps[depth:]):
             return self._update_extremes(terms, printer)
-        (counter, *ends), name = sweeps[0], self._name_counter(sweeps[0], printer)
-        low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in ends)
+        counter, name = sweeps[0].counter, self._name_counter(sweeps[0], printer)
+        low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in (sweeps[0].low, sweeps[0].end))
         stop = self._scope.names.of((counter.name, "end"), f"{name}_end")
         to_last = f"{name} = {name} < {stop} - 1 ? {stop} - 1 : {stop}"  # a counter has its extremes at the ends
         step = to_last if not sweeps[1:] and _is_counter(terms[0]) else f"{name}++"

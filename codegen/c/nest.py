@@ -11,7 +11,7 @@ from polygen.codegen.c.entry_tests import CHECKS_PASS, EntryTests, FallbackCause
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.guards import print_macro_guards, print_type_guards, split_off_compiler_tests
 from polygen.codegen.c.heap import BufferArena
-from polygen.codegen.c.line_numbers import number_lines
+from polygen.codegen.c.line_numbers import number_lines, tag_line
 from polygen.codegen.c.rendering import format_block, indent_lines, wrap_lines
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.shielding import shield
@@ -20,7 +20,9 @@ from polygen.common import sets
 from polygen.schedule.ir.marks import KernelLaunch
 from polygen.schedule.ir.tree import marks_in
 from polygen.schedule.planning.problem import Plan
+from polygen.scop.c.lexer import Token
 from polygen.scop.c.source import Edit, Source
+from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.model.scop import Scop
 
 # Stands for the nest's own text, which must be neither indented nor wrapped.
@@ -35,6 +37,7 @@ class NestReplacement(NamedTuple):
 
     edit: Edit
     fallback: range | None  # where the original loops are in the new text
+    others: tuple[Edit, ...] = ()  # of the text before the nest
 
 
 def print_nest_block(
@@ -180,16 +183,36 @@ def _shield(scop: Scop, lines: list[str]) -> list[str]:
     return shield(lines, scop.surroundings.is_macro, scop.surroundings.is_size_macro)
 
 
-def splice_block(source: Source, offsets: range, block: list[str]) -> NestReplacement:
-    """Put a block in place of a nest's text, at that text's indentation."""
+def splice_block(source: Source, offsets: range, block: list[str], kept: range | None = None) -> NestReplacement:
+    """Put a block in place of a nest's text, at that text's indentation. Its original loops may be a `kept` part."""
+    kept = kept or offsets
     span = source.literal_span(offsets.start, offsets.stop)
     margin = span.source_line[: len(span.source_line) - len(span.source_line.lstrip(" \t"))]
-    original = indent_original(source.text[offsets.start : offsets.stop])
+    original = indent_original(source.text[kept.start : kept.stop])
+    block = [tag_line(line, source.line_of(kept.start)) if ORIGINAL in line else line for line in block]
     text = "\n".join(number_lines(source, offsets, [block[0], *indent_lines(block[1:], margin)], ORIGINAL))
     before, has_fallback, after = source.convert_line_ends(text).partition(ORIGINAL)
     original = source.convert_line_ends(original) if has_fallback else ""
     fallback = range(len(before), len(before) + len(original)) if has_fallback else None
     return NestReplacement(Edit(offsets.start, offsets.stop, before + original + after), fallback)
+
+
+def splice_with_hints(
+    unit: TranslationUnit, offsets: range, block: list[str], hints: Sequence[Token]
+) -> NestReplacement:
+    """As `splice_block`, for a nest whose `hints` stand in an #if before it. They must not apply to the block.
+
+    So each leaves a macro in its place, and comes again before the original loops if that is defined.
+    """
+    source = unit.source
+    names = [f"{unit.free_prefix}hint{source.line_of(hint.start)}" for hint in hints]
+    again = [line for name, hint in zip(names, hints, strict=True) for line in (f"#ifdef {name}", hint.text, "#endif")]
+    lines = [new for line in block for new in ([*again, line] if ORIGINAL in line else [line])]
+    others = (
+        Edit(h.start, h.end, f"#define {name}" + "\n" * h.text.count("\n"))
+        for name, h in zip(names, hints, strict=True)
+    )
+    return splice_block(source, offsets, lines)._replace(others=tuple(others))
 
 
 def indent_original(text: str) -> str:

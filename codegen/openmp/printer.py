@@ -6,6 +6,7 @@ region, in which every thread runs that loop: a barrier costs less than a region
 The printer has three layers: `clamped_loops.py`, `simd_loops.py` on top of that, and here threads and their buffers.
 """
 
+from dataclasses import replace
 from itertools import groupby, product
 
 import islpy as isl
@@ -20,6 +21,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.vector_expressions import VectorDialect
 from polygen.codegen.openmp.chunks import Cut, print_cut
+from polygen.codegen.openmp.scattered_sums import ScatteredSums
 from polygen.codegen.openmp.simd_loops import SHORT_LOOP, SimdLoopPrinter
 from polygen.codegen.openmp.structure import (
     find_collapsible,
@@ -33,6 +35,7 @@ from polygen.codegen.openmp.thread_team import ThreadTeam
 from polygen.common.sets import kind_of
 from polygen.schedule.ir import marks
 from polygen.schedule.ir.marks import Action, Buffer, Parallel, RegisterTile, Simd
+from polygen.scop.model.scop import Statement
 
 
 class OpenMpPrinter(SimdLoopPrinter):
@@ -46,6 +49,11 @@ class OpenMpPrinter(SimdLoopPrinter):
         self._between_loops = False  # in a team, outside its loops
         self._tasks: tuple[str, str] | None = None  # the loops over waves and over their tiles, if those are tasks
         self._takes_turns = False  # in a team around a serial loop, outside its steps
+        self._sums: ScatteredSums | None = None  # of the parallel loop around this point
+
+    def statement(self, statement: Statement, printer: ExpressionPrinter) -> list[str]:
+        body = self._sums.redirect(statement.body) if self._sums else statement.body
+        return super().statement(statement if body is statement.body else replace(statement, body=body), printer)
 
     def node(self, node: isl.AstNode) -> list[str]:
         kind, mark = kind_of(node), mark_of(node)
@@ -67,12 +75,13 @@ class OpenMpPrinter(SimdLoopPrinter):
         cut = print_cut(self.scope, mark, self.build_at(node), is_static=takes_turns)
         if cut is None:
             return []
+        sums = self._sums = ScatteredSums(self.scope, mark.reductions)
         self._takes_turns, self._in_threads = False, True
         body = self.in_chunk(child, cut.ranges)
-        self._takes_turns, self._in_threads = takes_turns, False
+        self._takes_turns, self._in_threads, self._sums = takes_turns, False, None
         clauses = "schedule(static, 1)" if takes_turns else _schedule_clause(mark)
         clauses += self.reduction_clauses(mark.reductions)
-        loop = [f"#pragma omp for {clauses} nowait", *format_block(cut.head, [*cut.inside, *body])]
+        loop = sums.around([f"#pragma omp for {clauses} nowait", *format_block(cut.head, [*cut.inside, *body])])
         return format_block("", [*cut.before, *self._run_chunks(cut, loop, child)]) if body else []
 
     def _run_chunks(self, cut: Cut, loop: list[str], band: isl.AstNode) -> list[str]:
@@ -167,9 +176,9 @@ class OpenMpPrinter(SimdLoopPrinter):
         nest = find_collapsible(node, band)
         clauses = f" collapse({len(nest)})" * (len(nest) > 1) + f" {_schedule_clause(mark)}"
         clauses += self.reduction_clauses(mark.reductions)
-        self._in_threads = True
-        lines = [f"#pragma omp for{clauses} nowait", *self.plain_loop(node)]
-        self._in_threads = False
+        self._in_threads, self._sums = True, ScatteredSums(self.scope, mark.reductions)
+        lines = self._sums.around([f"#pragma omp for{clauses} nowait", *self.plain_loop(node)])
+        self._in_threads, self._sums = False, None
         has_enough = syntax.binary(">=", syntax.product(map(self.trips, nest)), syntax.integer(mark.least_trips))
         is_counted = mark.least_trips > (0 if self.scope.loops else 2)  # one idle region at the top does no harm
         pays_off = has_enough if is_counted else syntax.TRUE

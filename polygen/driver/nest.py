@@ -30,6 +30,7 @@ from polygen.schedule.planning.thresholds import never_enters
 from polygen.schedule.transform.recompute import bypass_producers
 from polygen.scop.analysis.assumptions import SizeAssumptions
 from polygen.scop.analysis.dependences import Dependences
+from polygen.scop.analysis.inner_loops import check_inner_loops
 from polygen.scop.c.regions import Region, is_in_parallel_region
 from polygen.scop.extract import NestCandidate, Nests
 from polygen.scop.model.scop import Scop
@@ -130,7 +131,9 @@ def analyse(
     is_nested = is_in_parallel_region(candidate.unit, candidate.function, candidate.positions.start)
     # A nest with a distributed array has no original loops to fall back on, so it cannot assume a macro's value.
     compact = normalize(assumed, keeps_loops=keeps_loops or bool(find_distributed(assumed, options.distribute)))
-    return replace(prepare(compact, options, candidate.quota), is_in_parallel_region=is_nested, source=assumed)
+    nest = prepare(compact, options, candidate.quota)
+    check_inner_loops(nest.scop, nest.dependences, fast_math=options.fast_math)
+    return replace(nest, is_in_parallel_region=is_nested, source=assumed)
 
 
 def prepare(compact: tuple[Scop, Dependences], options: Options, quota: float) -> AnalysedNest:

@@ -11,8 +11,9 @@ from typing import Any
 from polygen.codegen.c.dispatch import Dispatch, print_dispatch
 from polygen.codegen.c.guards import print_entry_guards
 from polygen.codegen.c.line_numbers import number_device_file
-from polygen.codegen.c.nest import NestReplacement, splice_block
+from polygen.codegen.c.nest import NestReplacement, splice_block, splice_with_hints
 from polygen.codegen.c.prologue import print_prologue
+from polygen.codegen.c.team_share import wrap_in_share
 from polygen.common.context import exclusive
 from polygen.common.diagnostics import Diagnostic, PolygenError, Unsupported
 from polygen.common.options import Options
@@ -31,7 +32,7 @@ from polygen.scop.analysis.assumptions import SizeAssumptions
 from polygen.scop.c.compiler import find_mpi_include_dirs
 from polygen.scop.c.kernel_functions import find_kernel_function
 from polygen.scop.c.lowered import LoweredSource, extras_of
-from polygen.scop.c.regions import find_function_regions, find_marked_regions
+from polygen.scop.c.regions import find_detached_hints, find_function_regions, find_marked_regions
 from polygen.scop.c.source import Edit, Source, encode
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.extract import NestCandidate, extract, has_candidates
@@ -122,7 +123,7 @@ def compile_source(
         def optimize(candidate: NestCandidate) -> CompiledNest:
             nest = analyse(candidate, options, assumptions, is_traced=is_traced)
             result = compile_nest(nest, target, region_options, configs.of_region(candidate.region))
-            if LOSES_THREADS in result.facts["remarks"] and not candidate.is_one_statement:
+            if LOSES_THREADS in result.facts["remarks"] and (candidate.opens_team or not candidate.is_one_statement):
                 raise Unsupported(LOSES_THREADS, nest.scop.span, "pragma")  # so that the other loops are tried apart
             return result
 
@@ -153,6 +154,11 @@ def _place_nest(candidate: NestCandidate, result: CompiledNest, region: int) -> 
     if not result.lines:
         return Nest(candidate, None, result, region)
     unit = candidate.unit
+    if shared := candidate.shared_loop:
+        lines, body = wrap_in_share(unit, shared, result.lines), range(shared.body_offset, candidate.offsets.stop)
+        return Nest(candidate, splice_block(unit.source, candidate.offsets, lines, body), result, region)
+    if hints := find_detached_hints(unit, candidate.positions, candidate.offsets):
+        return Nest(candidate, splice_with_hints(unit, candidate.offsets, result.lines, hints), result, region)
     replacement = splice_block(unit.source, candidate.offsets, result.lines)
     may_split = result.size_test and not unit.has_ranks and not isinstance(unit.source, LoweredSource)
     if may_split and (kernel := find_kernel_function(unit, candidate.function, candidate.positions, candidate.offsets)):
@@ -174,6 +180,7 @@ def _assemble(unit: TranslationUnit, target: Target, searched: list[RegionNests]
         unmet = remark_on_tile_sizes(found, configs.of_region(number))
         diagnostics += [*refusals, *remarks_in(found), *(Diagnostic("remark", text, region.span) for text in unmet)]
     code, mpi = [line for nest in nests for line in nest.result.lines or ()], MpiChanges()
+    detached = [edit for nest in nests if nest.replacement for edit in nest.replacement.others]
     if options.mpi:
         from polygen.driver.mpi.file import translate_outside_nests
 
@@ -190,7 +197,7 @@ def _assemble(unit: TranslationUnit, target: Target, searched: list[RegionNests]
     code += mpi.code
     start, end = unit.source.start_of(1), len(unit.source.text)
     top = print_prologue(unit, code, print_entry_guards(unit, code, is_c99=target.is_c99), mpi.opening)
-    edits = [Edit(start, start, top), *mpi.edits, Edit(end, end, mpi.ending)]
+    edits = [Edit(start, start, top), *detached, *mpi.edits, Edit(end, end, mpi.ending)]
     companions = {suffix: number_device_file(unit.source, text) for suffix, text in target.companions(kernels).items()}
     companions |= extras.companions
     return Compilation(unit, target, searched, nests, edits, companions, report, consolidate(diagnostics, unit))

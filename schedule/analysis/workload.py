@@ -8,7 +8,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.schedule.ir.tree import Loop, deepest_of, placement_of
 from polygen.schedule.planning.problem import Problem
-from polygen.scop.model.expr import Access, Call, Expr, Op, structural_key, walk
+from polygen.scop.model.expr import USUAL_TRIPS, Access, Call, Expr, Op, structural_key, walk
 from polygen.scop.model.scop import Statement
 
 # Sizes that are not known when translating. A choice has to suit all of these.
@@ -55,7 +55,8 @@ class OperationCounts(NamedTuple):
         calls = sum(getattr(node.portable, "cost", _CALL_CYCLES) for node in nodes if isinstance(node, Call))
         accesses = len({structural_key(node) for node in nodes if isinstance(node, Access) and node.indices})
         is_update = any(isinstance(node, Op) and node.op in ("+=", "-=", "*=", "/=") for node in nodes)
-        return cls(len(operators) - min(products, sums) + calls, accesses + is_update)
+        times = USUAL_TRIPS if "loop" in operators else 1
+        return cls((len(operators) - min(products, sums) + calls) * times, (accesses + is_update) * times)
 
     @property
     def cycles(self) -> float:

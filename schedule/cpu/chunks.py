@@ -68,6 +68,7 @@ def _add_axes(node: Node, mark: Parallel, problem: Problem) -> Parallel:
     originals = [by_name[statement.name] for statement in statements]
     lanes = min((inner.length for inner in marks if isinstance(inner, Simd)), default=1)
     least_work = LEAST_WORK * max(1, lanes // _USUAL_LANES) // statement_weight(originals) if mark.least_trips else 0
+    least_work *= not any(statement.inner_loops for statement in originals)  # whose instances may take any time
     is_balanced = is_uniform and not has_kernel
     return replace(mark, is_balanced=is_balanced, axes=tuple(axes), is_uniform=is_uniform, least_work=least_work)
 
@@ -147,7 +148,7 @@ def _shortest_run(axis: Loop, statements: Sequence[Statement], above: Sequence[L
         levels = set(tree.levels_in(tree.loop_for(axis, statement)))
         free = set(range(statement.depth)) - _fixed_levels(statement, above)
         for access in (effect.access for effect in statement.effects if effect.is_write and free - levels):
-            if access.indices and not access.array.is_temporary:
+            if access.indices and access.is_affine and not access.array.is_temporary:
                 is_revisited = free.difference(*map(tree.levels_in, access.values))
                 run = max(run, (16 if is_revisited else 4) * LINE // access.type.size)
     return run

@@ -138,7 +138,7 @@ class PointLoops:
     def _reductions(self, above: Sequence[Loop], band: Band, context: ScheduleContext) -> tuple[Reduction, ...] | None:
         """The reductions needed to vectorize a band's last loop. None if it cannot be vectorized."""
         problem, loop = self._state.problem, band.loops[-1]
-        if not self._state.uses_lanes:
+        if not self._state.uses_lanes(band.statements):
             return None
         if not carries(loop, context.dependences):
             return ()

@@ -21,7 +21,8 @@ def mark_parallel(leaf: Node, statements: Sequence[Statement], mark: Parallel | 
 
 def privatize_reductions(node: Node, statements: Sequence[Statement], reductions: Sequence[Reduction]) -> Node:
     """Move each element into a variable, which is what a `reduction` clause takes. Returns the subtree."""
-    for reduction in reductions:
+    scattered = {array for statement in statements for array in statement.scattered}  # those the printer sums
+    for reduction in (reduction for reduction in reductions if reduction.array not in scattered):
         node = keep_on_host(node, statements, reduction.array, _partial_type(reduction))
     return node
 

@@ -25,6 +25,7 @@ from polygen.schedule.ir.tree import Node
 from polygen.schedule.planning.context import ScheduleContext
 from polygen.schedule.planning.decisions import DecisionLog, PricedCandidate
 from polygen.schedule.search import Candidate, Proposal, Search
+from polygen.scop.analysis.reductions import is_scattered_sum
 
 AS_WRITTEN = "as written"
 _CLEARLY_FASTER = 0.92  # as a share of the baseline's time
@@ -54,6 +55,8 @@ class CpuSearch:
         state, band = self._state, group.parts[0]
         if not band.loops:
             return self.build(leaf, band.inner, context)
+        if self._has_scattered_sums(group) and self._is_whole_loop(leaf, group, context):
+            return build_in_source_order(state, leaf, group.statements, context)
         if state.problem.always_transform or not self._is_whole_loop(leaf, group, context):
             return next(self._propose(leaf, group, context)).build(leaf)
         if not isinstance(group, MatrixSweep) and not state.can_repay_threads(group.statements, len(context.loops)):
@@ -64,6 +67,12 @@ class CpuSearch:
             return next(patterns).build(leaf)
         search = _GroupSearch(state, leaf, patterns)
         return search.choose(group, context).build(leaf)
+
+    def _has_scattered_sums(self, group: FusionGroup) -> bool:
+        """Whether a group needs sums for each thread, which only the source's order has."""
+        arrays = (array for statement in group.statements for array in statement.scattered)
+        is_sum = partial(is_scattered_sum, group.statements, fast_math=self._state.problem.fast_math)
+        return not group.shared and any(map(is_sum, arrays))
 
     def _is_whole_loop(self, leaf: Node, group: FusionGroup, context: ScheduleContext) -> bool:
         """Whether a group has all its statements' instances, and only the source's outer loops around it."""

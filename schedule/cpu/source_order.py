@@ -59,12 +59,15 @@ def _mark_innermost(
     state: CpuState, node: Node, statements: list[Statement], loop: Loop, context: ScheduleContext
 ) -> Node:
     """Ask for lanes, or else hold accumulators in variables: the compiler cannot tell that nothing overlaps them."""
-    wants_lanes = state.uses_lanes and state.gains_from_lanes(statements, loop, context)
+    above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
+    held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}
+    # Each addition to a thread's scattered sums stands by itself.
+    scattered = held & {array for statement in state.problem.scop.statements for array in statement.scattered}
+    may_use_lanes = state.uses_lanes(statements) and scattered.isdisjoint(arrays_of(statements))
+    wants_lanes = may_use_lanes and state.gains_from_lanes(statements, loop, context)
     if wants_lanes and (sums := _find_sums(state, node, statements, loop, context, in_lanes=True)) is not None:
         node = load_coefficients(node, statements, state.problem.scop)
         return mark_parallel(node, statements, Simd(state.lanes(statements), sums))
-    above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
-    held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}
     for array in (array for array in arrays_of(statements) if not array.is_temporary and array not in held):
         if is_accumulator(above, (), statements, state.problem.scop, array):
             node = keep_on_host(node, statements, array, array.element)
@@ -78,4 +81,5 @@ def _find_sums(
     if not carries(loop, context.dependences):
         return ()
     above = tree.loops_above(leaf)
-    return find_reductions(above, statements, loop, context.loops, state.problem, is_innermost=in_lanes) or None
+    options = {"is_innermost": in_lanes, "may_scatter": not in_lanes}
+    return find_reductions(above, statements, loop, context.loops, state.problem, rows=(), **options) or None

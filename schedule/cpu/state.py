@@ -31,7 +31,6 @@ class CpuState:
         self.is_reordered = False  # whether some group has left the source's order
         self.uses_tiles = self.config.tiling != 0
         self.uses_registers = self.config.register_tiles != 0 and self.uses_tiles
-        self.uses_lanes = self.config.vectorize != 0
         self.may_split = not problem.is_low_effort
 
     def given_tile(self, loop: Loop, statements: Sequence[Statement]) -> int | None:
@@ -46,6 +45,9 @@ class CpuState:
         for cut in cuts if are_free else ():
             self.decisions.log_tile_size(tree.counter_of(cut.loop, statements), cut.size)
         return [tree.tiles_of(cut.loop, cut.size) for cut in cuts]
+
+    def uses_lanes(self, statements: Sequence[Statement]) -> bool:
+        return self.config.vectorize != 0 and not any(statement.inner_loops for statement in statements)
 
     def lanes(self, statements: Sequence[Statement]) -> int:
         self.decisions.log_value("simdlen", lanes := self.sizes.lanes(statements))
@@ -85,7 +87,8 @@ class CpuState:
         markings = [statement.omp for statement in statements]
         is_wanted = self.problem.always_transform or any(marking.is_threaded for marking in markings)
         trips = 0 if is_wanted else least_trips(statements, len(context.loops), sizes)
-        return Parallel(are_boxes(statements) and not any(marking.is_dynamic for marking in markings), (), trips)
+        is_uneven = any(statement.omp.is_dynamic or statement.inner_loops for statement in statements)
+        return Parallel(are_boxes(statements) and not is_uneven, (), trips)
 
     def is_tuned(self, statements: Sequence[Statement]) -> bool:
         """Whether the config says how to tile or order the loops of some statements."""

@@ -40,7 +40,8 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     """Schedule a nest for a CPU. `deepen` asks isl's scheduler for a band with more permutable loops."""
     state, scop, root = CpuState(problem, cpu), problem.scop, tree.start_tree(problem.scop)
     deeper = [deepen(band) if state.uses_tiles and not _only_sums_inside(band) else band for band in bands]
-    context = ScheduleContext(problem.dependences.all, is_threaded=problem.config.parallel == 0)  # as if in a thread
+    is_in_thread = scop.surroundings.is_one_share or problem.config.parallel == 0
+    context = ScheduleContext(problem.dependences.all, is_threaded=is_in_thread)
 
     def finish(node: Node) -> isl.Schedule:
         placed = place_temporaries(node.get_schedule(), scop, problem.dependences, line=LINE)
@@ -48,7 +49,7 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
 
     trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
     if problem.always_transform:
-        return Plan(trees[REORDERED], 0, _remark_on_threads(trees, context), dependences=state.problem.dependences)
+        return Plan(trees[REORDERED], 0, _remark_on_threads(trees, problem), dependences=state.problem.dependences)
     if state.is_tuned(scop.statements):
         usual = plan(
             replace(problem, config=problem.config.without_shapes(), decisions=DecisionLog()), bands, deepen, cpu
@@ -56,13 +57,13 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
         if str(usual.schedule) == str(trees[REORDERED]):  # the config only repeats the model's choice
             return usual
         least_work, choice = impose_version(state, trees[REORDERED])
-        remarks = _remark_on_threads(trees, context)
+        remarks = _remark_on_threads(trees, problem)
         return Plan(trees[REORDERED], least_work, remarks, choice=choice, dependences=state.problem.dependences)
     plain = CpuState(replace(problem, decisions=DecisionLog()), cpu, state.model)
     if not state.is_reordered:  # the search has found the source's order, but it ranks each group by itself
         trees = {"distributed": trees[REORDERED]}
     trees[AS_WRITTEN] = finish(build_in_source_order(plain, root, scop.statements, context))
-    remarks = _remark_on_threads(trees, context)
+    remarks = _remark_on_threads(trees, problem)
     if not (trees := {name: schedule for name, schedule in trees.items() if not loses_threads(problem, schedule)}):
         return Plan(None, 0, [LOSES_THREADS])
     least_work, choice = choose_versions(state, trees)
@@ -73,10 +74,12 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
     return Plan(choice.versions[0].schedule, least_work, remarks, choice=choice, dependences=state.problem.dependences)
 
 
-def _remark_on_threads(trees: dict[str, isl.Schedule], context: ScheduleContext) -> list[str]:
+def _remark_on_threads(trees: dict[str, isl.Schedule], problem: Problem) -> list[str]:
     if any(tree.marks_in(schedule, Parallel) for schedule in trees.values()):
         return []
-    if context.is_threaded:
+    if problem.scop.surroundings.is_one_share:
+        return ["its threads are those of the 'omp for', and each runs its own iterations"]
+    if problem.config.parallel == 0:
         return ["the config turns threads off"]
     return ["every loop carries a dependence, so no threads are used"]
 

@@ -74,7 +74,11 @@ class TileBuilder:
         kernels = dict(self._kernels.find(part, context) for part in group.parts)
         if any(kernels.values()):
             yield Pattern("micro-kernel", partial(build, group=replace(group, parts=tuple(kernels)), kernels=kernels))
-        if state.uses_lanes and state.may_split and (outer := find_outer_vectorization(group, context)):
+        if (
+            state.uses_lanes(group.statements)
+            and state.may_split
+            and (outer := find_outer_vectorization(group, context))
+        ):
             yield Pattern("lanes across rows", partial(build, group=group, outer=outer))
         yield Pattern("cache tiles", partial(build, group=group))
 

@@ -120,7 +120,7 @@ def is_accumulator(
 ) -> bool:
     """Whether a subtree writes one element of an array for each value of `rows`, and reaches it in no other way."""
     users = [statement for statement in statements if array in statement.arrays]
-    if not any(array in user.writes for user in users):
+    if not any(array in user.writes for user in users) or any(array in user.scattered for user in users):
         return False
     if array.element.size > LONG.size and may_skip_stores(users, array):  # its bits are not compared
         return False

@@ -17,7 +17,7 @@ from polygen.schedule.ir.tree import Loop
 from polygen.schedule.planning.problem import Problem
 from polygen.schedule.transform.promotion import is_accumulator
 from polygen.scop.analysis.dependences import carries, drop_carried, restrict_to_instances
-from polygen.scop.analysis.reductions import match_update, other_reads_of
+from polygen.scop.analysis.reductions import is_scattered_sum, match_update, other_reads_of
 from polygen.scop.model.expr import Access, Array, element
 from polygen.scop.model.scop import Statement, arrays_of, domain_of
 from polygen.scop.model.types import Scalar, promote_integer, unsigned_of
@@ -53,15 +53,21 @@ def find_reductions(
     *,
     is_innermost: bool = False,
     rows: Sequence[Loop] = (),
+    may_scatter: bool = False,
 ) -> tuple[Reduction, ...]:
     """The reductions that `loop` carries, or none if it carries any other dependence.
 
     `above` are all the loops around it, and `outer` those that carry dependences. Each reduction has one element, or
     one for each of the `rows` that are unrolled inside the loop. The statements may read other elements of its array
-    only if the loop `is_innermost`.
+    only if the loop `is_innermost`. If it `may_scatter`, a sum may also be of elements that data picks.
     """
     found = []
     for array in arrays_carried_by(loop, outer, statements, problem):
+        if may_scatter and is_scattered_sum(statements, array, fast_math=problem.fast_math):
+            found.append(Reduction("+", array))
+            continue
+        if any(array in statement.scattered for statement in problem.scop.statements):
+            return ()
         operator = operator_of(statements, array, fast_math=problem.fast_math)
         if operator is None or not is_accumulator(above, rows, statements, problem.scop, array):
             return ()

@@ -53,7 +53,12 @@ def match_update(statement: Statement, array: Array, *, fast_math: bool) -> str 
 def is_scattered_sum(statements: Sequence[Statement], array: Array, *, fast_math: bool) -> bool:
     """Whether data picks the elements of an array that some statements add to, and they use it in no other way."""
     users = [statement for statement in statements if array in statement.arrays]
-    is_plain = array.element.kind != "complex" and array.element.size <= 8 and not array.is_temporary
+    is_plain = (
+        array.element.kind != "complex"
+        and array.element.size <= 8
+        and not array.is_temporary
+        and not array.pointer_rank
+    )
     return (
         is_plain
         and any(array in user.scattered for user in users)

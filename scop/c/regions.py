@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from polygen.common.diagnostics import PolygenError, Span, Unsupported
 from polygen.scop.c.fragments import is_loop_hint
-from polygen.scop.c.lexer import CONDITIONALS
+from polygen.scop.c.lexer import CONDITIONALS, Token
+from polygen.scop.c.openmp import can_replace
 from polygen.scop.c.outline import FunctionDefinition, StatementOutline
 from polygen.scop.c.tokens import Pragma
 from polygen.scop.c.unit import TranslationUnit
@@ -117,13 +118,16 @@ def find_offsets(unit: TranslationUnit, positions: range) -> range:
     tokens = unit.tokens
     leading = [pragma for pragma in tokens.pragmas.get(positions.start, ()) if not _is_mark(pragma)]
     for pragma in leading + tokens.pragmas_in(positions[1:]):
-        if not is_loop_hint(pragma.words):
+        if not can_replace(unit, pragma, positions):
             advice = "remove it, or leave it outside the loops"
             raise Unsupported(f"'{pragma.text}' is not modelled", _pragma_span(unit, pragma), "pragma", advice)
     marks = [pragma.segment.end for pragma in tokens.pragmas.get(positions.start, ()) if _is_mark(pragma)]
     starts = [segment.start for segment in tokens.cuts_before(positions.start)]
     starts = [start for start in starts if start >= max(marks, default=0)]
-    starts = [start for start in starts if not leading or start <= leading[0].segment.start]
+    before = [start for start in starts if not leading or start <= leading[0].segment.start]
+    # A hint in an #if that also holds earlier text stays outside: see `find_detached_hints`.
+    can_detach = leading and all(is_loop_hint(pragma.words) and _spelled_in(unit, pragma) for pragma in leading)
+    starts = [*starts[-1:] * bool(can_detach), *before]
     trailing = tokens.pragmas.get(positions.stop, ())
     ends = [segment.start for segment in tokens.cuts_before(positions.stop)]
     ends = [end for end in ends if not trailing or end <= trailing[0].segment.start]
@@ -134,6 +138,20 @@ def find_offsets(unit: TranslationUnit, positions: range) -> range:
     message = "a macro or an #if ties these loops to the text around them"
     advice = "make macros and conditionals hold whole statements"
     raise Unsupported(message, tokens.span(positions.start), "region-shape", advice)
+
+
+def find_detached_hints(unit: TranslationUnit, positions: range, offsets: range) -> list[Token]:
+    """The saved `#pragma` lines that apply to a nest, but stand before its text."""
+    leading = (pragma for pragma in unit.tokens.pragmas.get(positions.start, ()) if not _is_mark(pragma))
+    saved = {token.start: token for pragma in leading for token in _spelled_in(unit, pragma)}
+    return [token for start, token in saved.items() if start < offsets.start]
+
+
+def _spelled_in(unit: TranslationUnit, pragma: Pragma) -> list[Token]:
+    """The `#pragma` lines at the end of a pragma's segment. Empty if a macro makes it."""
+    saved = unit.source.tokens_between(pragma.segment.start, pragma.segment.end)
+    last_code = max((k for k, token in enumerate(saved) if token.words is None), default=-1)
+    return [token for token in saved[last_code + 1 :] if token.directive == "pragma"]
 
 
 def _is_self_contained(unit: TranslationUnit, start: int, end: int) -> bool:

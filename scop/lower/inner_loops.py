@@ -18,15 +18,18 @@ from polygen.scop.c import literals
 from polygen.scop.c.ctypes import is_integer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.expressions import ExpressionLowerer
+from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.integers.polynomial import INNER, Polynomial, counter_name
 from polygen.scop.lower.integers.samples import estimate_trips
 from polygen.scop.lower.rewriting.nodes import split_exit, statements_of
 from polygen.scop.lower.state import LoweringState, NotAffine
-from polygen.scop.lower.syntax import Node, target_of
+from polygen.scop.lower.surroundings.usage import counters_of
+from polygen.scop.lower.syntax import Node, is_element, loops_in, target_of, walk_ast
 from polygen.scop.model.checks import Sweep
 from polygen.scop.model.expr import Index, Literal, Local, Op
 from polygen.scop.model.types import INT, Scalar, common_type
 
+_LONG_LOOP = 16  # iterations
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -50,7 +53,7 @@ class InnerIterations:
         self.conditions = _split_conjunction(loop.cond) if loop.cond else []
         self._header = header = self._read_header()
         self.tested_first = header.position + 1 if header else len(self.conditions)  # the others are `inside`
-        self.trips: isl.PwAff | None = None
+        self.trips = ""
         self._first = state.definitions.get(header.counter) if header else None
         starts = statements_of(loop.init)
         start = state.rewriter.assignment_in(starts[-1]) if starts else None
@@ -103,9 +106,9 @@ class InnerIterations:
             state.is_guarded |= header.position > 0
             state.is_speculative |= header.position > 0
             sweep = self._find_sweep(header)
-            self.trips = estimate_trips(state, sweep, is_exact=header.is_exact) if sweep else None
+            self.trips = estimate_trips(state, sweep, is_exact=header.is_exact) if sweep else ""
             if not (is_bounded := self._count_affinely(header)) and sweep:
-                state.sweeps, is_bounded = (*state.sweeps, sweep), True
+                state.sweeps, is_bounded = (*state.sweeps, sweep._replace(trips=self.trips)), True
                 state.definitions[header.counter] = sweep.counter
         state.is_speculative = True
         state.is_guarded |= not (header and header.is_exact and is_bounded)
@@ -138,6 +141,25 @@ class InnerIterations:
         ends = {"<": (first, bound), "<=": (first, after_bound), ">": (after_bound, after_first)}
         name = self._state.rewriter.make_label("sweep")
         return Sweep(Local(scalar, name, header.counter.name), *ends.get(header.operator, (bound, after_first)))
+
+
+def is_regular_nest(state: LoweringState, loop: Node) -> bool:
+    """Whether a loop starts three long ones whose bounds it does not read from data. Alone, those could be tiled."""
+    syntax, rewriter = state.syntax, state.rewriter
+    counters = {counter for inner in loops_in(loop) for counter in counters_of(syntax, inner)}
+    changed = set(rewriter.changed_by(loop))
+
+    def depth_of(inner: Node) -> int:
+        body, leaves = split_exit(statements_of(inner.stmt))
+        header = [part for top in (inner.init, inner.cond, inner.next) if top for part in walk_ast(top)]
+        has_data = any(is_element(part) and not changed.isdisjoint(syntax.variables_in(part)) for part in header)
+        bound = getattr(inner.cond, "right", None)
+        is_long = bound is not None and (estimate_value(syntax, bound) or _LONG_LOOP) >= _LONG_LOOP
+        if leaves or has_data or not inner.next or not (changed - counters).isdisjoint(syntax.variables_in(*header)):
+            return 0
+        return is_long + max((depth_of(node) for node in body if isinstance(node, c_ast.For)), default=0)
+
+    return depth_of(loop) >= 3
 
 
 def _split_conjunction(test: Node) -> list[Node]:

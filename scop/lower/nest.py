@@ -10,12 +10,13 @@ from polygen.common.diagnostics import Unsupported
 from polygen.scop.analysis.liveness import is_intermediate, is_live_in
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.lowered import LoweredSource
+from polygen.scop.c.openmp import SharedLoop
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.lower.calls.functions import FunctionCopier
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.parameters import LARGEST
 from polygen.scop.lower.integers.polynomial import counters_in, unbind_set
-from polygen.scop.lower.integers.samples import resolve_parameter
+from polygen.scop.lower.integers.samples import Sampled, sample_parameter
 from polygen.scop.lower.last_values import build_epilogue
 from polygen.scop.lower.memory.aliasing import AliasChecker
 from polygen.scop.lower.memory.alignment import build_alignment_tests
@@ -23,16 +24,17 @@ from polygen.scop.lower.memory.arrays import ArrayTable
 from polygen.scop.lower.memory.scatters import build_distinct_tests
 from polygen.scop.lower.memory.shapes import check_local_rows
 from polygen.scop.lower.rewriting.pipeline import rewrite_nest
+from polygen.scop.lower.rewriting.shares import narrow_to_share
 from polygen.scop.lower.state import LoweringState, RangeAssumption, StartOver
 from polygen.scop.lower.statements import StatementWalker
 from polygen.scop.lower.surroundings.directives import OpenMpDirectives
 from polygen.scop.lower.surroundings.guards import assert_declared_types, collect_nest_guards
 from polygen.scop.lower.surroundings.observers import observers_of
 from polygen.scop.lower.syntax import Syntax
-from polygen.scop.model.checks import AtMost, StridedSum
+from polygen.scop.model.checks import AtMost, Parameter, StridedSum
 from polygen.scop.model.expr import Access, Call, Expr, Invariant, Literal, Op, Stride, affine_parts, walk
 from polygen.scop.model.scop import NestContext, Scop, Statement, arrays_of
-from polygen.scop.model.types import INT, LONG
+from polygen.scop.model.types import INT, LONG, may_alias
 from polygen.scop.normalize.merge import merge_statements
 
 MAX_TOKENS = 100_000
@@ -40,8 +42,11 @@ MAX_TOKENS = 100_000
 _POSITION_DEPENDENT = frozenset({"__LINE__", "__COUNTER__"})
 
 
-def lower_nest(unit: TranslationUnit, positions: range, offsets: range) -> Scop:
-    """Model the statements at `positions`, whose saved text is at `offsets`, or raise `Unsupported`."""
+def lower_nest(unit: TranslationUnit, positions: range, offsets: range, shared: SharedLoop | None = None) -> Scop:
+    """Model the statements at `positions`, whose saved text is at `offsets`, or raise `Unsupported`.
+
+    If they are a `shared` loop, the model has the iterations of one thread.
+    """
     span = unit.tokens.span(positions.start)
     if len(positions) > MAX_TOKENS and not isinstance(unit.source, LoweredSource):  # which the user cannot split
         raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
@@ -49,14 +54,17 @@ def lower_nest(unit: TranslationUnit, positions: range, offsets: range) -> Scop:
     words = unit.macros.reachable(saved) | set(unit.tokens.words(positions))
     syntax = Syntax(unit)
     state = LoweringState(syntax, positions, offsets)
-    state.adopt(rewrite_nest(state.rewriter, state.purity, unit.parse_statements(positions)))
+    nodes = unit.parse_statements(positions)
+    nodes = [narrow_to_share(state.rewriter, nodes[0], shared)] if shared else nodes
+    state.adopt(rewrite_nest(state.rewriter, state.purity, nodes))
     words.update(state.rewriter.views, *(unit.tokens.words(function.tokens) for function in state.rewriter.inlined))
     functions, directives = FunctionCopier(syntax, state.purity, positions.start), OpenMpDirectives(state)
     scop = state.retry(lambda: _try_lowering(state, functions, directives, words))
     if moving := sorted(unit.macros.reachable([word for word in saved if word != "assert"]) & _POSITION_DEPENDENT):
         raise Unsupported(f"{moving[0]} would change with the text", span, "macro", "do without it in the loops")
     scop.checks.guards += collect_nest_guards(state)
-    return replace(scop, surroundings=replace(scop.surroundings, observers=observers_of(syntax, state.purity)))
+    observers = observers_of(syntax, state.purity)
+    return replace(scop, surroundings=replace(scop.surroundings, observers=observers, is_one_share=bool(shared)))
 
 
 def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDirectives, words: set[str]) -> Scop:
@@ -92,14 +100,26 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
     context = _assume_ranges(state, statements, epilogue)
     _assert_declarations(state, arrays)
 
-    parameters = tuple(
-        resolve_parameter(state, arrays, p, exprs.control_references) for p in state.parameters.all.values()
-    )
+    parameters = tuple(_resolve_parameters(state, exprs, arrays))
     surroundings, span = _build_context(state, exprs, words), unit.tokens.span(state.positions.start)
     scop = Scop(statements, parameters, context, state.checks, epilogue, surroundings, span, extents)
     _keep_reread_arrays(state, scop, arrays)
     scop = replace(scop, loop_tokens=walker.loop_tokens, absorbed_loops=tuple(walker.absorbed))
     return replace(scop, private=omp.private, num_threads=omp.num_threads)
+
+
+def _resolve_parameters(state: LoweringState, exprs: ExpressionLowerer, arrays: ArrayTable) -> Iterator[Parameter]:
+    stored = [storage.array.element for storage in arrays.all if storage.is_written and not storage.array.is_temporary]
+    # If a store can change a bound, the last iteration of the model may not exist.
+    has_bounds = not state.may_change_control or not any(
+        may_alias(s, c.type) for s in stored for c in exprs.control_references
+    )
+    for parameter in state.parameters.all.values():
+        if isinstance(sampled := parameter.value, Sampled):
+            value = arrays.resolve(sampled.operands[0], counters_in(sampled.where) or None)
+            yield sample_parameter(parameter, sampled, value, state.checks.holds if has_bounds else None)
+        else:
+            yield replace(parameter, value=arrays.resolve(parameter.value, None))
 
 
 def _build_context(state: LoweringState, exprs: ExpressionLowerer, words: set[str]) -> NestContext:

@@ -16,7 +16,7 @@ from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.calls.purity import is_abort
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.induction import find_candidates, find_induction
-from polygen.scop.lower.inner_loops import InnerIterations
+from polygen.scop.lower.inner_loops import InnerIterations, is_regular_nest
 from polygen.scop.lower.integers.parameters import LARGEST
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters, unbind_set
 from polygen.scop.lower.loops import ADVICE, CounterValues, LoopIterations, analyse_loop, can_wrap
@@ -430,6 +430,8 @@ class StatementWalker:
         """Lower a loop as part of one statement."""
         state, exprs, parts = self._state, self._exprs, list(walk_ast(node))
         statements, leaves = split_exit(statements_of(node.stmt))
+        if node.coord.line in state.positions and is_regular_nest(state, node):
+            raise state.inner_loops[node]
         hosts = [loop.coord.line for loop in state.loops if loop.coord.line in state.positions]
         if node.coord.line in state.positions and hosts:
             cause = state.inner_loops[node].diagnostic.message

@@ -45,6 +45,7 @@ class Sweep(NamedTuple):
     counter: Local
     low: Expr
     end: Expr
+    trips: str = ""  # the parameter that estimates its length
 
 
 class IndexTerm(Record):

@@ -20,6 +20,7 @@ from polygen.scop.model.types import INT, LONG, Scalar
 ASSIGNMENTS = frozenset("= += -= *= /= %= <<= >>= &= |= ^=".split())
 INCREMENTS = frozenset({"++", "--", "p++", "p--"})  # "p" is for postfix
 STORES = ASSIGNMENTS | INCREMENTS
+USUAL_TRIPS = 8  # of a loop inside a statement, where nothing more is known
 
 
 class Expr(Record):
@@ -73,7 +74,7 @@ class InnerLoop(Op):
     Its operands are those four: test, body, exit, step. Data decides how often it runs.
     """
 
-    trips: isl.PwAff | None = None  # an estimate, as a function of the parameters. Only costs depend on it.
+    trips: str = ""  # the parameter that estimates how often, if there is one
     # Why the loop is not one of the model's, if the loops in it are better tried alone than left on one thread.
     refusal: Unsupported | None = None
 
@@ -130,6 +131,7 @@ class Array(Record):
     is_restrict: bool = False  # all the pointers that lead to it are declared so. Only costs may depend on this.
     # The declared lengths of the last dimensions, if data picks what is stored. They bound such subscripts.
     lengths: tuple[isl.PwAff, ...] = ()
+    spread: str = ""  # the parameter that estimates among how many elements it picks, if there is one
 
     @property
     def rank(self) -> int:

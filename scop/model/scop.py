@@ -126,6 +126,7 @@ class NestContext(Record):
     observers: ObservedState = ObservedState()
     registers: Mapping[str, bool] = field(default_factory=dict)  # `register` variables, and whether they are written
     views: tuple[str, ...] = ()  # declarations of pointers through which the model sees some of the user's data
+    is_one_share: bool = False  # it has the iterations that one thread of the user's team gets of an `omp for`
     # With --mpi:
     has_per_rank_data: bool = False  # the file is written for several ranks
     is_marked_to_spread: bool = False  # by `#pragma scop spread`

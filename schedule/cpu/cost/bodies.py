@@ -120,6 +120,22 @@ def count_vector_operations(update: Expr) -> float:
     return max(1, len(nodes) + inlined - _count_fused(nodes) + 2 * _DIVISION * slow)
 
 
+def estimate_cycles(body: Expr) -> float:
+    """Roughly the time of an expression as scalar code, with each loop in it run once."""
+    nodes = list(_computed_nodes(body))
+    calls = (node for node in nodes if isinstance(node, Call) and not node.choice)
+    slow = sum(_DIVISION for node in nodes if is_op(node, "/", "/=", "%")) + sum(map(_price_call, calls))
+    loads = sum(isinstance(node, Access) and bool(node.indices) for node in walk(body))
+    return slow + (len(nodes) + loads) / _SCALAR_RATES["integer"]
+
+
+def _price_call(call: Call) -> float:
+    if call.in_library:
+        return _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL,))[0]
+    operations: int | None = getattr(call.portable, "cost", None)
+    return _UNKNOWN_CALL if operations is None else operations / 2.5
+
+
 def _count_fused(nodes: Sequence[Expr]) -> int:
     """The multiplications that fuse with an addition."""
     operators = Counter(node.op.rstrip("=") for node in nodes if isinstance(node, Op) and not node.type.is_integer)
@@ -212,6 +228,7 @@ class _Tally:
         streamed = (access for access in accesses if not _is_in_register(part.shape.references[access], part))
         stored = max((access.type.size for access in streamed), default=4)
         fused = _count_fused(nodes)
+        self.can_vectorize &= not part.statement.inner_loops and (self._is_simd or not part.statement.scattered)
         self.scalar["integer"] += 2 * count * part.has_test
         self.can_vectorize &= not part.has_test or self._fast_math or not _may_trap(part.statement.body)
         for node in nodes:
@@ -238,12 +255,12 @@ class _Tally:
                 self.can_vectorize &= may_speculate or not any(_may_trap(side, test) for side in children(node)[1:])
 
     def _add_call(self, call: Call, count: float, size: int) -> None:
+        cycles = _price_call(call)
         if call.in_library:
-            cycles, *has_vector_form = _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL, False, False))
+            _, *has_vector_form = _FUNCTIONS.get(stem_of(call.function), (_UNKNOWN_CALL, False, False))
             self.can_vectorize &= has_vector_form[self._fast_math]
         else:
             operations = getattr(call.portable, "cost", None)
-            cycles = _UNKNOWN_CALL if operations is None else operations / 2.5
             self.can_vectorize &= operations is not None and (
                 self._is_simd or operations <= _MOST_INLINED[self._fast_math]
             )

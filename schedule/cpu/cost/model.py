@@ -22,6 +22,7 @@ from polygen.common import sets
 from polygen.schedule.analysis.contraction import mentions
 from polygen.schedule.analysis.strides import direction_of, unit_step
 from polygen.schedule.cpu.cost.bodies import BodyCost, BodyStatement, count_vector_operations, price_body
+from polygen.schedule.cpu.cost.inner_loops import price_inner_loops, read_estimate
 from polygen.schedule.cpu.cost.paths import Path, PathLoop, read_paths
 from polygen.schedule.cpu.cost.shapes import shape_of
 from polygen.schedule.cpu.cost.traffic import Traffic, elements_of
@@ -33,6 +34,7 @@ from polygen.schedule.planning import formula
 from polygen.schedule.planning.formula import Formula, Valuation
 from polygen.schedule.planning.machine import Cpu
 from polygen.schedule.planning.problem import THREADS, Problem
+from polygen.scop.model.checks import IndexTerm
 from polygen.scop.model.expr import Access, children, is_op, number, structural_key, walk
 from polygen.scop.model.scop import Scop, Statement
 
@@ -61,6 +63,8 @@ _PRIVATE_BYTES = 256
 _SATURATING = 12  # threads that use up the bandwidth of memory. An estimate, which two cores cannot check.
 _THREAD_EFFICIENCY = 0.75
 _OVERLAP_TEST, _SCANNED_ROW, _MEASURED_INDEX = 6, 2, 0.7
+_FLAT_INDEX, _DISTINCT_RANGE = 0.25, 6
+_OWN_SUM, _OWN_BYTE, _USUAL_BINS = 0.8, 0.5, 1024
 _ALLOCATION, _CLEARED_BYTE, _MAPPED_BYTE = 300, 0.11, 0.5
 _MIGRATING = 1.5  # a panel that one thread has cleared moves to another's cache
 _MOST_CLEARED = 8  # threads' panels. More come as fresh pages, which each thread faults in by itself.
@@ -137,6 +141,9 @@ class CostModel:
         for _, body in groupby(plain, lambda path: path.loops[path.rolled - 1].key if path.rolled else id(path)):
             computing.append(self._price_body([*body], paths))
         computing += map(_price_copies, plain)
+        computing += (
+            path.instances * price_inner_loops(path.statement.body) for path in plain if path.statement.inner_loops
+        )
         waiting += map(traffic.price, plain)
         return formula.group(formula.total(computing), "computing"), formula.group(formula.total(waiting), "waiting")
 
@@ -211,8 +218,32 @@ class CostModel:
         cycles += (_count(scan.extent.when) * row for scan in checks.scans)
         measured = (found.measured for found in checks.index_ranges if found.measured and not found.limits)
         terms = dict.fromkeys(term for index in measured for _, term in index.terms)
-        cycles += (_count(term.points) * _MEASURED_INDEX for term in terms)
+        cycles += map(_price_measure, terms)
+        cycles += (_count(ranges.points) * _DISTINCT_RANGE for ranges in checks.distinct)
         return formula.total(cycles)
+
+
+def _price_measure(term: IndexTerm) -> Formula:
+    """The time to find the extremes of a subscript's term."""
+    is_read = any(isinstance(node, Access) for node in walk(term.value))
+    trips = formula.product(read_estimate(sweep.trips) for sweep in term.sweeps[: len(term.sweeps) - (not is_read)])
+    each = _FLAT_INDEX if term.is_flat else _MEASURED_INDEX
+    return _count(term.points) * (trips * each + _SCANNED_ROW * bool(term.sweeps))
+
+
+def _price_own_sums(mark: Parallel, paths: Sequence[Path]) -> tuple[Formula, Formula]:
+    """For scattered sums: the time that the threads share, and that which each adds by clearing and adding its copy."""
+    stores = [(path, array) for path in paths for _, array in mark.reductions if array in path.statement.scattered]
+    sizes = {
+        array: read_estimate(array.spread, path.instances if path.statement.inner_loops else _USUAL_BINS)
+        * array.element.size
+        for path, array in stores
+    }
+    trips = (
+        path.instances * formula.product(read_estimate(loop.trips) for loop in path.statement.inner_loops[:1])
+        for path, _ in stores
+    )
+    return formula.total(trips) * _OWN_SUM, formula.total(sizes.values()) * _OWN_BYTE
 
 
 def _price_expansion(buffer: Buffer) -> Formula:
@@ -288,9 +319,14 @@ def _share(work: Formula, paths: Sequence[Path]) -> Cycles:
     pieces = formula.product(loop.trips for loop in path.loops if loop.key[0] == first.key[0])
     if mark.axes:
         pieces = formula.product(_count_chunks(path, depth, axis) for axis in mark.axes)
-    rounds = formula.ceiling(pieces / THREADS)
-    threaded = work * rounds / pieces / _THREAD_EFFICIENCY + first.runs * _FORK
-    alone = work + first.runs * (_IDLE_STEP if depth and mark.axes and not mark.reductions else _IDLE_REGION)
+    rounds, (additions, copy) = formula.ceiling(pieces / THREADS), _price_own_sums(mark, paths)
+    threaded = (work + additions) * rounds / pieces / _THREAD_EFFICIENCY + first.runs * (copy * THREADS + _FORK)
+    alone = (
+        work
+        + additions
+        + first.runs * copy
+        + first.runs * (_IDLE_STEP if depth and mark.axes and not mark.reductions else _IDLE_REGION)
+    )
     # A band inside a loop keeps to one thread while it has little work.
     if depth and mark.least_work:
         deepest = tree.deepest_of([member.statement for member in paths])

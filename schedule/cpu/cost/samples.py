@@ -64,6 +64,7 @@ class SizeSampler:
             sizes[name] = min(
                 max(_THIN, side // _SHORT) if name in self._shrinking else side, self._most.get(name, side)
             )
+        sizes |= {parameter.name: _SHORT for parameter in self._scop.parameters if parameter.is_sampled}
         sizes |= dict.fromkeys(self._negative, -side)
         sizes |= {name: min(_WIDTH, sizes[name]) for name in self._widths}
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)

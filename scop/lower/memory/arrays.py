@@ -20,6 +20,7 @@ from polygen.scop.lower.integers.polynomial import (
     unbind_node,
     unbind_set,
 )
+from polygen.scop.lower.integers.samples import estimate_spread
 from polygen.scop.lower.memory.delinearize import coefficient_of, delinearize, varying_monomials
 from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.memory.shapes import find_lengths
@@ -126,6 +127,8 @@ class ArrayTable:
         is_scattered = any(r.is_write and (not r.is_affine or r.is_counted_inside) for r in group)
         if is_scattered and not is_live_out and array.rank == len(subscripts):
             array = replace(array, lengths=find_lengths(state, self._affine, lvalue))
+        if not state.usage.is_local(lvalue.root) and (picked := [r for r in group if r.is_write and not r.is_affine]):
+            array = replace(array, spread=estimate_spread(state, picked[0]))
         if state.usage.is_local(lvalue.root):
             if is_scattered and not array.lengths:
                 message = f"data picks the elements of '{label}' that are stored, and its size is not evident"

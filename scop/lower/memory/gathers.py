@@ -78,7 +78,7 @@ class IndexRangeFinder:
 
     def _resolve(self, sweeps: Sequence[Sweep], depths: list[int] | None) -> tuple[Sweep, ...]:
         resolve = partial(self._arrays.resolve, depths=depths)
-        return tuple(Sweep(counter, resolve(low), resolve(end)) for counter, low, end in sweeps)
+        return tuple(sweep._replace(low=resolve(sweep.low), end=resolve(sweep.end)) for sweep in sweeps)
 
     def _measure(self, subscript: Expr, where: isl.Set, sweeps: tuple[Sweep, ...]) -> MeasuredIndex:
         affine, terms = Interval.of(0, 0), []
@@ -96,7 +96,9 @@ class IndexRangeFinder:
         if not LONG.holds(value.type) or value.type.kind in ("char", "bool"):
             value = Op(LONG if value.type.size > 1 else INT, "cast", (value,))
         if sweeps or (term := self._over_elements(value, where)) is None:
-            points, depths = project_iterations(where, value, *(end for _, *ends in sweeps for end in ends))
+            points, depths = project_iterations(
+                where, value, *(end for sweep in sweeps for end in (sweep.low, sweep.end))
+            )
             is_flat = len(sweeps) == 1 and _reads_along(value, sweeps[0].counter)
             term = IndexTerm(
                 value if is_flat else self._arrays.resolve(value, depths),

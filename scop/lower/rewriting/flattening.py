@@ -185,7 +185,8 @@ class Flattener:
             kept = body[:-1] if is_last and body[-1].name == after else body
             runs[-1:] = [([*entries, test or otherwise], guarded + kept), *[([], [])] * is_last]
         chain: list[Node] = []
-        for entries, body in sorted(runs[::-1], key=lambda run: otherwise not in run[0]):
+        runs.sort(key=lambda run: otherwise in run[0])
+        for entries, body in reversed(runs):
             if entries:
                 chain = body if otherwise in entries else [branch(_any_of(entries), body, chain, node)]
         out += [*chain, _label(after, node)]

@@ -55,8 +55,12 @@ class _Viewer:
         innermost, test = value, ""
         while isinstance(innermost, c_ast.StructRef) and not test:
             test, innermost = f"!{text_of(innermost.name)} ? 0 : " * (innermost.type == "->"), innermost.name
-        variable, given = syntax.variable(innermost), decay(syntax.type_of(value)) if innermost.coord else None
-        if not variable or not isinstance(given, Pointer) or given.target == wanted.target:
+        variable = syntax.variable(innermost)
+        if (
+            not variable
+            or not isinstance(given := decay(syntax.type_of(value)), Pointer)
+            or given.target == wanted.target
+        ):
             return None
         may_store_over_it = innermost is not value or rewriter.usage.escapes(variable)
         if wanted.target.size == 1 and may_store_over_it and not isinstance(syntax.type_of(value), ArrayOf):

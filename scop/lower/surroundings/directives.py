@@ -1,54 +1,25 @@
-"""Read the user's `omp parallel for` and `omp simd` in a nest, and what their clauses ask of the new loops."""
+"""Read the user's OpenMP directives in a nest, and what their clauses ask of the new loops."""
 
-import re
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from polygen.common.diagnostics import Unsupported
-from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.fragments import INDEPENDENT
-from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
-from polygen.scop.c.outline import StatementOutline
-from polygen.scop.c.tokens import Pragma
+from polygen.scop.c.lexer import is_name, lex_plain
+from polygen.scop.c.openmp import UNEVEN_SCHEDULES, Directive, is_unconditional, read_directive
 from polygen.scop.lower.state import LoweringState
+from polygen.scop.lower.syntax import target_of, text_of, walk_ast
 from polygen.scop.model.expr import STORES
 from polygen.scop.model.scop import OmpClauses
 
 # These say how to run the loop, or repeat what running it in sequence gives.
 _HARMLESS = frozenset(
-    "shared default schedule lastprivate linear if proc_bind order simdlen safelen aligned nontemporal".split()
+    "nowait shared default schedule lastprivate linear if proc_bind order simdlen safelen aligned nontemporal".split()
 )
-_UNEVEN = frozenset({"dynamic", "guided", "runtime"})
-_OPENMP_TEST = frozenset("if ifdef defined ( ) _OPENMP".split())
+_UNEVEN = UNEVEN_SCHEDULES | {"runtime"}
+_OWN_TEAM = "put that under 'omp single'; the 'omp for' loops are still tried one by one"
 _ADVICE = "remove the clause, or leave this loop outside the region"
-
-
-class _OpenMpClause(NamedTuple):
-    name: str
-    words: list[str]  # between its parentheses
-
-    @property
-    def variables(self) -> list[str]:
-        """The names in its list, without array sections."""
-        text = " ".join(self.words[self.words.index(":") + 1 :] if self.name == "reduction" else self.words)
-        return [name.strip() for name in re.sub(r"\[[^]]*\]", "", text).split(",")]
-
-
-class _LoopDirective(ValueRecord):
-    loop: StatementOutline
-    is_parallel: bool
-    is_simd: bool
-    clauses: list[_OpenMpClause]
-    is_unconditional: bool  # to apply in every build with OpenMP, whatever its -D options
-
-    def find_clauses(self, *names: str) -> list[_OpenMpClause]:
-        return [clause for clause in self.clauses if clause.name in names]
-
-    def variables(self, *clauses: str) -> list[str]:
-        return [name for clause in self.find_clauses(*clauses) for name in clause.variables]
 
 
 class OpenMpDirectives:
@@ -57,16 +28,21 @@ class OpenMpDirectives:
     def __init__(self, state: LoweringState) -> None:
         self._unit, self._positions, self._usage = state.syntax.unit, state.positions, state.usage
         self._function = state.syntax.function_at(state.positions.start)
-        self._all = list(self._read())
+        pragmas = self._unit.tokens.pragmas_in(self._positions)
+        found = [directive for pragma in pragmas if (directive := read_directive(self._unit, pragma))]
+        # An `omp for` of a team from outside keeps its threads and its private copies. Only its sums are of interest.
+        self._outer = [d for d in found[:1] if d.shares_loop and not d.opens_team]
+        self._all = [directive for directive in found[len(self._outer) :] if directive.construct not in ("", "barrier")]
         for directive in self._all:
             self._check(directive)
-        if state.rewriter.thread_locals and any(directive.is_parallel for directive in self._all):
+        for team in (directive for directive in self._all if directive.construct == "parallel"):
+            self._check_replicated(state, team)
+        if state.rewriter.thread_locals and any(directive.opens_team for directive in self._all):
             use, advice = state.rewriter.thread_locals[0], "declare it inside the loop"
             raise state.syntax.refuse(
                 use, f"each of this loop's threads has its own '{use.name}'", "thread-local", advice
             )
-        pragmas = self._unit.tokens.pragmas_in(self._positions)
-        vouched = (pragma for pragma in pragmas if pragma.words == INDEPENDENT and self._is_unconditional(pragma))
+        vouched = (pragma for pragma in pragmas if pragma.words == INDEPENDENT and is_unconditional(self._unit, pragma))
         self._independent = [self._function.body.path_to(pragma.position)[-1] for pragma in vouched]
         self.has_independent_loop = bool(self._independent)
         self.private = self._find_private_results()
@@ -74,49 +50,27 @@ class OpenMpDirectives:
 
     def marking_at(self, position: int) -> OmpClauses:
         """What the directives around a token say about its statement."""
-        around = [directive for directive in self._all if position in directive.loop.tokens]
+        around = [directive for directive in self._all if position in directive.statement.tokens]
         return OmpClauses(
-            threaded_loops=frozenset(directive.loop.tokens.start for directive in around if directive.is_parallel),
+            threaded_loops=frozenset(directive.statement.tokens.start for directive in around if directive.shares_loop),
             independent_loops=frozenset(loop.tokens.start for loop in self._independent if position in loop.tokens),
             is_dynamic=any(_UNEVEN.intersection(clause.words) for d in around for clause in d.find_clauses("schedule")),
             reductions=frozenset(
                 (name, clause.words[clause.words.index(":") - 1].replace("-", "+"))
-                for directive in around
+                for directive in (*self._outer, *around)
                 if directive.is_unconditional
                 for clause in directive.find_clauses("reduction")
                 for name in clause.variables
             ),
         )
 
-    def _read(self) -> Iterator[_LoopDirective]:
-        for pragma in self._unit.tokens.pragmas_in(self._positions):
-            words = lex_plain(pragma.text)[2:]
-            is_parallel = words[:3] == ["omp", "parallel", "for"]
-            if is_parallel or words[:2] == ["omp", "simd"]:
-                rest = words[3 if is_parallel else 1 :]
-                is_simd = rest[:1] == ["simd"]
-                loop = self._function.body.path_to(pragma.position)[-1]
-                clauses = list(_parse_clauses(rest[is_simd:]))
-                yield _LoopDirective(loop, is_parallel, is_simd, clauses, self._is_unconditional(pragma))
+    def _refuse(self, directive: Directive, message: str, advice: str = _ADVICE) -> Unsupported:
+        return Unsupported(message, self._unit.tokens.span(directive.statement.tokens.start), "pragma", advice)
 
-    def _is_unconditional(self, pragma: Pragma) -> bool:
-        """Whether it is spelled out, and under no #if of its own but a test for OpenMP."""
-        listing, loop = self._unit.listing, self._unit.tokens.segment_of(pragma.position)
-        index = listing.index_of(pragma.segment.start)
-        if pragma.text not in pragma.segment.tokens or listing.tokens[index].directive != "pragma":
-            return False
-        branch, around_loop = listing.branch_at[index], listing.branch_at[listing.index_of(loop.start)]
-        if branch is None or branch is around_loop:
-            return True
-        return branch.group.within is around_loop and {*(listing.tokens[branch.start].words or ())} <= _OPENMP_TEST
+    def _look_up(self, directive: Directive, name: str) -> Declaration | None:
+        return self._function.scope.lookup(name, directive.statement.tokens.start)
 
-    def _refuse(self, directive: _LoopDirective, message: str, advice: str = _ADVICE) -> Unsupported:
-        return Unsupported(message, self._unit.tokens.span(directive.loop.tokens.start), "pragma", advice)
-
-    def _look_up(self, directive: _LoopDirective, name: str) -> Declaration | None:
-        return self._function.scope.lookup(name, directive.loop.tokens.start)
-
-    def _check(self, directive: _LoopDirective) -> None:
+    def _check(self, directive: Directive) -> None:
         for clause in directive.clauses:
             is_known = clause.name in _HARMLESS | {"private", "firstprivate", "reduction", "collapse", "num_threads"}
             is_plain = clause.name != "default" or clause.words in (["shared"], ["none"])
@@ -128,11 +82,32 @@ class OpenMpDirectives:
             if self._look_up(directive, name) in self._usage.written_roots:
                 raise self._refuse(directive, f"each thread changes its own 'firstprivate' copy of '{name}'")
 
+    def _check_replicated(self, state: LoweringState, team: Directive) -> None:
+        """Require that what every thread of a team runs changes only its own variables. The new loops run it once."""
+        once = [d.statement.tokens for d in self._all if d.construct in ("for", "for simd", "single", "master")]
+        replicated = {at for at in team.statement.tokens if not any(at in tokens for tokens in once)}
+        inlined, syntax = {function.declaration.name for function in state.rewriter.inlined}, state.syntax
+        nested = (
+            d for d in self._all if d.opens_team and d is not team and d.statement.tokens.start in team.statement.tokens
+        )
+        if any(nested) or any(self._unit.tokens[position] in inlined for position in replicated):
+            raise self._refuse(team, "every thread of this team calls a function, or opens a team", _OWN_TEAM)
+        for node in (part for top in self._unit.parse_statements(self._positions) for part in walk_ast(top)):
+            if (target := target_of(node)) and target.coord.line in replicated:
+                variable = syntax.variable(target)
+                is_own = variable and (
+                    variable.position in team.statement.tokens or variable.name in team.variables("private")
+                )
+                if not is_own:
+                    raise syntax.refuse(
+                        target, f"every thread of this team stores to '{text_of(target)}'", "pragma", _OWN_TEAM
+                    )
+
     def _find_private_results(self) -> tuple[str, ...]:
         """The private variables that later code can see. The new loops must leave them as they were."""
-        loops: dict[Declaration, list[_LoopDirective]] = {}
+        loops: dict[Declaration, list[Directive]] = {}
         for directive in self._all:
-            counters = [] if directive.is_simd else self._find_counters(directive)
+            counters = self._find_counters(directive) if directive.construct.endswith("for") else []
             names = {*directive.variables("private"), *counters} - {*directive.variables("lastprivate", "linear")}
             for name in sorted(names):
                 variable = self._look_up(directive, name)
@@ -147,29 +122,29 @@ class OpenMpDirectives:
                 raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
         return tuple(sorted(variable.name for variable in loops if self._usage.is_live_out(variable)))
 
-    def _find_counters(self, directive: _LoopDirective) -> list[str]:
+    def _find_counters(self, directive: Directive) -> list[str]:
         """The counters of the loops that threads share, which are private without a clause."""
         tokens = self._unit.tokens
         depth = "".join(word for clause in directive.find_clauses("collapse") for word in clause.words)
         if depth and not depth.isdigit():
             raise self._refuse(directive, f"the depth in 'collapse({depth})' is not a plain number", "write it as one")
-        loops = [statement for statement in directive.loop.walk() if statement.kind == "for"][: int(depth or 1)]
+        loops = [statement for statement in directive.statement.walk() if statement.kind == "for"][: int(depth or 1)]
         return [tokens[loop.tokens.start + 2] for loop in loops if tokens[loop.tokens.start + 3] == "="]
 
-    def _check_apart(self, variable: Declaration, directives: list[_LoopDirective]) -> None:
+    def _check_apart(self, variable: Declaration, directives: list[Directive]) -> None:
         """Refuse a private variable that is also used outside its loops: the model cannot tell the copies apart."""
         mentions, is_seen_later = self._unit.mentions(self._function), self._usage.is_live_out(variable)
         for position in mentions.positions[variable.name]:
-            is_outside = position in self._positions and not any(position in d.loop.tokens for d in directives)
+            is_outside = position in self._positions and not any(position in d.statement.tokens for d in directives)
             if is_outside and position != variable.position and self._unit.declaration_at(position) is variable:
                 loop = mentions.resetting_loop.get((variable.name, position))
-                if is_seen_later or loop is None or any(d.loop.tokens.start in loop for d in directives):
+                if is_seen_later or loop is None or any(d.statement.tokens.start in loop for d in directives):
                     message = f"'{variable.name}' is private to this loop, and also used by the loops around it"
                     raise self._refuse(directives[0], message, f"declare '{variable.name}' inside the loop")
 
     def _find_num_threads(self) -> str:
         """The `num_threads` expression that all parallel loops share, or an empty string if none has one."""
-        parallel = [directive for directive in self._all if directive.is_parallel]
+        parallel = [directive for directive in self._all if directive.opens_team]
         given = {" ".join(word for clause in d.find_clauses("num_threads") for word in clause.words) for d in parallel}
         if given <= {""}:
             return ""
@@ -182,18 +157,9 @@ class OpenMpDirectives:
             raise self._refuse(first, message, "set a variable to it before the loops")
         return text
 
-    def _is_fixed(self, directive: _LoopDirective, name: str) -> bool:
+    def _is_fixed(self, directive: Directive, name: str) -> bool:
         """Whether a name is a constant, or a variable that the nest leaves alone."""
         variable = self._look_up(directive, name)
         if variable is None or name in self._unit.macros:
             return self._unit.is_hidden(name)
         return variable not in self._usage.written_roots and not isinstance(variable.type, FunctionOf)
-
-
-def _parse_clauses(words: list[str]) -> Iterator[_OpenMpClause]:
-    partners, position = match_brackets(words), 0
-    while position < len(words):
-        end = partners.get(position + 1, position) if words[position] != "," else position
-        if words[position] != ",":
-            yield _OpenMpClause(words[position], words[position + 2 : end])
-        position = end + 1

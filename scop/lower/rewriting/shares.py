@@ -1,0 +1,31 @@
+"""Narrow an `omp for` loop of the user's team to the iterations of one thread, whose ends are known at its entry."""
+
+from polygen.scop.c.ctypes import ArrayOf, is_integer
+from polygen.scop.c.declarations import Declaration
+from polygen.scop.c.openmp import SharedLoop
+from polygen.scop.c.unit import TranslationUnit
+from polygen.scop.lower.rewriting.nodes import Rewriter, binary, edit, statements_of
+from polygen.scop.lower.syntax import Node
+
+
+def ends_of_share(unit: TranslationUnit) -> tuple[str, str]:
+    """The variables with the counter's first and last value."""
+    return f"{unit.free_prefix}first", f"{unit.free_prefix}last"
+
+
+def narrow_to_share(rewriter: Rewriter, loop: Node, shared: SharedLoop) -> Node:
+    syntax, (start, *_) = rewriter.syntax, statements_of(loop.init)
+    counter, _ = rewriter.assignment_in(start) or (None, None)
+    copied = (
+        syntax.unit.lookup(name, loop.coord.line) for name in shared.directive.variables("firstprivate", "reduction")
+    )
+    if not counter or not is_integer(counter.type) or any(not v or isinstance(v.type, ArrayOf) for v in copied):
+        message = "this 'omp for' has a counter that is no integer, or starts its threads with copies of an array"
+        raise syntax.refuse(start, message, "pragma", "the loops inside it are still tried")
+    ends = []
+    for name in ends_of_share(syntax.unit):
+        end = Declaration(name, "object", 0, syntax.function_at(loop.coord.line).scope)
+        end.type = counter.type
+        ends.append(rewriter.name(end, loop))
+    first = rewriter.edit(start, **{"init" if hasattr(start, "init") else "rvalue": ends[0]})
+    return edit(loop, init=first, cond=binary("<=" if shared.step > 0 else ">=", rewriter.name(counter, loop), ends[1]))
