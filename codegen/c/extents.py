@@ -6,11 +6,11 @@ from functools import partial
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.rendering import format_block
-from polygen.codegen.c.scans import print_scan
+from polygen.codegen.c.scans import name_counter, print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value
-from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex, Sweep
+from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
 from polygen.scop.model.expr import Invariant, Local, is_op, walk
 from polygen.scop.model.types import INT, LONG, SIZE, Scalar
 
@@ -103,26 +103,10 @@ class ExtentPrinter:
             by_points.setdefault((str(term.points), *sweeps), []).append(term)
             lines.append(_declare_extremes(term.value.type, self._extremes_of(term)))
         for group in by_points.values():
-            scan = partial(self._sweep, group, 0)
-            lines += self._measure_flat(group) if group[0].is_flat else print_scan(self._scope, group[0].points, scan)
+            first, update = group[0], partial(self._update_extremes, group)
+            body = sweep_around(self._scope, first.sweeps, update, only_ends=_is_counter(first))
+            lines += self._measure_flat(group) if first.is_flat else print_scan(self._scope, first.points, body)
         return lines
-
-    def _sweep(self, terms: Sequence[IndexTerm], depth: int, printer: ExpressionPrinter) -> list[str]:
-        """Print the loops over the sweeps that some terms share, from a depth on."""
-        if not (sweeps := terms[0].sweeps[depth:]):
-            return self._update_extremes(terms, printer)
-        counter, name = sweeps[0].counter, self._name_counter(sweeps[0], printer)
-        low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in (sweeps[0].low, sweeps[0].end))
-        stop = self._scope.names.of((counter.name, "end"), f"{name}_end")
-        to_last = f"{name} = {name} < {stop} - 1 ? {stop} - 1 : {stop}"  # a counter has its extremes at the ends
-        step = to_last if not sweeps[1:] and _is_counter(terms[0]) else f"{name}++"
-        head = f"for ({counter.type.name} {name} = {low}, {stop} = {end}; {name} < {stop}; {step})"
-        return format_control(head, self._sweep(terms, depth + 1, printer))
-
-    def _name_counter(self, sweep: Sweep, printer: ExpressionPrinter) -> CExpr:
-        counter = sweep.counter
-        printer.locals[counter.name] = CExpr(self._scope.names.of(counter.name, f"{counter.label}_swept"))
-        return printer.locals[counter.name]
 
     def _measure_flat(self, terms: Sequence[IndexTerm]) -> list[str]:
         """Print one long loop over all the runs of a sweep, which a compiler vectorizes far better."""
@@ -135,7 +119,7 @@ class ExtentPrinter:
             return format_control(f"if ({low} < {end})", [widen])
 
         printer = ExpressionPrinter(scope, scope.entry_point(scope.scop.context.intersect(terms[0].points.params())))
-        name, scalar = self._name_counter(sweep, printer), sweep.counter.type
+        name, scalar = name_counter(scope, sweep, printer), sweep.counter.type
         head = f"for ({scalar.name} {name} = {first}; {name} < {after}; {name}++)"
         loop = format_control(head, self._update_extremes(terms, printer))
         return format_block("", [_declare_extremes(scalar, hull), *print_scan(scope, terms[0].points, extend), *loop])

@@ -1,6 +1,6 @@
 """Print loops over the points of a set, around a body that the caller prints."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import islpy as isl
 
@@ -13,6 +13,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.common import sets
 from polygen.schedule.ir import tree
+from polygen.scop.model.checks import Sweep
 from polygen.scop.model.expr import number
 from polygen.scop.model.scop import Statement
 
@@ -22,6 +23,28 @@ RunBody = Callable[[ExpressionPrinter, CExpr], list[str]]
 
 def print_scan(scope: CodeScope, points: isl.Set, body: ScanBody) -> list[str]:
     return print_scan_by_runs(scope, points, lambda printer, _: body(printer), has_runs=False)
+
+
+def sweep_around(scope: CodeScope, sweeps: Sequence[Sweep], body: ScanBody, *, only_ends: bool = False) -> ScanBody:
+    """Put the loops of some sweeps around a scan's body. With `only_ends`, the last skips from its start to its end."""
+
+    def print_loop(printer: ExpressionPrinter) -> list[str]:
+        sweep, *inner = sweeps
+        name = name_counter(scope, sweep, printer)
+        low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in (sweep.low, sweep.end))
+        stop = scope.names.of((sweep.counter.name, "end"), f"{name}_end")
+        step = f"{name} = {name} < {stop} - 1 ? {stop} - 1 : {stop}" if only_ends and not inner else f"{name}++"
+        head = f"for ({sweep.counter.type.name} {name} = {low}, {stop} = {end}; {name} < {stop}; {step})"
+        return format_control(head, sweep_around(scope, inner, body, only_ends=only_ends)(printer))
+
+    return print_loop if sweeps else body
+
+
+def name_counter(scope: CodeScope, sweep: Sweep, printer: ExpressionPrinter) -> CExpr:
+    """The variable for a sweep's counter, which the printer then knows."""
+    counter = sweep.counter
+    printer.locals[counter.name] = CExpr(scope.names.of(counter.name, f"{counter.label}_swept"))
+    return printer.locals[counter.name]
 
 
 def print_scan_by_runs(scope: CodeScope, points: isl.Set, body: RunBody, *, has_runs: bool = True) -> list[str]:

@@ -7,7 +7,7 @@ import islpy as isl
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
-from polygen.codegen.c.scans import ScanBody, print_scan
+from polygen.codegen.c.scans import ScanBody, print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.schedule.gpu.device_arrays import DeviceArray, runs_of
@@ -60,7 +60,8 @@ class TransferCalls:
         for part in moved.covered:
             yield from self._where(part.params(), partial(self._cover, array, part))
         for extent in moved.reaches:
-            yield from print_scan(self._scope, extent.when, partial(self._reach, extent.first))
+            reach = sweep_around(self._scope, extent.sweeps, partial(self._reach, extent.first))
+            yield from print_scan(self._scope, extent.when, reach)
         if array is self._kept:
             keep = self._call("keep", array, CExpr(f"&{self.handle}"), _print_longs(self._scope.pitches(array)))
             yield from format_control(f"if (!{keep.removesuffix(';')})", list(self._move(moved)))

@@ -10,7 +10,7 @@ import islpy as isl
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.rendering import format_block
-from polygen.codegen.c.scans import print_scan
+from polygen.codegen.c.scans import print_scan, sweep_around
 from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.codegen.c.volumes import print_volume, print_work
 from polygen.codegen.mpi import messages, storage
@@ -91,7 +91,9 @@ def _checksum(scope: RankScope, plan: SpreadPlan) -> list[str]:
         for piece in pieces:
             lines += messages.print_runs(scope, array, piece, "check_elements", number, hashed_size(array.element))
     for extent in plan.checked.indirect:
-        lines += print_scan(scope, extent.when, partial(_check_element, extent.first))
+        lines += print_scan(
+            scope, extent.when, sweep_around(scope, extent.sweeps, partial(_check_element, extent.first))
+        )
     for number, variable in enumerate(_variables(scope, plan), len(scope.scop.arrays)):
         lines.append(f"__polygen_mpi_check_elements({number}, 0, &{variable}, 1, sizeof {variable}, 1);")
     return lines

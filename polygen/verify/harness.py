@@ -62,7 +62,7 @@ class Harness:
         has_probes = self.is_timed or not extras_of(self.source).ranks  # or else each rank holds only a block
         with exclusive():
             for candidate in sorted((nest.candidate for nest in nests), key=lambda candidate: candidate.offsets.start):
-                scop = candidate.model()
+                scop = candidate.model(is_whole=True)
                 self.nests.append(ProbedNest(candidate, scop, build_probe(scop) if has_probes else EMPTY_PROBE))
             driven = [] if has_main(unit, settings.compiler_arguments) else find_drivable(unit, self.nests, warn)
             self.planners = [CallPlanner(number, function) for number, function in enumerate(driven)]

@@ -1,6 +1,6 @@
 """Print the probes: loops that pass a nest's data to the comparison, before and after the nest runs."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
@@ -9,10 +9,11 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.codegen.c import syntax
+from polygen.codegen.c.arguments import array_literal
 from polygen.codegen.c.entry_tests import EntryTests
-from polygen.codegen.c.expressions import ExpressionPrinter
+from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.names import NameAllocator
-from polygen.codegen.c.scans import print_scan
+from polygen.codegen.c.scans import print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.common import sets
@@ -20,7 +21,7 @@ from polygen.common.context import OverBudget, budget
 from polygen.common.records import ValueRecord
 from polygen.schedule.planning.problem import Plan
 from polygen.scop.extract import NestCandidate
-from polygen.scop.model.checks import Parameter
+from polygen.scop.model.checks import Parameter, Sweep
 from polygen.scop.model.effects import MemoryEffect
 from polygen.scop.model.expr import Access, Array, Invariant, Op, element, walk
 from polygen.scop.model.scop import Scop
@@ -53,6 +54,8 @@ class Probe(ValueRecord):
     sizes: list[tuple[str, CExpr]]  # those that the user has a name for
     test: CExpr  # whether the model, and so the loops of the series, can be trusted
     series: list[ElementSeries]
+    views: tuple[str, ...] = ()  # declarations that the rest needs
+    unseen: tuple[str, ...] = ()  # arrays whose stored elements cannot be listed
 
     def format_sizes(self, values: Iterable[int]) -> str:
         return format_sizes({label: value for (label, _), value in zip(self.sizes, values, strict=False)})
@@ -86,20 +89,28 @@ def type_arguments_of(scalar: Scalar) -> str:
 def build_probe(scop: Scop) -> Probe:
     """Build the probe that compares all that a nest leaves for later code: its live-out arrays and its counters."""
     # Arrays that overlap are compared like any others, so that a missing test for that is noticed.
-    scope = _ProbeScope(replace(scop, checks=replace(scop.checks, disjoint=[], scans=[])), NameAllocator(scop))
+    scope = _ProbeScope(
+        replace(scop, checks=replace(scop.checks, disjoint=[], scans=[], distinct=[])), NameAllocator(scop)
+    )
     stores: dict[Array, list[MemoryEffect]] = {}
     for effect in (effect for statement in scop.statements for effect in statement.effects if effect.is_write):
         stores.setdefault(effect.access.array, []).append(effect)
-    series = list(_probe_counters(scop))
+    series, unseen = list(_probe_counters(scop)), list[str]()
     for array, effects in stores.items():
         if not array.is_temporary and array.is_live_out:
-            series += _probe_stores(scope, array, effects)
+            affine = [effect for effect in effects if effect.access.is_affine]
+            series += _probe_stores(scope, array, affine) if affine else ()
+            if len(affine) < len(effects):
+                scattered = list(_probe_scattered(scope, array))
+                series, unseen = series + scattered, unseen + [array.label] * (not scattered)
     named = [parameter for parameter in scop.parameters if isinstance(parameter.value, Invariant | Access)]
     return Probe(
         [(scope.variable(parameter.name), _print_parameter(scope, parameter)) for parameter in scop.parameters],
         [(parameter.label, scope.variable(parameter.name)) for parameter in named[:MAX_SIZES]],
         EntryTests(scope, Plan(None, 0)).print()[1],
         series,
+        scop.surroundings.views,
+        tuple(unseen),
     )
 
 
@@ -119,7 +130,6 @@ def _probe_counters(scop: Scop) -> Iterator[ElementSeries]:
 
 def _probe_stores(scope: CodeScope, array: Array, effects: list[MemoryEffect]) -> list[ElementSeries]:
     """One series over all that is stored to an array; or, if that exceeds the budget, one for each store."""
-    assert all(effect.access.is_affine for effect in effects)  # the model refuses other stores
     with suppress(OverBudget), budget(_BUDGET):
         footprints = [effect.relation("store").range().reset_tuple_id() for effect in effects]
         written = sets.unite(footprints)
@@ -129,6 +139,24 @@ def _probe_stores(scope: CodeScope, array: Array, effects: list[MemoryEffect]) -
         access = element(array, sets.coordinates(points.get_space()))
         return [_print_series(scope, points, access, is_watched, is_may_access)]
     return [_print_series(scope, e.where, e.access, not e.is_must, not e.is_must) for e in effects]
+
+
+def _probe_scattered(scope: CodeScope, array: Array) -> Iterator[ElementSeries]:
+    """Series for stores that the data picks: of the elements that they reach, or else of the whole variable."""
+    for extent in scope.scop.reaches.get(array, ()):
+        yield _print_series(scope, extent.when, extent.first, True, False, extent.sweeps)
+    brackets = [position for position, step in enumerate(array.steps) if not isinstance(step, str)]
+    if array not in scope.scop.reaches and array.is_sized and len(brackets) == array.rank:
+        counters = [CExpr(f"polygen_verify_at{position}") for position in brackets]
+        lines = [f"polygen_verify_element({scope.address(array, counters)}, {array_literal('long', counters)});"]
+        for position, at in reversed([*zip(brackets, counters, strict=True)]):
+            length = f"(long)({scope.size_of(array, position)} / {scope.size_of(array, position + 1)})"
+            lines = format_control(f"for (long {at} = 0; {at} < {length}; {at}++)", lines)
+        yield ElementSeries(array.label, _pattern_of(scope, array), array.element, lines, is_watched=True)
+
+
+def _pattern_of(scope: CodeScope, array: Array) -> str:
+    return _UserScope(scope.scop, scope.names).element(array, [CExpr(INDEX)] * array.rank).code
 
 
 def _is_always_accessed(scop: Scop, array: Array, elements: isl.Set) -> bool:
@@ -150,7 +178,9 @@ def _add_neighbours(written: isl.Set) -> isl.Set:
     return written.lex_le_set(box).range().intersect(written.lex_ge_set(box).range()).coalesce()
 
 
-def _print_series(scope: CodeScope, points: isl.Set, access: Access, is_watched: bool, is_may: bool) -> ElementSeries:
+def _print_series(
+    scope: CodeScope, points: isl.Set, access: Access, is_watched: bool, is_may: bool, sweeps: Sequence[Sweep] = ()
+) -> ElementSeries:
     """Make an access for each point. If it `is_may`, a condition on data guards some elements, which may not exist."""
     array = access.array
 
@@ -164,8 +194,8 @@ def _print_series(scope: CodeScope, points: isl.Set, access: Access, is_watched:
         room = "0" if array.pointer_rank else f"__builtin_object_size({first}, 0)"
         return [f"polygen_verify_may_access({arguments}, {first}, {room});"]
 
-    pattern = _UserScope(scope.scop, scope.names).element(array, [CExpr(INDEX)] * array.rank).code
-    return ElementSeries(array.label, pattern, array.element, print_scan(scope, points, visit), is_watched)
+    lines = print_scan(scope, points, sweep_around(scope, sweeps, visit))
+    return ElementSeries(array.label, _pattern_of(scope, array), array.element, lines, is_watched)
 
 
 class _ProbeScope(CodeScope):

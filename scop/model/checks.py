@@ -81,6 +81,7 @@ class AddressRange(Record):
     last: Access | None
     # Brackets, by their place in the array's steps, that are 0 in `first` and `last` but take the values of a range.
     gathered: tuple[tuple[int, IndexRange], ...] = ()
+    sweeps: tuple[Sweep, ...] = ()  # the loops around an element that is replayed
 
 
 class RangeScan(Record):

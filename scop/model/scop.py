@@ -153,7 +153,7 @@ class Scop(Record):
     epilogue: tuple[Expr, ...]  # gives loop counters their last values
     surroundings: NestContext
     span: Span
-    # For arrays whose data-dependent reads can all be replayed ahead of the nest: the element that each one reads.
+    # For arrays whose data-dependent accesses can all be replayed ahead of the nest: the element that each one reaches.
     reaches: Mapping[Array, tuple[AddressRange, ...]] = field(default_factory=dict)
     private: tuple[str, ...] = ()  # variables that the user's OpenMP directives leave as they were
     num_threads: str = ""  # the user's clause, if there is one

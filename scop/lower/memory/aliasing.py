@@ -211,21 +211,22 @@ class AliasChecker:
         return index, reference.replayed is not None and is_safe
 
     def find_indirect_extents(self) -> dict[Array, tuple[AddressRange, ...]]:
-        """The elements that indirect reads reach, by array, unless data may skip an index that is out of bounds."""
+        """The elements that the model's indirect accesses reach, by array, unless data may skip one that is out of bounds."""
         found = {}
         for storage in self._arrays.all:
             array, gathers = storage.array, _gathers_of(storage)
-            can_replay = all(gather.replayed is not None and not gather.is_speculative for gather in gathers)
-            can_replay &= not any(reference.is_counted_inside for reference in storage.references)
+            gathers += (ref for ref in storage.references if ref.is_affine and ref.is_counted_inside)
+            can_replay = all(gather.replayed is not None and not gather.is_guarded for gather in gathers)
             if gathers and can_replay and not array.is_temporary and not (array.pointer_rank and storage.is_written):
                 found[array] = tuple(map(self._replay_gather, gathers))
         return found
 
     def _replay_gather(self, reference: RawAccess) -> AddressRange:
-        ahead = replace(reference, indices=reference.replayed or ())
-        when, depths = project_iterations(reference.where, self._arrays.access(ahead, None))
-        access = self._arrays.access(ahead, depths)
-        return AddressRange(when, access, access)
+        arrays, ahead = self._arrays, replace(reference, indices=reference.replayed or ())
+        bounds = (end for sweep in arrays.resolve_sweeps(reference.sweeps, None) for end in (sweep.low, sweep.end))
+        when, depths = project_iterations(reference.where, arrays.access(ahead, None), *bounds)
+        access = arrays.access(ahead, depths)
+        return AddressRange(when, access, access, sweeps=arrays.resolve_sweeps(reference.sweeps, depths))
 
     def _refuse_unbounded(self, storage: ArrayStorage) -> Unsupported:
         reference = (storage.indirect or storage.references)[0]

@@ -26,6 +26,7 @@ from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.memory.shapes import find_lengths
 from polygen.scop.lower.state import LoweringState, StartOver
 from polygen.scop.lower.syntax import Indexing
+from polygen.scop.model.checks import Sweep
 from polygen.scop.model.expr import (
     DEREFERENCE,
     Access,
@@ -180,6 +181,9 @@ class ArrayTable:
             return node if depths is None else unbind_node(node, depths)
 
         return rewrite(expr, change)
+
+    def resolve_sweeps(self, sweeps: Sequence[Sweep], depths: list[int] | None) -> tuple[Sweep, ...]:
+        return tuple(s._replace(low=self.resolve(s.low, depths), end=self.resolve(s.end, depths)) for s in sweeps)
 
     def resolve_statement(self, body: Expr, depths: list[int]) -> Expr:
         """As `resolve`, for the body of a statement. There the counters of inner loops are variables."""

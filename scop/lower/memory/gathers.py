@@ -9,9 +9,9 @@ and the least and the greatest value of each are found over the elements that it
 The sum of the terms' extremes encloses the subscript, and is exact where the loops form a box.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial, reduce
+from functools import reduce
 
 import islpy as isl
 
@@ -64,7 +64,7 @@ class IndexRangeFinder:
             limits = None
             with suppress(OverBudget), budget(_LIMITS_BUDGET):
                 limits = self._find_limits(subscript, where, largest)
-            sweeps = self._resolve(reference.sweeps, None)
+            sweeps = self._arrays.resolve_sweeps(reference.sweeps, None)
             measured = self._measure(self._arrays.resolve(subscript, None), where, sweeps) if can_replay else None
             self._ranges[key] = IndexRange(drop_counters(where), limits, measured) if limits or measured else None
         return self._ranges[key]
@@ -75,10 +75,6 @@ class IndexRangeFinder:
         if holds.is_disjoint(sets.shift(interval.low, _WIDEST).ge_set(interval.high)):
             return None
         return IndexLimits(holds, *(end.gist_params(holds).coalesce() for end in interval))
-
-    def _resolve(self, sweeps: Sequence[Sweep], depths: list[int] | None) -> tuple[Sweep, ...]:
-        resolve = partial(self._arrays.resolve, depths=depths)
-        return tuple(sweep._replace(low=resolve(sweep.low), end=resolve(sweep.end)) for sweep in sweeps)
 
     def _measure(self, subscript: Expr, where: isl.Set, sweeps: tuple[Sweep, ...]) -> MeasuredIndex:
         affine, terms = Interval.of(0, 0), []
@@ -103,7 +99,7 @@ class IndexRangeFinder:
             term = IndexTerm(
                 value if is_flat else self._arrays.resolve(value, depths),
                 points,
-                self._resolve(sweeps, depths),
+                self._arrays.resolve_sweeps(sweeps, depths),
                 is_flat,
             )
         key = structural_key(term.value), str(term.points), *(sweep.counter.name for sweep in sweeps)
