@@ -176,7 +176,7 @@ def generate_nest(problem: Problem, plan: Plan, target: Target) -> CompiledNest:
 def counters_of(scop: Scop) -> list[LoopCounter]:
     """The loops that a config may name. Those that normalization has removed have no depth."""
     present = [LoopCounter(name, level + 1) for s in scop.statements for level, name in enumerate(s.loops) if name]
-    return [*present, *(LoopCounter(loop.name, 0) for loop in scop.absorbed_loops)]
+    return [*present, *(LoopCounter(loop.name, 0) for loop in scop.absorbed_loops if loop.name)]
 
 
 def _offloaded_statements_of(plan: Plan) -> frozenset[str]:

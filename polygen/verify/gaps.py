@@ -22,6 +22,8 @@ _NO_GPU = re.compile(r"polygen: cannot use a GPU \((.*)\)")
 _LOGGED = re.compile(r"^(.*:\d+): (.*)$", re.MULTILINE)
 _SPREAD, _ONE_RANK = "spread", "there is only one rank"  # as the runtime logs them
 
+_UNSEEN = "'{}' is not compared after these loops, since only running them tells which elements they store"
+
 
 class Gap(NamedTuple):
     """A reason why a nest's new code was not compared, and what the user can do about it."""
@@ -35,6 +37,10 @@ def find_gaps(harness: Harness, tallies: Sequence[NestTally], paths: TakenPaths)
         Diagnostic("warning", gap.message, nest.scop.span, "not-verified", gap.advice)
         for number, (nest, tally) in enumerate(zip(harness.nests, tallies, strict=True))
         for gap in _gaps_of(tally, paths.by_nest[number], paths.runtime_warnings, has_driver=bool(harness.planners))
+    ] + [
+        Diagnostic("warning", _UNSEEN.format(label), nest.scop.span, "not-verified", "have the program print it")
+        for nest in harness.nests
+        for label in nest.probe.unseen * (not harness.planners)  # a driver compares its arrays whole
     ]
 
 

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import islpy as isl
 
 from polygen.codegen.c import syntax
-from polygen.codegen.c.arguments import array_literal
 from polygen.codegen.c.entry_tests import EntryTests
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.names import NameAllocator
 from polygen.codegen.c.scans import print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
-from polygen.codegen.c.syntax import CExpr
+from polygen.codegen.c.syntax import CExpr, array_literal
 from polygen.common import sets
 from polygen.common.context import OverBudget, budget
 from polygen.common.records import ValueRecord

@@ -73,7 +73,8 @@ def _waking_threshold(scop: Scop) -> int:
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
-    margin = _MARGIN if name == REORDERED or state.problem.scop.absorbed_loops else _MARGIN_IN_ORDER
+    is_normalized = any(loop.name for loop in state.problem.scop.absorbed_loops)
+    margin = _MARGIN if name == REORDERED or is_normalized else _MARGIN_IN_ORDER
     if state.problem.scop.threaded_statements and price.threaded:  # which never lose their threads
         has_several = formula.step_function(THREADS, [1], (0, 1), "has_several")
         cycles = price.alone * (formula.ONE - has_several) + price.threaded * has_several

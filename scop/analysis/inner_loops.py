@@ -1,5 +1,6 @@
 """Decide whether a loop is better off inside a statement than as a nest of its own."""
 
+from polygen.common.diagnostics import Unsupported
 from polygen.scop.analysis.dependences import Dependences, carries, drop_carried, find_sccs, restrict_to
 from polygen.scop.analysis.reductions import is_scattered_sum, match_update
 from polygen.scop.model.scop import Scop, Statement, domain_of, source_loop
@@ -11,7 +12,9 @@ def check_inner_loops(scop: Scop, dependences: Dependences, *, fast_math: bool) 
         refusal = next((loop.refusal for loop in statement.inner_loops if loop.refusal), None)
         levels = range(statement.depth) if refusal else ()
         if refusal and not any(_is_parallel(scop, dependences, statement, k, fast_math=fast_math) for k in levels):
-            raise refusal
+            cause = refusal.diagnostic
+            message = f"{cause.message}, and no loop around this one is parallel"
+            raise Unsupported(message, cause.span, cause.code, "it is tried on its own; explain shows the dependences")
 
 
 def _is_parallel(scop: Scop, dependences: Dependences, statement: Statement, level: int, *, fast_math: bool) -> bool:

@@ -22,7 +22,7 @@ from polygen.scop.lower.integers.affine import AffineConverter
 from polygen.scop.lower.integers.polynomial import Polynomial, counter_name
 from polygen.scop.lower.loops import LoopIterations, analyse_loop
 from polygen.scop.lower.memory.delinearize import coefficient_of
-from polygen.scop.lower.rewriting.nodes import number, statements_of
+from polygen.scop.lower.rewriting.nodes import edit, number, statements_of, type_name
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
 from polygen.scop.lower.syntax import Node, Syntax, target_of, walk_ast
@@ -98,14 +98,21 @@ def _read_addition(syntax: Syntax, node: Node) -> _Addition | None:
         return _Addition(variable, 1 if "+" in node.op else -1, number(1, node), 1)
     if node.op in ("+=", "-="):
         return _Addition(variable, 1 if node.op == "+=" else -1, node.rvalue, 1)
-    value = node.rvalue
-    if (
-        node.op == "="
-        and getattr(value, "op", "") in ("+", "-")
-        and syntax.variable(getattr(value, "left", None)) is variable
-    ):
-        return _Addition(variable, 1 if value.op == "+" else -1, value.right, 2)
-    return None
+    amount = _without_first_term(syntax, node.rvalue, variable) if node.op == "=" else None
+    return amount and _Addition(variable, 1, amount, 2)
+
+
+def _without_first_term(syntax: Syntax, total: Node, variable: Declaration) -> Node | None:
+    """The rest of a sum such as `k + m + 1`, if it starts with the variable."""
+    if not isinstance(total, c_ast.BinaryOp) or total.op not in ("+", "-"):
+        return None
+    is_first = syntax.variable(total.left) is variable
+    left = (
+        c_ast.Cast(type_name(LONG, total), number(0, total), total.coord)
+        if is_first
+        else _without_first_term(syntax, total.left, variable)
+    )
+    return left and edit(total, left=left)
 
 
 class _Adder:

@@ -10,8 +10,7 @@ from polygen.common import sets
 from polygen.common.records import ValueRecord
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.integers.affine import AffineConverter
-from polygen.scop.lower.integers.intervals import Interval
-from polygen.scop.lower.integers.polynomial import Polynomial, counter_name, counter_tuple, drop_counters
+from polygen.scop.lower.integers.polynomial import Polynomial, counter_name, counter_tuple, drop_counters, unbind_set
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.syntax import Node, Syntax, is_branch, target_of, walk_ast
 from polygen.scop.model.expr import Condition, Expr, Index, Op, number
@@ -112,10 +111,12 @@ def _analyse_strided_loop(
     room = room_at(start)
     taken = room - room_at(start + step)
     is_plain = [*state.syntax.variables_in(test)].count(counter) == 1 and not any(map(is_branch, walk_ast(test)))
-    if not is_plain or str(taken) not in (str(step), str(step.scale(-1))):
+    if not is_plain or all(gap.gist(state.reached).constant != 0 for gap in (taken - step, taken + step)):
         raise NotAffine(test, "is no plain bound")
     stride, when = affine.affine(loop.next, taken), drop_counters(state.reached)
-    least, most = Interval.of_affine(affine.affine(test, room), state.reached)
+    depths = list(range(state.depth))
+    rooms = Polynomial.of(affine.affine(test, room)).ranges_on(unbind_set(state.reached, depths), depths)[()]
+    least, most = rooms.dim_min(0).coalesce(), rooms.dim_max(0).coalesce()
     if not when.intersect(stride.pos_set()).is_subset(most.sub(least).lt_set(stride)):
         raise NotAffine(test, "makes the loop longer in some runs")
     fewest, trips = (parameters.add(_count_steps(end, stride), "steps", when) for end in (least, most))

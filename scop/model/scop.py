@@ -138,7 +138,7 @@ class AbsorbedLoop(NamedTuple):
     """A source loop that is none of the model's. Another loop, its host, does its work."""
 
     token: int  # of its `for`
-    name: str
+    name: str  # of its counter. Empty for a loop that runs as written inside a statement.
     host: int  # the token of that loop, which may have been absorbed later
     fate: str  # such as "it is unrolled". Empty if it was merged with its host, and so runs as that does.
 

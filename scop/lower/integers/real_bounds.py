@@ -32,7 +32,11 @@ def round_bound(
         return None
     whole = c_ast.Cast(type_name(LONG, real), real, real.coord)
     # A NaN is not in range either.
-    in_range = binary("&&", binary(">", real, number(-limit, real)), binary("<", real, number(limit, real)))
+    in_range = binary(
+        "&&",
+        binary(">", real, c_ast.UnaryOp("-", number(limit, real), real.coord)),
+        binary("<", real, number(limit, real)),
+    )
     floor, ceiling = (
         parameter_for(c_ast.TernaryOp(in_range, rounded, number(limit + 1, real), real.coord), False)
         for rounded in (binary("-", whole, binary(">", whole, real)), binary("+", whole, binary("<", whole, real)))

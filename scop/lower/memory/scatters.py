@@ -49,7 +49,9 @@ def build_distinct_tests(exprs: ExpressionLowerer, arrays: ArrayTable) -> Iterat
             continue
         first = found[0]
         depths = counters_in(*affine_parts(first.low), *affine_parts(first.high))
-        if not depths or inner_counters_in(*affine_parts(first.low), *affine_parts(first.high)):
+        if not counters_in(*affine_parts(first.low)) or inner_counters_in(
+            *affine_parts(first.low), *affine_parts(first.high)
+        ):
             continue
         offsets = sets.unite(_offsets_by_iteration(subscript, depths) for subscript in found)
         low, high = (

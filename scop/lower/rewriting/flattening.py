@@ -34,6 +34,7 @@ from polygen.scop.lower.rewriting.nodes import (
     number,
     statements_of,
 )
+from polygen.scop.lower.rewriting.views import Viewer
 from polygen.scop.lower.syntax import Node, is_branch, is_sizeof, walk_ast
 from polygen.scop.model.expr import INCREMENTS
 from polygen.scop.model.types import INT, Scalar, promote_integer
@@ -50,9 +51,9 @@ class _Labels(NamedTuple):
 
 
 class Flattener:
-    def __init__(self, rewriter: Rewriter, inliner: Inliner) -> None:
+    def __init__(self, rewriter: Rewriter, inliner: Inliner, viewer: Viewer) -> None:
         self._rewriter, self._syntax, self._inliner = rewriter, rewriter.syntax, inliner
-        self._labels = _Labels(rewriter.make_label("end"))
+        self._viewer, self._labels = viewer, _Labels(rewriter.make_label("end"))
         inliner.restart()
 
     def flatten(self, nodes: Sequence[Node]) -> list[Node]:
@@ -198,7 +199,7 @@ class Flattener:
         return self._rewriter.name(variable, value)
 
     def _operands(self, node: Node, out: list[Node]) -> Node:
-        return self._rewriter.map_children(node, lambda child: self._value(child, out))
+        return self._viewer.change(self._rewriter.map_children(node, lambda child: self._value(child, out)))
 
     def _value(self, node: Node, out: list[Node]) -> Node:
         """An expression without the statements in it, which are added to `out`."""
@@ -259,7 +260,9 @@ class Flattener:
         with self._inliner.inline(call) as body:
             if body is None:
                 return call
-            out += [part for declaration in body.parameters for part in self._with_steps(declaration)]
+            out += [
+                part for declaration in body.parameters for part in self._with_steps(self._viewer.change(declaration))
+            ]
             if body.value and is_used:
                 return self._rewriter.convert(self._value(body.value, out), body.result)
             result = self._rewriter.make_variable(call.name.name, body.result, call) if is_used else None

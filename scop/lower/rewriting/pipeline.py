@@ -12,19 +12,19 @@ from polygen.scop.lower.rewriting.nodes import Rewriter
 from polygen.scop.lower.rewriting.pointers import anchor_pointers, split_pointer_choices
 from polygen.scop.lower.rewriting.structs import expand_struct_copies, split_local_structs
 from polygen.scop.lower.rewriting.swaps import unroll_swaps
-from polygen.scop.lower.rewriting.views import insert_views
+from polygen.scop.lower.rewriting.views import Viewer
 from polygen.scop.lower.syntax import Node
 
 
 def rewrite_nest(rewriter: Rewriter, purity: PurityChecker, nodes: list[Node]) -> list[Node]:
     """The statements of a nest, rewritten. Raises `Unsupported`."""
-    inliner = Inliner(rewriter, purity)
-    flat = Flattener(rewriter, inliner).flatten(nodes)
+    inliner, viewer = Inliner(rewriter, purity), Viewer(rewriter)
+    flat = Flattener(rewriter, inliner, viewer).flatten(nodes)
     while inliner.add_readers(flat):
-        flat = Flattener(rewriter, inliner).flatten(nodes)
-    nodes = eliminate_jumps(rewriter, flat)
-    nodes = split_local_structs(rewriter, expand_struct_copies(rewriter, nodes))
-    nodes = unroll_swaps(rewriter, insert_views(rewriter, nodes))
+        flat = Flattener(rewriter, inliner, viewer).flatten(nodes)
+    viewer.check(flat)
+    nodes = expand_struct_copies(rewriter, eliminate_jumps(rewriter, flat))
+    nodes = unroll_swaps(rewriter, split_local_structs(rewriter, nodes))
     nodes = anchor_pointers(rewriter, split_pointer_choices(rewriter, nodes))
     rewriter.usage.counting.update(update.count for update in rewriter.updates)
     # Lowering remembers values by their nodes, so no node may stand in two places.

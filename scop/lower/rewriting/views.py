@@ -12,24 +12,28 @@ from pycparser import c_ast
 from polygen.scop.c.ctypes import ArrayOf, CType, Pointer, decay
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.rewriting.nodes import Rewriter
-from polygen.scop.lower.syntax import Node, text_of
+from polygen.scop.lower.syntax import Node, target_of, text_of, walk_ast
 from polygen.scop.model.types import Scalar
 
 
-def insert_views(rewriter: Rewriter, nodes: list[Node]) -> list[Node]:
-    if rewriter.syntax.unit.has_ranks:  # where a distributed array has no elements under any other name
-        return nodes
-    viewer = _Viewer(rewriter, nodes)
-    return [rewriter.rewrite(node, viewer.change) for node in nodes]
-
-
-class _Viewer:
-    def __init__(self, rewriter: Rewriter, nodes: list[Node]) -> None:
-        self._rewriter, self._syntax, self._nodes = rewriter, rewriter.syntax, nodes
+class Viewer:
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter, self._syntax = rewriter, rewriter.syntax
         self._views: dict[str, Declaration] = {}  # by their values
 
+    def check(self, nodes: list[Node]) -> None:
+        """Raise `Unsupported` if the finished nest changes a pointer that a view was taken of."""
+        syntax, viewed = self._syntax, self._rewriter.usage.viewed
+        targets = (target_of(part) for node in nodes for part in walk_ast(node)) if viewed else ()
+        for target in (target for target in targets if syntax.variable(target) in viewed):
+            message = f"'{text_of(target)}' changes in these loops, and is also cast to another type"
+            raise syntax.refuse(target, message, "pointer", "cast it once, before the loops")
+
     def change(self, node: Node) -> Node:
+        """A view in place of a name, a cast or an assigned value that needs one. Any other node stays."""
         syntax = self._syntax
+        if syntax.unit.has_ranks:  # a distributed array has no elements under another name
+            return node
         if (variable := syntax.variable(node)) and syntax.is_thread_local(variable):
             return self._view_own_copy(node, variable)
         if isinstance(node, c_ast.Cast):
@@ -65,7 +69,7 @@ class _Viewer:
         may_store_over_it = innermost is not value or rewriter.usage.escapes(variable)
         if wanted.target.size == 1 and may_store_over_it and not isinstance(syntax.type_of(value), ArrayOf):
             return None
-        if rewriter.usage.is_local(variable) or variable in rewriter.changed_by(*self._nodes):
+        if rewriter.usage.is_local(variable):
             return None
         name = wanted.target.name
         return self._view(innermost, variable, Pointer(wanted.target), name, f"{test}({name} *){text_of(value)}")

@@ -126,10 +126,11 @@ def test_a_loop_whose_runs_are_not_contiguous_is_refused(translate, clause):
 
 @pytest.mark.parametrize("defines", [[], ["THREADS"]])
 def test_a_directive_that_shares_its_if_with_a_statement(translate, defines):
-    body = "#ifdef THREADS\nDUMP(n);\n#pragma omp parallel for\n#endif\n" + ROWS + "x[i] += y[i];"
+    body = '#ifdef THREADS\natoi("");\n#pragma omp parallel for\n#endif\n' + ROWS + "x[i] += y[i];"
     translated = translate(program(body), defines=defines)
 
     assert not translated.warnings
     assert translated.nest["parallel"]
-    translated.check(flags=[])
-    translated.check(flags=["-DTHREADS"])
+    translated.check()
+    if defines:
+        translated.check(flags=[])

@@ -81,7 +81,7 @@ def test_floating_point_sums_get_threads_only_with_fast_math(translate):
         after='for (int i = 0; i < 48; i++) printf("%.12g ", y[i]), y[i] = 0;',
     )
 
-    assert not translate(text).region["parallel"]
+    assert "no loop around this one is parallel" in translate(text).region["reason"]
     translated = translate(text, fast_math=True)
     assert "y_sums" in translated.body
     translated.check()
