@@ -28,7 +28,9 @@ def forcing(position):
         for name, schedule in trees.items():
             price, base = cpu_state.model.price_version(schedule), 10 if name == [*trees][position] else 20
             forced.append(Version(name, schedule, capped(price.alone, base), capped(price.threaded, base - 5)))
-        return 1, RunTimeChoice(capped(real.original or formula.ONE, 30), tuple(forced), min(real.waking, 1))
+        return 1, RunTimeChoice(
+            capped(real.original or formula.ONE, 30), tuple(forced), min(real.waking, 1), min(real.waking, 1)
+        )
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "choose_versions", choose)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import groupby
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
 from polygen.codegen.c.rendering import format_block
-from polygen.codegen.c.scans import name_counter, print_scan, sweep_around
+from polygen.codegen.c.scans import print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value
 from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
-from polygen.scop.model.expr import Invariant, Local, is_op, walk
+from polygen.scop.model.expr import Invariant, Literal, Local, is_op, walk
 from polygen.scop.model.types import INT, LONG, SIZE, Scalar
 
 Ends = tuple[CExpr, CExpr]
@@ -99,7 +100,7 @@ class ExtentPrinter:
         """Find the extremes of some terms, with one loop for all that have the same points."""
         lines, by_points = [], dict[tuple[object, ...], list[IndexTerm]]()
         for term in dict.fromkeys(terms):
-            sweeps = [(sweep.counter.name, term.is_flat, _is_counter(term)) for sweep in term.sweeps]
+            sweeps = [(sweep.counter.name, term.is_flat or _is_counter(term), term.is_flat) for sweep in term.sweeps]
             by_points.setdefault((str(term.points), *sweeps), []).append(term)
             lines.append(_declare_extremes(term.value.type, self._extremes_of(term)))
         for group in by_points.values():
@@ -113,16 +114,23 @@ class ExtentPrinter:
         scope, (sweep,) = self._scope, terms[0].sweeps
         first, after = hull = self._name_pair(sweep.counter.name, "first_swept", "after_swept")
 
+        scalar, (low, end) = sweep.counter.type, self._name_pair((sweep.counter.name, "run"), "run_low", "run_end")
+
         def extend(printer: ExpressionPrinter) -> list[str]:
-            low, end = (printer.text(value).at(syntax.UNARY) for value in (sweep.low, sweep.end))
-            widen = f"{first} = {low} < {first} ? {low} : {first}, {after} = {end} > {after} ? {end} : {after};"
-            return format_control(f"if ({low} < {end})", [widen])
+            texts = [printer.text(value).at(syntax.ASSIGNMENT) for value in (sweep.low, sweep.end)]
+            return format_block("", [
+                f"{scalar.name} {low} = {texts[0]}, {end} = {texts[1]};",
+                *format_control(f"if ({low} >= {end})", [f"{low} = {scalar.highest}, {end} = {_lowest_of(scalar)};"]),
+                f"{first} = {low} < {first} ? {low} : {first}, {after} = {end} > {after} ? {end} : {after};",
+            ])  # fmt: skip
 
         printer = ExpressionPrinter(scope, scope.entry_point(scope.scop.context.intersect(terms[0].points.params())))
-        name, scalar = name_counter(scope, sweep, printer), sweep.counter.type
-        head = f"for ({scalar.name} {name} = {first}; {name} < {after}; {name}++)"
-        loop = format_control(head, self._update_extremes(terms, printer))
-        return format_block("", [_declare_extremes(scalar, hull), *print_scan(scope, terms[0].points, extend), *loop])
+        lines = [_declare_extremes(scalar, hull), *print_scan(scope, terms[0].points, extend)]
+        whole = sweep._replace(low=Literal(scalar, first.code), end=Literal(scalar, after.code))
+        for is_counter, alike in groupby(sorted(terms, key=_is_counter), _is_counter):
+            update = partial(self._update_extremes, list(alike))
+            lines += sweep_around(scope, [whole], update, only_ends=is_counter)(printer)
+        return format_block("", lines)
 
     def _update_extremes(self, terms: Sequence[IndexTerm], printer: ExpressionPrinter) -> list[str]:
         lines = []
@@ -137,7 +145,12 @@ class ExtentPrinter:
 
 
 def _declare_extremes(scalar: Scalar, names: Ends) -> str:
-    return f"{scalar.name} {names[0]} = {scalar.highest}, {names[1]} = {max(scalar.lowest, -scalar.highest)};"
+    return f"{scalar.name} {names[0]} = {scalar.highest}, {names[1]} = {_lowest_of(scalar)};"
+
+
+def _lowest_of(scalar: Scalar) -> int:
+    """The least value of a type that C can spell as a negated constant."""
+    return max(scalar.lowest, -scalar.highest)
 
 
 def _is_counter(term: IndexTerm) -> bool:

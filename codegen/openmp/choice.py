@@ -18,6 +18,7 @@ _FUNCTIONS = {"min": "least", "max": "most", "ceil": "round_up"}
 def print_choice(scope: CodeScope, choice: RunTimeChoice, most_threads: CExpr) -> list[str]:
     """Return statements that set `version`, counting from 1, and `threads`, if a version beats the original loops."""
     version, threads, cores, best, cycles = map(scope.names.fixed, ("version", "threads", "cores", "best", "cycles"))
+    waking = scope.names.fixed("waking")
     numbered = [*enumerate(choice.versions, 1)]
     serial = [(number, found.alone) for number, found in numbered if found.alone and not found.is_only_threaded]
     threaded = [(number, found.threaded) for number, found in numbered if found.threaded]
@@ -32,9 +33,11 @@ def print_choice(scope: CodeScope, choice: RunTimeChoice, most_threads: CExpr) -
         lines.append(f"{cycles} = {printer.print(formula)};")
         lines += format_control(f"if ({cycles} < {best})", [f"{best} = {cycles}, {version} = {number};"])
     if threaded and choice.waking:  # asking starts the threads, so it waits until they could pay
-        lines.append(f"const long {cores} = {best} > {choice.waking} ? {most_threads} : 1;")
+        is_awake = f"{best} > {2 * choice.rousing} && {scope.support('stay_awake')}"
+        lines.append(f"const double {waking} = {is_awake} ? {choice.rousing} : {choice.waking};")
+        lines.append(f"const long {cores} = {best} > 1.5 * {waking} ? {most_threads} : 1;")
     for number, formula in threaded:
-        lines.append(f"{cycles} = {printer.print(formula)};")
+        lines.append(f"{cycles} = {printer.print(formula - choice.waking)}{f' + {waking}' * bool(choice.waking)};")
         test = f"{cores} > 1 && " * bool(choice.waking) + f"{cycles} < {best}"
         lines += format_control(f"if ({test})", [f"{best} = {cycles}, {version} = {number}, {threads} = {cores};"])
     return _keep_flags(scope, lines) if scope.scop.surroundings.observers.reads_flags else lines

@@ -18,7 +18,7 @@ from polygen.scop.model.scop import Scop
 REORDERED = "reordered"
 # New loops count as this much slower than modelled, so that the input wins where it is close.
 _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
-_WAKING = 260_000  # cycles to wake or create threads
+_WAKING, _ROUSING = 260_000, 30_000  # cycles to wake or create threads, and to hand work and data to spinning ones
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _FEWEST_INSTANCES = 30  # the C compiler unrolls so few, and then drops a loop that only repeats them
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size
@@ -49,13 +49,13 @@ def choose_versions(state: CpuState, trees: Mapping[str, isl.Schedule]) -> tuple
     problem.decisions.versions.append(PricedCandidate(statements, "the input", state.typical_times(before), True))
     for name, price in prices.items():
         problem.decisions.versions.append(PricedCandidate(statements, name, state.typical_times(price), name in names))
-    return _least_work(state, before), RunTimeChoice(original, tuple(kept), _waking_threshold(problem.scop))
+    return _least_work(state, before), RunTimeChoice(original, tuple(kept), *_price_waking(problem.scop))
 
 
 def impose_version(state: CpuState, schedule: isl.Schedule) -> tuple[int, RunTimeChoice]:
     """As `choose_versions`, for a tree that the user has asked for. Only the number of threads is left to choose."""
     version = _add_margins(REORDERED, schedule, state.model.price_version(schedule), state)
-    return _LEAST_IMPOSED_WORK, RunTimeChoice(None, (version,), _waking_threshold(state.problem.scop))
+    return _LEAST_IMPOSED_WORK, RunTimeChoice(None, (version,), *_price_waking(state.problem.scop))
 
 
 def _is_one_restricted_row(scop: Scop) -> bool:
@@ -68,8 +68,8 @@ def _is_one_restricted_row(scop: Scop) -> bool:
     return is_one_loop and any(array.is_restrict for array in rows)
 
 
-def _waking_threshold(scop: Scop) -> int:
-    return 0 if scop.threaded_statements else 3 * _WAKING // 2
+def _price_waking(scop: Scop) -> tuple[int, int]:
+    return (0, 0) if scop.threaded_statements else (_WAKING, _ROUSING)
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:

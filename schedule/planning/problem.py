@@ -54,7 +54,8 @@ class RunTimeChoice(NamedTuple):
 
     original: Formula | None  # None if a version always runs
     versions: tuple[Version, ...]
-    waking: int = 0  # cycles, below which threads cannot pay; 0 where the user has asked for them
+    waking: int = 0  # cycles that the versions with threads count for that; 0 where the user has asked for them
+    rousing: int = 0  # the cycles in their place, if the threads are still awake from an earlier nest
 
 
 class Plan(ValueRecord):

@@ -224,7 +224,11 @@ class SymbolTable:
             tag = find_tag()
             return range(brace, tokens.skip(brace)) if tokens[brace] == "{" else (tag and tag.body) or range(0)
 
-        layout = Struct(find_body, lambda start: (tag.scope if (tag := find_tag()) else self)._read_members(start))
+        def read_members(start: int) -> dict[str, CType]:
+            tag = find_tag()
+            return (tag.scope if tag else self)._read_members(start)
+
+        layout = Struct(find_body, read_members)
         return ctypes.UnionType("a union", layout) if tokens[keyword] == "union" else layout
 
     def _enum_type(self, brace: int | None) -> CType:

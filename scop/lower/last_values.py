@@ -32,10 +32,10 @@ def build_epilogue(state: LoweringState, exprs: ExpressionLowerer, walked: list[
 
 
 def _update_pointers(state: LoweringState, update: PointerUpdate) -> Iterator[Expr]:
-    count = state.values.get(update.count) if state.is_tracked(update.count) else None
+    count = state.values.get(update.counter) if state.is_tracked(update.counter) else None
     if count is None or (update.period and not count.is_affine):
         message = "data decides how far these loops move a pointer from outside them"
-        span = state.syntax.unit.tokens.span(update.count.position)
+        span = state.syntax.unit.tokens.span(update.counter.position)
         raise Unsupported(message, span, "pointer", "count with an integer, and subscript the pointer")
     if not update.period:
         yield Op(POINTER, "+=", (Invariant(POINTER, update.text), count.to_expression(LONG)))

@@ -215,10 +215,10 @@ class AffineConverter:
         syntax = self._syntax
         if all(v and not self._state.usage.may_move(v) for v in map(syntax.variable, (node.left, node.right))):
             raise NotAffine(node, "depends on data")
-        *rows, last = syntax.distance_between(node.left, node.right) or [None]
-        if last is None or any(self._sum(row).constant != 0 for row in rows if row):
+        gaps = syntax.distance_between(node.left, node.right)
+        if not gaps or any(self._sum(row).constant != 0 for row in gaps[:-1]):
             raise NotAffine(node, "compares pointers that may point into different rows")
-        return last
+        return gaps[-1]
 
     def choose(self, node: Node, holds: isl.Set, then: Polynomial, otherwise: Polynomial) -> Polynomial:
         """The value that is `then` where a condition holds, and `otherwise` elsewhere."""

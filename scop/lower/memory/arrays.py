@@ -204,7 +204,7 @@ class ArrayTable:
         return rewrite(body, change)
 
     def _read_inner_counters(self, index: Index, depths: list[int]) -> Expr:
-        rest, terms = index.value, []
+        rest, terms = index.value, list[Expr]()
         for depth in inner_counters_in(rest):
             (loop, counter), name = self._state.inner_counters[depth], counter_name(depth)
             factor = coefficient_of(rest.get_pieces()[0][1], name)

@@ -150,7 +150,7 @@ def project_iterations(where: isl.Set, *values: Expr) -> tuple[isl.Set, list[int
 
 
 def _reads_along(value: Expr, counter: Local) -> bool:
-    """Whether a value only depends on elements at a counter. Those between two such elements exist as well."""
+    """Whether a value only depends on a counter, and on elements at it. Those between two such elements exist as well."""
     reads = [node for node in walk(value) if isinstance(node, Access) and not node.is_affine]
     is_plain = all(
         all(
@@ -162,7 +162,7 @@ def _reads_along(value: Expr, counter: Local) -> bool:
         for read in reads
     )
     is_safe = not any(isinstance(node, Call) or is_op(node, "/", "%", "?:", "&&", "||") for node in walk(value))
-    return bool(reads) and is_plain and is_safe and not _counters_of(value) and counter in walk(value)
+    return is_plain and is_safe and not _counters_of(value) and counter in walk(value)
 
 
 def _between(index: isl.PwAff, first: isl.PwAff, after: isl.PwAff) -> isl.Set:

@@ -43,7 +43,7 @@ def _move_steps(rewriter: Rewriter, loop: Node) -> Node:
     if not steps:
         while body and stepped(body[-1]) and (not steps or _is_addition(body[-1])):
             steps.insert(0, body.pop())
-        counters = [step for step in steps if stepped(step) in tested and changes[stepped(step)] == 1]
+        counters = [step for step in steps if (v := stepped(step)) and v in tested and changes[v] == 1]
     else:
         counters = [step for step in steps if stepped(step) in tested]
     others = [step for step in steps if step not in counters]

@@ -20,8 +20,8 @@ ASSUME = "assume"  # the operator of a statement whose operand the entry test is
 class PointerUpdate(NamedTuple):
     """What brings the user's pointers up to date after a nest that has only counted their moves."""
 
-    count: Declaration
-    text: str  # a pointer to add the count to, or with a `period` a statement to run that often
+    counter: Declaration
+    text: str  # a pointer to add its last value to, or with a `period` a statement to run that often
     period: int = 0  # after which the statement has no further effect
 
 
@@ -70,7 +70,7 @@ class Rewriter:
 
     def map_children(self, node: Node, change: Callable[[Node], Node]) -> Node:
         """A node with other children, or the same one if none changes. Member names and `sizeof` stay as they are."""
-        fields = {}
+        fields: dict[str, object] = {}
         for field in () if is_sizeof(node) else _fields_of(node):
             old = getattr(node, field)
             if isinstance(old, list):

@@ -26,6 +26,6 @@ def rewrite_nest(rewriter: Rewriter, purity: PurityChecker, nodes: list[Node]) -
     nodes = expand_struct_copies(rewriter, eliminate_jumps(rewriter, flat))
     nodes = unroll_swaps(rewriter, split_local_structs(rewriter, nodes))
     nodes = anchor_pointers(rewriter, split_pointer_choices(rewriter, nodes))
-    rewriter.usage.counting.update(update.count for update in rewriter.updates)
+    rewriter.usage.counting.update(update.counter for update in rewriter.updates)
     # Lowering remembers values by their nodes, so no node may stand in two places.
     return [rewriter.copy(node) for node in expose_counters(rewriter, nodes)]

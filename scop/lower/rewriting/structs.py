@@ -89,7 +89,7 @@ class _StructCopier:
         unit = self._syntax.unit
         if isinstance(declared, Struct):
             self._rewriter.borrowed += [declared.body] * (declared.body not in self._rewriter.borrowed)
-            return {**declared.members}
+            return dict[str | int, CType](declared.members.items())
         length = estimate_value(self._syntax, unit.parse_expression(declared.length)) if declared.length else None
         if length is None:
             raise self._refuse(target, "this struct has an array whose length is not evident")
