@@ -39,7 +39,8 @@ def wrap_in_share(unit: TranslationUnit, loop: SharedLoop, block: list[str]) -> 
     left, after = (left, after) if loop.is_dynamic else (count, "0")
     kind = format_line(tokens.words(loop.start[:-1])) or f"__typeof__({counter})"
     ends = f"const {kind} {first} = {end} - ({left} - 1) * {step}, {last} = {end} - {after} * {step};"
-    head = f"for ({format_line(tokens.words(loop.start))} = {first}; {counter} {'<>'[step < 0]}= {last}; {counter} += {step})"
+    test = f"{counter} {'<>'[step < 0]}= {last}"
+    head = f"for ({format_line(tokens.words(loop.start))} = {first}; {test}; {counter} += {step})"
     block = [new for line in block for new in ([*own([head]), line] if ORIGINAL in line else [line])]
     work = format_block(f"if ({left} > {after})", [*own([ends]), *block])
     probe = [f"{format_line(tokens.words(loop.header))} {end} = {counter}, {count}++;"]

@@ -1,4 +1,4 @@
-"""Print the sums that each thread keeps for an array in which data picks the elements. `runtime/host/sums.h` has them."""
+"""Print the sums that each thread keeps for an array whose elements data picks. See `runtime/host/sums.h`."""
 
 from collections.abc import Sequence
 

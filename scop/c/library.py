@@ -25,8 +25,8 @@ _ERRORS = (
     | dict.fromkeys(_ONLY_OUT_OF_RANGE.split(), "ERANGE")
 )
 _PREDICATES = (
-    "fpclassify isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal isunordered abs "
-    "popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
+    "fpclassify isnan isinf isinf_sign isfinite isnormal signbit isgreater isgreaterequal isless islessequal "
+    "isunordered abs popcount popcountl popcountll clz clzl clzll ctz ctzl ctzll"
 ).split()
 _BUILTINS = {name + suffix: result for name in _REAL for suffix, result in REAL_SUFFIXES.items()}
 _BUILTINS |= dict.fromkeys(_PREDICATES, INT) | {"expect": LONG}

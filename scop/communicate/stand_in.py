@@ -4,7 +4,7 @@ Each block is replaced by plain C that touches what it touches, and that is lowe
 
     @communicate { top[]@(r + 1) <<= u[n][]@r where r in {0...P-1} and r = p }
 
-    =>  step = (0, p, 0);           the block itself, and what it takes from the loops
+    =>  step = take(p);             the block itself, and what it takes from the loops
         for (j ...) u[n][j] + 0;    what a rank may send
         for (j ...) top[j] = 0;     what it may receive
 """
@@ -26,7 +26,8 @@ from polygen.scop.model.expr import Expr, children, is_op
 from polygen.scop.model.scop import Scop, Statement
 from polygen.scop.model.types import Scalar
 
-_FUNCTIONS = (*QUERIES, *map(runtime_name_of, QUERIES), "__polygen_mpi_query_digit")
+_TAKE = "__polygen_take"
+_FUNCTIONS = (*QUERIES, *map(runtime_name_of, QUERIES), "__polygen_mpi_query_digit", _TAKE)
 
 
 class NotPipelined(Exception):
@@ -99,8 +100,8 @@ def _stand_in(number: int, block: CommunicateBlock, variables: list[Declaration]
     # What the ranks compare beforehand must not change in the loops, so the step reads that too.
     unsure = filter_nonuniform([*block.inputs, *block.shape_inputs, *block.grid_inputs])
     compared = [read.text for read in unsure if read.is_comparable]
-    values = ", ".join(["0", *(variable.name for variable in variables), *compared, "0"])
-    parts = [f"{_once(f'polygen_step{number}')} {{ long polygen_step = ({values}); }}"]
+    values = ", ".join([*(variable.name for variable in variables), *compared])
+    parts = [f"{_once(f'polygen_step{number}')} {{ long polygen_step = {_TAKE}({values}); }}"]
     for role in ("send", "receive"):
         for position, transfer in enumerate(block.transfers):
             parts += [_once(f"polygen_{role}{number}_{position}"), *_print_accesses(block, transfer, role == "send")]
@@ -186,5 +187,5 @@ def _find_step(scop: Scop, number: int, block: CommunicateBlock, variables: list
         send, receive = (named(f"polygen_{role}{number}_{position}") for role in ("send", "receive"))
         names = tuple(clause.name for clause in _generators(transfer))
         traffic.append(TransferStatements(transfer, send, receive, names, _origins(transfer)))
-    _, *values = children(children(body)[1])  # of `step = (0, ...)`
+    values = children(children(body)[1])  # of `step = take(...)`
     return BlockStep(block, statement, tuple(tests), dict(zip(variables, values, strict=False)), tuple(traffic))

@@ -392,7 +392,7 @@ class StatementWalker:
             self._record(node, value, variable)
 
     def _enter_loop(self, node: Node) -> None:
-        """Note which of the nest's own loops the next one is. The loops of inlined functions are reported with those."""
+        """Note which of the nest's own loops the next one is. Those of inlined functions are reported with them."""
         if node.coord.line in self._state.positions:
             self.loop_tokens[tuple(self._position)] = node.coord.line
 
@@ -460,7 +460,7 @@ class StatementWalker:
             self._emit(node, InnerLoop(INT, "loop", operands, trips=iterations.trips, refusal=refusal))
 
     def _lower_conjunction(self, conditions: Sequence[Node]) -> list[Expr]:
-        """Lower conditions of which each is evaluated only if those before it hold. Those that always do are left out."""
+        """Lower conditions that are each evaluated only if those before hold. Those that always do are left out."""
         if not conditions:
             return []
         test, holds = self._exprs.lower_condition(conditions[0])

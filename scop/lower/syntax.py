@@ -263,9 +263,9 @@ class Syntax:
         """The type that the declarator of a cast or a `sizeof` names."""
         if isinstance(node, c_ast.PtrDecl):
             return Pointer(self.resolve_type(node.type))
-        if isinstance(node, c_ast.TypeDecl) and isinstance(node.type, c_ast.Struct) and node.type.decls is None:
-            if tag := self.unit.lookup(f"tag {node.type.name}", node.type.coord.line):
-                return tag.scope.type_of_tag(tag.position)
+        is_tag = isinstance(node, c_ast.TypeDecl) and isinstance(node.type, c_ast.Struct) and node.type.decls is None
+        if is_tag and (tag := self.unit.lookup(f"tag {node.type.name}", node.type.coord.line)):
+            return tag.scope.type_of_tag(tag.position)
         if not isinstance(node, c_ast.TypeDecl) or not isinstance(node.type, c_ast.IdentifierType):
             return Opaque("a cast to a type that is not modelled")
         names, position = node.type.names, node.type.coord.line
@@ -342,9 +342,10 @@ class Syntax:
         """The differences of two pointers' subscripts, or None unless both point into the same array."""
         a, b = self.pointee_of(left), self.pointee_of(right)
         pairs = [(x, y) for x, y in zip(a.steps, b.steps, strict=False) if isinstance(x, Indexing)]
-        if a.signature != b.signature or not a.steps or not isinstance(a.steps[-1], Indexing):
-            if not len(a.steps) == len(b.steps) == len(pairs) == 1 or not isinstance(pairs[0][1], Indexing):
-                return None
+        is_one_array = a.signature == b.signature and a.steps and isinstance(a.steps[-1], Indexing)
+        are_flat = len(a.steps) == len(b.steps) == len(pairs) == 1 and isinstance(pairs[0][1], Indexing)
+        if not is_one_array and not are_flat:
+            return None
         terms = [[*x.terms, *((-sign, t) for sign, t in y.terms)] for x, y in pairs if isinstance(y, Indexing)]
         if a.root is not b.root:
             roots = [c_ast.ID(lvalue.root.name, left.coord) for lvalue in (a, b)]

@@ -40,7 +40,7 @@ class IndexLimits(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    """A loop whose bounds are read from data, such as that over a sparse row. Its `counter` goes from `low` up to `end`."""
+    """A loop with bounds from data, such as that over a sparse row. Its `counter` goes from `low` up to `end`."""
 
     counter: Local
     low: Expr

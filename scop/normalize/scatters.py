@@ -1,6 +1,6 @@
 """Drop the test for distinct subscripts where an array is only added to, in an order that does not matter.
 
-The keys of a histogram repeat, so that test would fail. Threads can share the loop all the same, with sums of their own.
+The keys of a histogram repeat, so that test would fail. Threads can still share the loop, with sums of their own.
 """
 
 from dataclasses import replace

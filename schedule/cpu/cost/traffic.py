@@ -7,6 +7,7 @@ what one of its iterations touches. What no loop reuses comes from the cache tha
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import takewhile
 from operator import mul
 
 from polygen.schedule.cpu.cost.paths import Path
@@ -30,6 +31,7 @@ class Traffic:
     def __init__(self, paths: Sequence[Path], cpu: Cpu) -> None:
         self._paths, self._limits = paths, [cpu.l1_bytes, _USABLE * cpu.l2_bytes, _USABLE * cpu.l3_bytes]
         self._streams = {id(path): _group_streams(path) for path in paths}
+        self._written = {p.shape.references[e.access].stream for p in paths for e in p.statement.effects if e.is_write}
         self._sizes = Counter[object]()  # of an element, or of the members of a struct that the nest uses
         for array in dict.fromkeys(array for path in paths for array in path.statement.arrays):
             self._sizes[_owner(array)] += array.element.size
@@ -40,30 +42,26 @@ class Traffic:
         return self._byte_cycles(path.loops[depth - 1].key if depth else None)
 
     def price(self, path: Path) -> Formula:
-        return formula.total(self._price_stream(path, stream) for stream in self._streams[id(path)])
+        touched: dict[int, set[object]] = {}  # by earlier statements, within so many of the path's loops
+        for other in takewhile(lambda other: other is not path, self._paths):
+            regions = (_region_of(first, other, _shared_loops(other, path)) for first, *_ in self._streams[id(other)])
+            touched.setdefault(_shared_loops(path, other), set()).update(regions)
+        return formula.total(self._price_stream(path, stream, touched) for stream in self._streams[id(path)])
 
-    def _price_stream(self, path: Path, stream: list[Reference]) -> Formula:
+    def _price_stream(self, path: Path, stream: list[Reference], touched: dict[int, set[object]]) -> Formula:
         array, parts = stream[0].array, []
         # A buffer, and what an earlier statement has touched, are never fetched from further away.
         owned = [depth for depth, buffer, is_copy in path.buffers if buffer.replaces is array and not is_copy]
-        earlier = self._paths[: [*map(id, self._paths)].index(id(path))]
-        shared = (
-            depth
-            for other, depth in ((other, _shared_loops(path, other)) for other in earlier)
-            for theirs in self._streams[id(other)]
-            if _region_of(theirs[0], other, _shared_loops(other, path)) == _region_of(stream[0], path, depth)
-        )
+        shared = (depth for depth, regions in touched.items() if _region_of(stream[0], path, depth) in regions)
         outermost = max([0, *owned, *shared])
         moved = formula.total([])
         for depth in range(outermost, len(path.loops)):
             now = path.visits(depth) * self._bytes_of(path, stream, depth)
             parts.append((now - moved) * self.byte_cycles(path, depth))
             moved = now
-        effects = ((other, effect) for other in self._paths for effect in other.statement.effects if effect.is_write)
-        is_written = any(other.shape.references[effect.access].stream == stream[0].stream for other, effect in effects)
         if parts and any(loop.is_jammed and _picks_rows(stream[0], loop.level) for loop in path.loops):
             parts[0] *= _ROWS_AT_ONCE
-        return formula.total(parts) * (_STORE_WEIGHT if is_written else 1)
+        return formula.total(parts) * (_STORE_WEIGHT if stream[0].stream in self._written else 1)
 
     def _price_footprint(self, key: object) -> Formula:
         sizes: dict[object, Formula] = {}

@@ -309,10 +309,10 @@ class AffineConverter:
             ):
                 return quotient, rest
         depths = counters_in(*rest.terms.values())
-        if depths and depths[-1] < len(state.loops) == state.depth and not state.is_speculative:
-            if split_flat_loop(state.rewriter, state.loops[depths[0]], node):
-                state.adopt(state.nodes)
-                raise StartOver
+        may_split = depths and depths[-1] < len(state.loops) == state.depth and not state.is_speculative
+        if may_split and split_flat_loop(state.rewriter, state.loops[depths[0]], node):
+            state.adopt(state.nodes)
+            raise StartOver
         return None
 
     def _lower_cyclic_remainder(self, node: Node, scalar: Scalar) -> isl.PwAff | None:
@@ -346,7 +346,7 @@ class AffineConverter:
         raise NotAffine(node, "is not a suitable constant", value.parameters if value.is_invariant else None)
 
     def can_fix(self, value: Polynomial) -> bool:
-        """Whether a value is a number in the file as it is translated, which `fix_constants` can then put in the model."""
+        """Whether a value is a number in the file as it is translated, which `fix_constants` can put in the model."""
         sources = self._state.parameters.sources(value.parameters) if value.is_invariant else []
         return bool(sources) and all(parameter.estimate is not None for parameter in sources)
 

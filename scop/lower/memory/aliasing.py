@@ -211,7 +211,7 @@ class AliasChecker:
         return index, reference.replayed is not None and is_safe
 
     def find_indirect_extents(self) -> dict[Array, tuple[AddressRange, ...]]:
-        """The elements that the model's indirect accesses reach, by array, unless data may skip one that is out of bounds."""
+        """The elements that indirect accesses reach, by array, unless data may skip one that is out of bounds."""
         found = {}
         for storage in self._arrays.all:
             array, gathers = storage.array, _gathers_of(storage)

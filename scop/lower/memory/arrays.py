@@ -242,17 +242,17 @@ class ArrayTable:
 
         With many unrelated offsets it is the box around those elements.
         """
-        parts: dict[tuple[int, str], isl.Set] = {}
-        for reference in storage.references:
-            if reference.is_affine and (name := (id(reference.where), str(reference))) not in parts:
-                values = self.access(reference, None).values
-                depths = counters_in(reference.where, *values)
-                points = unbind_set(reference.where, depths)
-                parts[name] = points.apply(sets.relation(points.get_space(), [unbind_aff(v, depths) for v in values]))
         offsets = {name for reference in storage.references for name in reference.offsets}
-        if len(parts) > 1 and len(offsets) > _MAX_OFFSETS and not storage.array.pointer_rank:
-            return reduce(self._enclose, parts.values())
-        return reduce(lambda total, part: total.union(part).coalesce(), parts.values()) if parts else None
+        is_boxed = len(offsets) > _MAX_OFFSETS and not storage.array.pointer_rank
+        parts: dict[object, isl.Set] = {}
+        for reference in {(id(r.where), str(r)): r for r in storage.references if r.is_affine}.values():
+            values = self.access(reference, None).values
+            depths = counters_in(reference.where, *values)
+            points = unbind_set(reference.where, depths)
+            part = points.apply(sets.relation(points.get_space(), [unbind_aff(v, depths) for v in values]))
+            key = is_boxed and reference.offsets
+            parts[key] = parts[key].union(part).coalesce() if key in parts else part
+        return reduce(self._enclose, parts.values()) if parts else None
 
     def find_tangled(self) -> set[tuple[object, ...]]:
         """The signatures of read-only arrays whose footprints have too many divisions to find and print their bounds.

@@ -150,7 +150,7 @@ def project_iterations(where: isl.Set, *values: Expr) -> tuple[isl.Set, list[int
 
 
 def _reads_along(value: Expr, counter: Local) -> bool:
-    """Whether a value only depends on a counter, and on elements at it. Those between two such elements exist as well."""
+    """Whether a value only depends on a counter, and on elements at it. Those between two of them exist too."""
     reads = [node for node in walk(value) if isinstance(node, Access) and not node.is_affine]
     is_plain = all(
         all(

@@ -160,7 +160,7 @@ class _Anchorer:
             start = rewriter.name(anchor, node)
             return binary("+", start, rewriter.name(offset, node)) if offset else start
         node = rewriter.map_children(node, lambda child: self._locate(child, places))
-        if isinstance(node, c_ast.BinaryOp) and node.op in COMPARISONS and not is_null(node.right):
-            if all(isinstance(decay(syntax.type_of(side)), Pointer) for side in (node.left, node.right)):
-                return edit(node, left=edit(node, op="-"), right=number(0, node))
+        compares = isinstance(node, c_ast.BinaryOp) and node.op in COMPARISONS and not is_null(node.right)
+        if compares and all(isinstance(decay(syntax.type_of(side)), Pointer) for side in (node.left, node.right)):
+            return edit(node, left=edit(node, op="-"), right=number(0, node))
         return node

@@ -50,7 +50,7 @@ class Viewer:
         return c_ast.UnaryOp("*", view, node.coord)
 
     def _convert(self, value: Node, wanted: CType) -> Node | None:
-        """A view for a pointer that is converted to another type, if it is a variable or a member that never changes."""
+        """A view for a pointer that is converted to another type, if it is a variable or an unchanging member."""
         syntax, rewriter = self._syntax, self._rewriter
         if not isinstance(wanted, Pointer) or not isinstance(wanted.target, Scalar):
             return None
