@@ -149,24 +149,27 @@ class _Search(Generic[T]):
             else:
                 self._refuse(run, outcome)
         singles = [_Run(run.region, [statement]) for run in to_split for statement in run.statements]
-        outcomes = iter(list(self._try_all(singles, lambda candidate: len(candidate.model().statements))))
+        outcomes = iter(list(self._try_all(singles, lambda candidate: bool(candidate.model().repetition))))
         for run in to_split:
             self._split(run, [next(outcomes) for _ in run.statements])
 
-    def _split(self, run: _Run, outcomes: Sequence[object]) -> None:
-        """Split a run around the statements that cannot be modelled alone, or else in half."""
+    def _split(self, run: _Run, outcomes: Sequence[tuple[NestCandidate, bool] | Refused]) -> None:
+        """Split a run around the statements that cannot be modelled, or only by themselves, or else in half."""
         region, statements = run
-        if not any(isinstance(outcome, Refused) for outcome in outcomes):
+        are_apart = [isinstance(outcome, Refused) or outcome[1] for outcome in outcomes]
+        if not any(are_apart):
             loops = [index for index, statement in enumerate(statements) if statement.has_loop]
             self._add_run(region, statements[: loops[len(loops) // 2]])
             self._add_run(region, statements[loops[len(loops) // 2] :])
             return
-        for is_refused, group in groupby(zip(statements, outcomes, strict=True), lambda p: isinstance(p[1], Refused)):
-            pairs = list(group)
-            self._add_run(region, [] if is_refused else [statement for statement, _ in pairs])
-            for statement, outcome in pairs:
-                if isinstance(outcome, Refused):
-                    self._refuse(_Run(region, [statement]), outcome)
+        for is_apart, group in groupby(range(len(statements)), are_apart.__getitem__):
+            indices = list(group)
+            self._add_run(region, [] if is_apart else [statements[index] for index in indices])
+            for index in indices if is_apart else ():
+                if isinstance(outcome := outcomes[index], Refused):
+                    self._refuse(_Run(region, [statements[index]]), outcome)
+                else:
+                    self._add_run(region, [statements[index]])
 
     def _refuse(self, run: _Run, refusal: Refused) -> None:
         """Record a refusal, and go on with the statements inside."""

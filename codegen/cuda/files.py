@@ -7,13 +7,14 @@ from polygen.codegen.c.arguments import KernelArgument, name_symbol
 from polygen.codegen.c.device_names import DeviceNameAllocator
 from polygen.codegen.c.nest import print_nest_block
 from polygen.codegen.c.rendering import render, wrap_lines
+from polygen.codegen.c.repetition import repeat
 from polygen.codegen.c.runtime import select_runtime
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.cuda.printer import CudaKernel, CudaPrinter
 from polygen.codegen.cuda.scopes import LauncherScope
 from polygen.codegen.cuda.transfers import TransferCalls
 from polygen.common.records import ValueRecord
-from polygen.schedule.gpu.device_arrays import OnDevice
+from polygen.schedule.gpu.device_arrays import OnDevice, variable_of
 from polygen.schedule.ir import tree
 from polygen.schedule.planning.problem import Plan, Problem
 from polygen.scop.analysis.cuda_support import use_wrappers, wrapper_of
@@ -41,7 +42,7 @@ def generate(
     scope = CodeScope(scop, DeviceNameAllocator(scop))
     inside = LauncherScope(scope, on_device.device_arrays)
     printer = CudaPrinter(inside, prefix)
-    body = printer.print(plan.schedule)
+    body = _repeat_launches(inside, printer.print(plan.schedule))
     name = name_symbol(scop, "launch", prefix)
     launcher = CudaLauncher(name, inside.arguments, inside.declarations, body, printer.kernels, inside.functions)
     kept = kept if kept and kept.loop in scop.statements[0].loops else None
@@ -49,6 +50,19 @@ def generate(
     done = scope.names.fixed("done")
     lines = render("cuda/call", prefix=prefix, launcher=launcher, data=transfers, done=done)
     return print_nest_block(scope, lines, plan, done=done, entering=transfers.fetch_kept), [launcher]
+
+
+def _repeat_launches(scope: LauncherScope, lines: list[str]) -> list[str]:
+    """Repeat the launches for a loop that data ends. Only the variables that steer it come back in between."""
+    if (repetition := scope.scop.repetition) is None:
+        return lines
+    layouts = ((variable_of(copy.array), scope.layout_of(copy.array)) for copy in scope.moved)
+    bases = {name: layout.base for name, layout in layouts if layout}
+    goes_on, turns = (f"polygen_job.peek({bases.get(name)})" for name in (repetition.goes_on, repetition.turns))
+    old = {name: scope.names.of(("old", name), f"old_{name}") for name in repetition.sources}
+    swap = [f"auto *const {old[name]} = {bases[name]};" for name in old]
+    swap += [f"{bases[target]} = {old[source]};" for target, source in repetition.sources.items()]
+    return repeat(scope, lines, goes_on, turns, swap)
 
 
 def print_device_file(launchers: Sequence[CudaLauncher], prefix: str, *, keeps: bool) -> str:

@@ -60,7 +60,7 @@ class LauncherScope(ArgumentScope):
         else:
             address = f"polygen_job.base({number})"
             values = [f"polygen_job.pitch({number}, {k})" for k in range(len(pitches))]
-        self.declarations.append(f"{scalar} *const {base} = ({scalar} *){address};")
+        self.declarations.append(f"{scalar} *{'' if self.scop.repetition else 'const '}{base} = ({scalar} *){address};")
         self.declarations += [f"const long {name} = {value};" for name, value in zip(pitches, values, strict=True)]
         self._layouts[array] = DeviceLayout(CExpr(base), [CExpr(name) for name in pitches])
         return self._layouts[array]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import islpy as isl
 
 from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import ExpressionPrinter, format_control
+from polygen.codegen.c.repetition import print_swaps
 from polygen.codegen.c.scans import ScanBody, print_scan, sweep_around
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
@@ -40,6 +42,8 @@ class TransferCalls:
         self.copies = [f"{array.element.name} {name} = 0;" for array, name in variables]
         self.before = [line for moved in arrays for line in self._describe(moved)]
         self.after = [line for scalar in scalars for line in self._copy_back(scalar)]
+        if repetition := scope.scop.repetition:
+            self.after += chain(*print_swaps(scope, repetition.turns, [repetition.swap]))
 
     def _call(self, function: str, array: Array, *arguments: CExpr) -> str:
         return f"{syntax.call(f'{self._prefix}_{function}', [CExpr(self.job), self._numbers[array], *arguments])};"

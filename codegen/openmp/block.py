@@ -4,6 +4,7 @@ from polygen.codegen.c import syntax
 from polygen.codegen.c.expressions import format_if
 from polygen.codegen.c.heap import BufferArena
 from polygen.codegen.c.nest import print_nest_block
+from polygen.codegen.c.repetition import repeat_on_host
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.openmp.choice import print_choice
@@ -24,7 +25,7 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
     *earlier, (_, loops) = versions
     for test, lines in reversed(earlier):
         loops = format_if(test, lines, loops)
-    loops, threads = team.open_around(loops), team.most_threads()
+    loops, threads = repeat_on_host(scope, team.open_around(loops)), team.most_threads()
     choice = print_choice(scope, plan.choice, threads) if plan.choice else []
     return print_nest_block(scope, loops, plan, heap, threads=threads, choice=choice)
 

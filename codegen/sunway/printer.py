@@ -15,6 +15,7 @@ from polygen.codegen.c.loops import LoopInfo
 from polygen.codegen.c.nest import print_nest_block
 from polygen.codegen.c.printer import AstPrinter, iterator_of, operands_of
 from polygen.codegen.c.rendering import format_block, render, wrap_lines
+from polygen.codegen.c.repetition import repeat_on_host
 from polygen.codegen.c.runtime import select_runtime
 from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
@@ -55,7 +56,8 @@ def generate(problem: Problem, plan: Plan, mesh: Mesh, prefix: str) -> tuple[lis
     assert plan.schedule is not None
     scope = CodeScope(problem.scop, DeviceNameAllocator(problem.scop))
     printer = _SunwayPrinter(scope, mesh, prefix)
-    loops, has_cpes, is_c99 = printer.print(plan.schedule), f"{prefix}_has_cpes", not mesh.has_c11
+    loops = repeat_on_host(scope, printer.print(plan.schedule))
+    has_cpes, is_c99 = f"{prefix}_has_cpes", not mesh.has_c11
     extern = [f"extern int {has_cpes}(void);"]
     tests = [trace_failure(problem.scop, syntax.call(has_cpes, []), FallbackCause.FORKED)]
     block = print_nest_block(scope, loops, plan, printer.heap, tests, is_c99=is_c99, declarations=extern)

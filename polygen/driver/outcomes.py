@@ -23,6 +23,8 @@ from polygen.targets import Target
 _log = logging.getLogger(__name__)
 _NESTED = "it is inside a parallel region of the source, so it gets threads only if OpenMP may nest teams"
 _KEPT_WITH_HOST = "it goes with the loop around it, which is kept"
+_REPEATS = "data ends it, so it keeps its order, with one entry test for all its iterations"
+_KEPT_REPEATING = LoopOutcome("kept", "data ends it, and the loops inside it are kept")
 
 
 def compile_nest(nest: AnalysedNest, target: Target, options: Options, config: Config) -> CompiledNest:
@@ -60,6 +62,8 @@ def add_outcomes(
         host = loops[loop.host]
         gone = LoopOutcome(host.outcome, loop.fate if host.outcome == "transformed" else _KEPT_WITH_HOST)
         loops[loop.token] = gone if loop.fate else host
+    if scop.repetition:
+        loops[scop.repetition.token] = LoopOutcome("transformed", _REPEATS) if result.lines else _KEPT_REPEATING
     return replace(result, facts=result.facts | {"remarks": remarks}, outcomes=loops)
 
 

@@ -123,7 +123,13 @@ def compile_source(
         def optimize(candidate: NestCandidate) -> CompiledNest:
             nest = analyse(candidate, options, assumptions, is_traced=is_traced)
             result = compile_nest(nest, target, region_options, configs.of_region(candidate.region))
-            if LOSES_THREADS in result.facts["remarks"] and (candidate.opens_team or not candidate.is_one_statement):
+            has_parts = candidate.opens_team or not candidate.is_one_statement or nest.scop.repetition
+            if nest.scop.repetition and target.is_device and not result.facts["offloaded"]:
+                message = f"data ends this loop, and as a whole {'; '.join(result.facts['remarks'][:1])}"
+                raise Unsupported(
+                    message, nest.scop.span, "control-flow", "loops inside it are still tried on their own"
+                )
+            if LOSES_THREADS in result.facts["remarks"] and has_parts:
                 raise Unsupported(LOSES_THREADS, nest.scop.span, "pragma")  # so that the other loops are tried apart
             return result
 

@@ -69,7 +69,8 @@ def _is_one_restricted_row(scop: Scop) -> bool:
 
 
 def _price_waking(scop: Scop) -> tuple[int, int]:
-    return (0, 0) if scop.threaded_statements else (_WAKING, _ROUSING)
+    """A loop that data ends is taken to run often enough to repay waking them."""
+    return (0, 0) if scop.threaded_statements else (_ROUSING if scop.repetition else _WAKING, _ROUSING)
 
 
 def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuState) -> Version:
@@ -79,7 +80,9 @@ def _add_margins(name: str, schedule: isl.Schedule, price: Cycles, state: CpuSta
         has_several = formula.step_function(THREADS, [1], (0, 1), "has_several")
         cycles = price.alone * (formula.ONE - has_several) + price.threaded * has_several
         return Version(name, schedule, None, cycles * margin)
-    return Version(name, schedule, price.alone * margin, price.threaded and price.threaded * margin + _WAKING)
+    # The price with threads already has a margin of its own, in their efficiency.
+    waking, _ = _price_waking(state.problem.scop)
+    return Version(name, schedule, price.alone * margin, price.threaded and price.threaded * margin**0.5 + waking)
 
 
 def _time_of(version: Version, at: Valuation) -> float:

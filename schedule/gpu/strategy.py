@@ -23,6 +23,7 @@ from polygen.scop.analysis.cuda_support import find_cuda_obstacle
 
 # The values assumed for unknown sizes, by the depth of the nest. A GPU is for large problems.
 _NOMINAL_SIZES = (1, 1 << 24, 1 << 13, 1 << 11, 1 << 9)
+_USUAL_REPEATS = 32  # of a loop that data ends
 
 
 def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], gpu: Gpu) -> Plan:
@@ -42,9 +43,10 @@ def _offload(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]
     (sizes,) = sample_sizes(problem, [_NOMINAL_SIZES[min(deepest[0].depth, len(_NOMINAL_SIZES) - 1)]])
     model = GpuModel(gpu, sizes)
     best = LaunchSearch(problem, model, deepen).search(bands, ScheduleContext(problem.dependences.all))
-    link = gpu.link_bytes_per_second
+    runs = _USUAL_REPEATS if scop.repetition else 1  # that share the setup and the copies
+    link, setup = gpu.link_bytes_per_second * runs, gpu.setup_seconds / runs + gpu.launch_seconds * (runs > 1)
     moves = [(elements, copy.array.element.size / link) for copy in copies for elements in copy.moved]
-    with_copies = best.seconds + gpu.setup_seconds + sum(model.volume(elements) * each for elements, each in moves)
+    with_copies = best.seconds + setup + sum(model.volume(elements) * each for elements, each in moves)
     problem.decisions.modelled_time = with_copies, [sizes]
     if not problem.always_transform:
         on_host = sum(model.visits([s], loops) * model.host_seconds(s) for s, loops in loop_paths(bands).items())
@@ -61,4 +63,4 @@ def _offload(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band]
     unit = max(map(model.host_seconds, deepest))
     costs = [*((grid.launches, gpu.launch_seconds) for grid in tree.marks_in(schedule, GridLaunch)), *moves]
     in_instances = tuple((points, seconds / unit) for points, seconds in costs)
-    return Plan(schedule, math.ceil(gpu.setup_seconds / unit), costs=in_instances)
+    return Plan(schedule, math.ceil(setup / unit), costs=in_instances)

@@ -1,6 +1,7 @@
 """Lower a run of C statements to a `Scop`, starting over whenever a guess proves wrong."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import islpy as isl
@@ -11,6 +12,7 @@ from polygen.scop.analysis.liveness import is_intermediate, is_live_in
 from polygen.scop.c.lexer import lex_plain
 from polygen.scop.c.lowered import LoweredSource
 from polygen.scop.c.openmp import SharedLoop
+from polygen.scop.c.outline import LOOPS
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.lower.calls.functions import FunctionCopier
 from polygen.scop.lower.expressions import ExpressionLowerer
@@ -24,6 +26,7 @@ from polygen.scop.lower.memory.arrays import ArrayTable
 from polygen.scop.lower.memory.scatters import build_distinct_tests
 from polygen.scop.lower.memory.shapes import check_local_rows
 from polygen.scop.lower.rewriting.pipeline import rewrite_nest
+from polygen.scop.lower.rewriting.repetition import NotRepeated, check_inner_loops_are_fixed
 from polygen.scop.lower.rewriting.shares import narrow_to_share
 from polygen.scop.lower.state import LoweringState, RangeAssumption, StartOver
 from polygen.scop.lower.statements import StatementWalker
@@ -40,23 +43,39 @@ from polygen.scop.normalize.merge import merge_statements
 MAX_TOKENS = 100_000
 
 _POSITION_DEPENDENT = frozenset({"__LINE__", "__COUNTER__"})
+_LOOP_FAULTS = frozenset({"control-flow", "nonaffine-loop", "loop-counter", "pointer"})  # that a repetition may avoid
 
 
 def lower_nest(unit: TranslationUnit, positions: range, offsets: range, shared: SharedLoop | None = None) -> Scop:
     """Model the statements at `positions`, whose saved text is at `offsets`, or raise `Unsupported`.
 
-    If they are a `shared` loop, the model has the iterations of one thread.
+    If they are a `shared` loop, the model has the iterations of one thread. If they are a loop that data ends, it has
+    one iteration, and a `repetition`.
     """
-    span = unit.tokens.span(positions.start)
     if len(positions) > MAX_TOKENS and not isinstance(unit.source, LoweredSource):  # which the user cannot split
+        span = unit.tokens.span(positions.start)
         raise Unsupported(f"the loops are over {MAX_TOKENS} tokens long", span, "too-large", "split them")
-    saved = unit.source.texts_between(offsets.start, offsets.stop)
+    try:
+        return _lower(unit, positions, offsets, shared, repeats=False)
+    except Unsupported as why:
+        statement = Syntax(unit).function_at(positions.start).body.path_to(positions.start)[-1]
+        may_repeat = why.diagnostic.code in _LOOP_FAULTS and statement.tokens == positions and statement.kind in LOOPS
+        with suppress(NotRepeated):
+            if may_repeat and not shared and not unit.has_ranks:
+                return _lower(unit, positions, offsets, None, repeats=True)
+        raise
+
+
+def _lower(
+    unit: TranslationUnit, positions: range, offsets: range, shared: SharedLoop | None, *, repeats: bool
+) -> Scop:
+    span, saved = unit.tokens.span(positions.start), unit.source.texts_between(offsets.start, offsets.stop)
     words = unit.macros.reachable(saved) | set(unit.tokens.words(positions))
     syntax = Syntax(unit)
     state = LoweringState(syntax, positions, offsets)
     nodes = unit.parse_statements(positions)
     nodes = [narrow_to_share(state.rewriter, nodes[0], shared)] if shared else nodes
-    state.adopt(rewrite_nest(state.rewriter, state.purity, nodes))
+    state.adopt(rewrite_nest(state.rewriter, state.purity, nodes, repeats=repeats))
     words.update(state.rewriter.views, *(unit.tokens.words(function.tokens) for function in state.rewriter.inlined))
     functions, directives = FunctionCopier(syntax, state.purity, positions.start), OpenMpDirectives(state)
     scop = state.retry(lambda: _try_lowering(state, functions, directives, words))
@@ -70,6 +89,8 @@ def lower_nest(unit: TranslationUnit, positions: range, offsets: range, shared: 
 def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDirectives, words: set[str]) -> Scop:
     """Lower the nest with what earlier attempts have learned, or raise `StartOver`."""
     unit, exprs = state.syntax.unit, ExpressionLowerer(state, functions)
+    if state.rewriter.repetition:
+        check_inner_loops_are_fixed(state.rewriter, state.nodes, state.usage.affine_variables - state.untracked)
     walker = StatementWalker(state, exprs)
     walker.walk(state.nodes)
     epilogue = tuple(build_epilogue(state, exprs, walker.found))
@@ -99,13 +120,16 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
     extents = aliasing.find_indirect_extents()
     context = _assume_ranges(state, statements, epilogue)
     _assert_declarations(state, arrays)
+    statements = tuple(statement for statement in statements if not walker.end or statement.position < walker.end)
+    if walker.end and not any(statement.depth for statement in statements):
+        raise NotRepeated
 
     parameters = tuple(_resolve_parameters(state, exprs, arrays))
     surroundings, span = _build_context(state, exprs, words), unit.tokens.span(state.positions.start)
     scop = Scop(statements, parameters, context, state.checks, epilogue, surroundings, span, extents)
     _keep_reread_arrays(state, scop, arrays)
     scop = replace(scop, loop_tokens=walker.loop_tokens, absorbed_loops=tuple(walker.absorbed))
-    return replace(scop, private=omp.private, num_threads=omp.num_threads)
+    return replace(scop, private=omp.private, num_threads=omp.num_threads, repetition=state.rewriter.repetition)
 
 
 def _resolve_parameters(state: LoweringState, exprs: ExpressionLowerer, arrays: ArrayTable) -> Iterator[Parameter]:

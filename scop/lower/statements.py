@@ -22,7 +22,7 @@ from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters, un
 from polygen.scop.lower.loops import ADVICE, CounterValues, LoopIterations, analyse_loop, can_wrap
 from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.memory.shapes import check_shape, measure_lengths
-from polygen.scop.lower.rewriting.nodes import ASSUME, split_exit, statements_of
+from polygen.scop.lower.rewriting.nodes import ASSUME, TESTED_ONLY, split_exit, statements_of
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
 from polygen.scop.lower.syntax import Indexing, Node, is_branch, target_of, walk_ast
@@ -75,6 +75,9 @@ class StatementWalker:
         self.absorbed: list[AbsorbedLoop] = []  # the loops inside statements
         self._anchor = state.positions.start
         self._starting: Node | None = None  # the loop whose initialization this is
+        self.end: tuple[int, ...] | None = None  # the position from which statements are only tested
+        if state.rewriter.repetition:  # an earlier iteration may have changed them
+            self._forget([part for node in state.nodes for part in walk_ast(node)])
 
     def walk(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -97,6 +100,8 @@ class StatementWalker:
                 self._declare(node)
             case c_ast.UnaryOp(op=operator) if operator == ASSUME:
                 self._assume(node.expr)
+            case c_ast.UnaryOp(op=operator) if operator == TESTED_ONLY:
+                self.end = tuple(self._position)
             case c_ast.FuncCall() if is_abort(self._syntax, node):
                 if state.is_speculative:
                     self._emit(node, self._exprs.lower_abort(node))
@@ -393,7 +398,7 @@ class StatementWalker:
 
     def _enter_loop(self, node: Node) -> None:
         """Note which of the nest's own loops the next one is. Those of inlined functions are reported with them."""
-        if node.coord.line in self._state.positions:
+        if node.coord.line in self._state.positions and not self.end:
             self.loop_tokens[tuple(self._position)] = node.coord.line
 
     @contextmanager
@@ -413,7 +418,8 @@ class StatementWalker:
         if state.is_tracked(variable):
             return self._affine.tracked_value(loop, variable)
         stored = (reference.lvalue.root for reference in self._exprs.references if reference.is_write)
-        if not state.depth and not state.usage.is_local(variable) and variable not in stored:
+        is_at_entry = not state.depth and not state.rewriter.repetition and variable not in stored
+        if is_at_entry and not state.usage.is_local(variable):
             assert isinstance(variable.type, Scalar)
             state.definitions[variable] = Invariant(variable.type, variable.name)
         return None
@@ -433,7 +439,7 @@ class StatementWalker:
         if node.coord.line in state.positions and is_regular_nest(state, node):
             raise state.inner_loops[node]
         hosts = [loop.coord.line for loop in state.loops if loop.coord.line in state.positions]
-        if node.coord.line in state.positions and hosts:
+        if node.coord.line in state.positions and hosts and not self.end:
             cause = state.inner_loops[node].diagnostic.message
             self.absorbed.append(AbsorbedLoop(node.coord.line, "", hosts[-1], f"it runs as written, since {cause}"))
         with self._collect(node):

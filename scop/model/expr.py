@@ -131,6 +131,7 @@ class Array(Record):
     is_restrict: bool = False  # all the pointers that lead to it are declared so. Only costs may depend on this.
     # The declared lengths of the last dimensions, if data picks what is stored. They bound such subscripts.
     lengths: tuple[isl.PwAff, ...] = ()
+    room: tuple[int | None, ...] = ()  # the lengths that a variable has in this build. Only costs may depend on them.
     spread: str = ""  # the parameter that estimates among how many elements it picks, if there is one
 
     @property

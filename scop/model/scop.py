@@ -143,6 +143,16 @@ class AbsorbedLoop(NamedTuple):
     fate: str  # such as "it is unrolled". Empty if it was merged with its host, and so runs as that does.
 
 
+class Repetition(NamedTuple):
+    """How generated code repeats a model that is one iteration of a loop, because data ends that loop."""
+
+    token: int  # of the loop
+    goes_on: str  # the variable in which an iteration leaves whether another follows
+    turns: str  # and the one that counts how often the loop has swapped pointers
+    swap: str  # C statements that do so once, after an iteration. Empty if it swaps none.
+    sources: Mapping[str, str]  # for each of those pointers, the one whose value it gets
+
+
 class Scop(Record):
     """A nest, and what has to be true for the model of it to be right."""
 
@@ -160,6 +170,7 @@ class Scop(Record):
     # The token of each source loop's `for`, by the prefix that the positions of the loop's statements share.
     loop_tokens: Mapping[tuple[int, ...], int] = field(default_factory=dict)
     absorbed_loops: tuple[AbsorbedLoop, ...] = ()  # the other source loops, in the order in which they went
+    repetition: Repetition | None = None
 
     def __str__(self) -> str:
         lines = [f"{parameter.name} = {parameter.label}" for parameter in self.parameters]

@@ -296,7 +296,11 @@ def _stride(reference: Reference, part: BodyStatement, is_simd: bool) -> int | N
             return None if is_simd else 3
         stride = 1 if unrolled == moves[-1] else abs(moves[-1])
         return stride if stride <= _INTERLEAVED else None
-    if not any(moves[:-2]) and abs(moves[-2]) == 1 and (fields := record_size(reference, part.shape)):
+    if (
+        not any(moves[:-2])
+        and abs(moves[-2]) == 1
+        and (fields := record_size(reference, part.shape.references.values()))
+    ):
         return fields
     # A last subscript that only unrolled loops move, as for the channels of a pixel, belongs to short rows.
     levels = [level for level, factor in enumerate(reference.factors[-1]) if factor]

@@ -43,10 +43,12 @@ class SizeSampler:
         self._known = {p.name: p.estimate for p in scop.parameters if p.estimate is not None}
         most = {name: sets.maximum_of(sets.parameter(name).intersect_domain(scop.context)) for name in self._growing}
         self._most = {name: value.to_python() for name, value in most.items() if value.is_int()}
+        self._room = _find_room(scop, shape_of)
 
     def typical(self) -> list[dict[str, float]]:
-        """Large square sizes, or those that the file has."""
-        return [self._square(instances, self._known) for instances in _TYPICAL_INSTANCES]
+        """Large square sizes, or those that the file has, or the largest for which its arrays have room."""
+        samples = (self._square(instances, self._known) for instances in _TYPICAL_INSTANCES)
+        return [{name: min(size, self._room.get(name, size)) for name, size in sizes.items()} for sizes in samples]
 
     def varied(self) -> Iterator[dict[str, float]]:
         """Square and thin sizes, small and large. Macros vary too, since another build may change them."""
@@ -68,6 +70,21 @@ class SizeSampler:
         sizes |= dict.fromkeys(self._negative, -side)
         sizes |= {name: min(_WIDTH, sizes[name]) for name in self._widths}
         return sizes | {name: value for name, value in self._known.items() if name not in self._growing} | dict(fixed)
+
+
+def _find_room(scop: Scop, shape_of: Callable[[Statement], Shape]) -> dict[str, int]:
+    """For each parameter that alone lengthens a loop along a declared array, the least length of such an array."""
+    room: dict[str, int] = {}
+    for shape in map(shape_of, scop.statements):
+        rows = (pair for use in shape.references.values() for pair in zip(use.factors, use.array.room, strict=False))
+        for level, length in {(k, length) for row, length in rows if length for k, factor in enumerate(row) if factor}:
+            growing = {name for name, grows in _signs_in(shape.lengths[level]) if grows}
+            room |= {name: min(length, room.get(name, length)) for name in growing if len(growing) == 1}
+    return {
+        parameter.name: room[parameter.name]
+        for parameter in scop.parameters
+        if parameter.name in room and parameter.estimate is None
+    }
 
 
 def _find_window_widths(scop: Scop, shape_of: Callable[[Statement], Shape]) -> set[str]:

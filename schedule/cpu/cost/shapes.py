@@ -1,6 +1,6 @@
 """What the cost model knows of a statement in any schedule: the lengths of its loops, and how its accesses move."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ class Shape(NamedTuple):
     clipped: set[int]  # the windows that other bounds cut short at the borders
 
 
-def record_size(reference: Reference, shape: Shape) -> int:
+def record_size(reference: Reference, others: Iterable[Reference]) -> int:
     """The elements in each small record of which a reference reads a field, as in `rgb[y][x][1]`. 0 if it is none."""
     if (
         len(reference.factors) < 2
@@ -51,7 +51,7 @@ def record_size(reference: Reference, shape: Shape) -> int:
         or reference.array.pointer_rank == reference.array.rank - 1
     ):
         return 0
-    fields = {other.offsets[-1] for other in shape.references.values() if other.stream == reference.stream}
+    fields = {other.offsets[-1] for other in others if other.stream == reference.stream}
     return max(fields) + 1 if len(fields) > 1 and max(fields) < _LARGEST_RECORD else 0
 
 

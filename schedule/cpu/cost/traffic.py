@@ -7,7 +7,7 @@ what one of its iterations touches. What no loop reuses comes from the cache tha
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from itertools import takewhile
+from itertools import groupby, takewhile
 from operator import mul
 
 from polygen.schedule.cpu.cost.paths import Path
@@ -30,7 +30,10 @@ class Traffic:
 
     def __init__(self, paths: Sequence[Path], cpu: Cpu) -> None:
         self._paths, self._limits = paths, [cpu.l1_bytes, _USABLE * cpu.l2_bytes, _USABLE * cpu.l3_bytes]
-        self._streams = {id(path): _group_streams(path) for path in paths}
+        self._streams: dict[int, list[list[Reference]]] = {id(path): [] for path in paths}
+        for _, run in groupby(paths, _body_of):  # so that it does not matter which statements are joined
+            body = list(run)
+            self._streams[id(body[0])] = _group_streams(body)
         self._written = {p.shape.references[e.access].stream for p in paths for e in p.statement.effects if e.is_write}
         self._sizes = Counter[object]()  # of an element, or of the members of a struct that the nest uses
         for array in dict.fromkeys(array for path in paths for array in path.statement.arrays):
@@ -96,7 +99,7 @@ class Traffic:
         if row.constant == 1 and len(still) < len(outer) and not is_transposed:
             # A column takes a line from each row, unless the rows are shorter than that.
             whole = elements_of(first, path.shape.lengths)[-1] * size
-            record = formula.as_formula(record_size(first, path.shape) * size or _LINE)
+            record = formula.as_formula(record_size(first, stream) * size or _LINE)
             row_bytes = formula.minimum(whole, _LINE, "line_bytes") if any(first.factors[-1]) else record
         elif len(still) < len(outer) and not is_transposed and row != elements_of(first, path.shape.lengths)[-1]:
             row_bytes += _ROW_START * (not first.array.is_temporary)
@@ -125,10 +128,15 @@ def _shared_loops(path: Path, other: Path) -> int:
     return max((depth + 1 for depth, loop in enumerate(path.loops) if loop.key in keys), default=0)
 
 
-def _group_streams(path: Path) -> list[list[Reference]]:
-    """A statement's references that differ only by constants, in groups."""
+def _body_of(path: Path) -> object:
+    """The same for statements that stand side by side, in the source and in the tree, and run equally often."""
+    return path.statement.position[:-1], [loop.key for loop in path.loops], path.instances, path.buffers, path.kernel
+
+
+def _group_streams(body: Sequence[Path]) -> list[list[Reference]]:
+    """The references of some statements that differ only by constants, in groups."""
     streams: dict[object, list[Reference]] = {}
-    for effect in path.statement.effects:
+    for path, effect in ((path, effect) for path in body for effect in path.statement.effects):
         if any(map(any, (reference := path.shape.references[effect.access]).factors)):
             streams.setdefault((_owner(reference.array), *reference.stream[1:]), []).append(reference)
     return list(streams.values())

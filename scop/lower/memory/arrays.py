@@ -10,6 +10,7 @@ import islpy as isl
 from polygen.common import sets
 from polygen.scop.analysis.bounds import has_simple_bounds, is_easy_to_scan
 from polygen.scop.lower.integers.affine import AffineConverter
+from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.integers.polynomial import (
     Polynomial,
     count_divisions,
@@ -125,6 +126,8 @@ class ArrayTable:
         array = Array(name, label, sample.type, base, tuple(layout), sum(widths), is_live_out, is_sized=is_sized)
         pointers = [step for step in lvalue.steps if isinstance(step, Indexing) and step.through_pointer]
         array = replace(array, is_restrict=bool(pointers) and all(step.is_restrict for step in pointers))
+        if is_sized and len(lengths := state.syntax.lengths_of(lvalue.root)) == array.rank == len(subscripts):
+            array = replace(array, room=tuple(length and estimate_value(state.syntax, length) for length in lengths))
         is_scattered = any(r.is_write and (not r.is_affine or r.is_counted_inside) for r in group)
         if is_scattered and not is_live_out and array.rank == len(subscripts):
             array = replace(array, lengths=find_lengths(state, self._affine, lvalue))

@@ -12,9 +12,11 @@ from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.lower.surroundings.usage import VariableUsage
 from polygen.scop.lower.syntax import Node, Syntax, is_sizeof, target_of, walk_ast
+from polygen.scop.model.scop import Repetition
 from polygen.scop.model.types import Scalar
 
 ASSUME = "assume"  # the operator of a statement whose operand the entry test is to check
+TESTED_ONLY = "tested only"  # and of one after which the statements count for the entry test, but never run
 
 
 class PointerUpdate(NamedTuple):
@@ -37,6 +39,7 @@ class Rewriter:
         self.thread_locals: list[Node] = []
         self.updates: list[PointerUpdate] = []
         self.scales: dict[Node, list[Node]] = {}  # for each part of a flat loop, the factors of its step in that
+        self.repetition: Repetition | None = None
         self._count = 0
 
     def make_variable(self, name: str, declared: CType, at: Node) -> Declaration:

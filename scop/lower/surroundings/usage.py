@@ -1,5 +1,6 @@
 """Find which variables a nest writes, which may be tracked as affine values, and which are seen after it."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 from pycparser import c_ast
@@ -22,6 +23,12 @@ def counters_of(syntax: Syntax, loop: Node) -> list[Declaration]:
     return list(dict.fromkeys(v for node in parts if (target := target_of(node)) and (v := syntax.variable(target))))
 
 
+def _control_parts_of(nodes: Collection[Node]) -> list[Node]:
+    """The elements among some nodes, and the parts of the loops' headers."""
+    loops = (node for node in nodes if isinstance(node, c_ast.For))
+    return [*filter(is_element, nodes), *(part for n in loops for part in (n.init, n.cond, n.next) if part)]
+
+
 class VariableUsage:
     """What the rest of the function does with variables and, once it is `examine`d, what the nest does."""
 
@@ -36,6 +43,7 @@ class VariableUsage:
         self.replaced: set[Declaration] = set()  # those that the nest changes, but for which its model has others
         self.viewed: set[Declaration] = set()  # those that it also reaches under another name
         self.counting: set[Declaration] = set()  # integers whose last value is needed as a function of the sizes
+        self.kept: set[Declaration] = set()  # those that carry a loop from one run of the nest to the next
         self._offsets = offsets
         self.examine([], set())
 
@@ -65,13 +73,12 @@ class VariableUsage:
                     self.written_roots.add(lvalue.root)
         sources = {v: [n for value in values for n in walk_ast(value)] for v, values in assignments.items()}
         indexing = [node for node in everything if is_element(node) or isinstance(node, c_ast.For)]
-        headers = [p for n in indexing for p in ((n.init, n.cond, n.next) if isinstance(n, c_ast.For) else (n,)) if p]
+        headers = _control_parts_of(indexing)
         # These decide bounds and subscripts. Others are at most compared, and can as well be data.
         self.control_variables = self._find_inputs([*headers, *syntax.pointer_values.values()], assignments)
         self.control_variables |= self.counting
         self._indexing, self._assignments = indexing, assignments
-        tests = [node.cond for node in everything if isinstance(node, c_ast.If | c_ast.TernaryOp)]
-        wanted = self.control_variables | self._find_inputs(tests, assignments)
+        wanted = self.control_variables | self.find_integer_inputs(everything)
         addresses = (node.expr for node in everything if isinstance(node, c_ast.UnaryOp) and node.op == "&")
         self.addressed = set(filter(None, map(syntax.variable, addresses)))  # so they may change under another name
         in_memory = {variable for loop in inner_loops for variable in counters_of(syntax, loop)} | self.addressed
@@ -121,6 +128,11 @@ class VariableUsage:
         variables_in = self._syntax.variables_in
         return close_over(variables_in(*uses), lambda variable: variables_in(*assignments.get(variable, ())))
 
+    def find_integer_inputs(self, nodes: Collection[Node]) -> set[Declaration]:
+        """The variables on which the subscripts, the headers and the conditions among some nodes depend."""
+        tests = [node.cond for node in nodes if isinstance(node, c_ast.If | c_ast.TernaryOp)]
+        return self._find_inputs([*_control_parts_of(nodes), *tests], self._assignments)
+
     def _find_affine_variables(self, sources: _NodesByVariable, wanted: set[Declaration]) -> set[Declaration]:
         """Loop counters, and the `wanted` integers whose every assignment looks as if it could be affine."""
         found = {v for v in sources.keys() & wanted if is_integer(v.type) and v.type.kind != "bool"}
@@ -163,6 +175,8 @@ class VariableUsage:
         if self.is_local(variable):
             return False
         is_visible = variable not in self._confined
+        if variable in self.kept:
+            return True
         if is_visible and (self.escapes(variable) or self._is_mentioned(variable, anywhere=self.repeats)):
             return True
         self.dead.add(variable)
@@ -174,7 +188,7 @@ class VariableUsage:
 
     def reaches_next_run(self, variable: Declaration) -> bool:
         """Whether the nest may run again while a variable still holds what it left there."""
-        return not self.is_local(variable) and (self.repeats or not variable.is_automatic)
+        return not self.is_local(variable) and (self.repeats or bool(self.kept) or not variable.is_automatic)
 
     def is_untouched_parameter(self, variable: Declaration) -> bool:
         changeable = self._mentions.assigned | self._mentions.address_taken

@@ -114,6 +114,13 @@ struct polygen_job_t {
 
   long pitch(int number, int dimension) const { return arrays[number].memory ? arrays[number].pitch[dimension] : 0; }
 
+  /* A number as the kernels so far have left it, or 0 after a failure. */
+  template <class T> T peek(const T *number)
+  {
+    T value = 0;
+    return is_ok && check(cudaMemcpy(&value, number, sizeof value, cudaMemcpyDeviceToHost)) ? value : 0;
+  }
+
   static unsigned blocks(long first, long last) { return (unsigned)polygen_min(last - first + 1, POLYGEN_MAX_GRID); }
 
   /* A run joins the one before it if it continues it, or is its next row. */
