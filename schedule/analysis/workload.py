@@ -1,5 +1,6 @@
 """What every cost model counts: typical sizes, trip counts and operations."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -77,8 +78,14 @@ class Demand(NamedTuple):
 
 
 def statement_weight(statements: Sequence[Statement]) -> int:
-    """How many simple statements one instance of the deepest statements costs as much as."""
-    return max(1, int(min(OperationCounts.of(s.body).cycles for s in deepest_of(statements))) // 4)
+    """How many simple statements one instance of the deepest statements costs as much as.
+
+    Where their inner loops are short, that includes a share of the statements beside those loops.
+    """
+    first, *_ = deepest = deepest_of(statements)
+    lengths = [sets.length_of(first.domain, level) for level in range(first.depth)]
+    beside = (OperationCounts.of(s.body).cycles / math.prod(lengths[s.depth :]) for s in statements if s not in deepest)
+    return max(1, int(min(OperationCounts.of(s.body).cycles for s in deepest) + sum(beside) / len(deepest)) // 4)
 
 
 def typical_trips(statement: Statement, loops: Sequence[Loop], sizes: isl.Set) -> list[int]:

@@ -111,7 +111,7 @@ def remove_loop(scop: Scop, loop: Prefix, body: Sequence[Statement], host: Prefi
         return (*loop[:level], loop[level] + position[level + 1], *position[level + 2 :])
 
     lifted = (replace(s, loops=s.loops[:level] + s.loops[level + 1 :], position=lift(s.position)) for s in body)
-    kept = [*(s for s in scop.statements if s not in old), *(_replace_arrays(s, inner) for s in lifted)]
+    kept = [*(s for s in scop.statements if s not in old), *(replace_arrays(s, inner) for s in lifted)]
     tokens = {lift(prefix): token for prefix, token in scop.loop_tokens.items() if prefix != loop}
     statements = tuple(sorted(kept, key=lambda statement: statement.position))
     return replace(scop, statements=statements, loop_tokens=tokens)
@@ -125,7 +125,7 @@ def record_absorbed(scop: Scop, loop: Prefix, name: str, host: Prefix, fate: str
     return replace(scop, absorbed_loops=(*scop.absorbed_loops, absorbed))
 
 
-def _replace_arrays(statement: Statement, arrays: Mapping[Array, Array]) -> Statement:
+def replace_arrays(statement: Statement, arrays: Mapping[Array, Array]) -> Statement:
     if not arrays:
         return statement
     return change_accesses(statement, lambda access: replace(access, array=arrays.get(access.array, access.array)))

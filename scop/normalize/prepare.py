@@ -9,6 +9,7 @@ from polygen.scop.normalize.alignment import align_decreasing_loops
 from polygen.scop.normalize.blocking import merge_blocked_loops
 from polygen.scop.normalize.folding import fold_scalars
 from polygen.scop.normalize.held_values import substitute_held_values
+from polygen.scop.normalize.hoisting import hoist_constants
 from polygen.scop.normalize.merge import merge_statements
 from polygen.scop.normalize.registers import localize_scratch_rows
 from polygen.scop.normalize.repeats import drop_repeats
@@ -26,7 +27,7 @@ def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependenc
     scop = _assume_it_runs(scop)
     if not keeps_loops:
         # A held value would lie outside the point loops of a block, and those could pass for tiny loops.
-        scop = merge_blocked_loops(substitute_held_values(scop))
+        scop = merge_blocked_loops(hoist_constants(substitute_held_values(scop)))
         scop = localize_scratch_rows(unroll_tiny_loops(rebase_windows(scop)))
     scop = fold_scalars(localize_scalars(merge_statements(scop)))
     if not keeps_loops:
