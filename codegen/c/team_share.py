@@ -1,13 +1,15 @@
 """Print what goes around the block of an `omp for` loop whose team is the user's.
 
-    #pragma omp for schedule(static) nowait         the user's own header, to learn this thread's iterations
-    for (i = 0; i < n; i++) last = i, count++;      which a compiler reduces to a few operations
     ...private copies...
-    if (count) { the block, for i from first to last }
+    for (i = 0; i < n; i++) end = i, count++;       the user's own header, which a compiler reduces to a few operations
+    #pragma omp for schedule(static) nowait         and likewise, to learn this thread's run of iterations
+    for (at = 0; at < count; at++) to = at + 1, length++;
+    for (each box in that run) { the block, for i from first to last }
     ...combine the reductions...
     #pragma omp barrier
 
-No construct inside binds to the team, so each thread may take another branch of the entry test.
+A run is one box, unless loops are collapsed. Other schedules hand out several runs to a thread. No construct inside
+binds to the team, so each thread may take another branch of the entry test.
 """
 
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from polygen.codegen.c.nest import ORIGINAL, PRIVATE
 from polygen.codegen.c.rendering import format_block, wrap_lines
 from polygen.codegen.c.shielding import macro_names_of, shield
 from polygen.scop.c.formatting import format_line
-from polygen.scop.c.openmp import SharedLoop
+from polygen.scop.c.openmp import UNEVEN_SCHEDULES, SharedHeader, SharedLoop
 from polygen.scop.c.unit import TranslationUnit
 from polygen.scop.lower.rewriting.shares import ends_of_share
 
@@ -27,58 +29,110 @@ _CRITICAL = "#pragma omp critical(polygen_sum)"
 
 def wrap_in_share(unit: TranslationUnit, loop: SharedLoop, block: list[str]) -> list[str]:
     """The block for one thread's iterations, with all that the user's directive would do around them."""
-    tokens, directive, step = unit.tokens, loop.directive, loop.step
-    count, end, chunk = (unit.free_prefix + stem for stem in ("count", "end", "chunk"))
-    (first, last), counter, macros = ends_of_share(unit), tokens[loop.start.stop - 1], macro_names_of(unit)
+    tokens, directive, prefix, macros = unit.tokens, loop.directive, unit.free_prefix, macro_names_of(unit)
 
     def own(lines: list[str]) -> list[str]:
         return wrap_lines(shield(lines, macros.__contains__, unit.is_hidden))
 
-    # `left` iterations remain from the first of a run on, and `after` its last.
-    left, after = (f"({count} - {count} * {n} / {_CHUNKS})" for n in (chunk, f"({chunk} + 1)"))
-    left, after = (left, after) if loop.is_dynamic else (count, "0")
-    kind = format_line(tokens.words(loop.start[:-1])) or f"__typeof__({counter})"
-    ends = f"const {kind} {first} = {end} - ({left} - 1) * {step}, {last} = {end} - {after} * {step};"
-    test = f"{counter} {'<>'[step < 0]}= {last}"
-    head = f"for ({format_line(tokens.words(loop.start))} = {first}; {test}; {counter} += {step})"
-    block = [new for line in block for new in ([*own([head]), line] if ORIGINAL in line else [line])]
-    work = format_block(f"if ({left} > {after})", [*own([ends]), *block])
-    probe = [f"{format_line(tokens.words(loop.header))} {end} = {counter}, {count}++;"]
-    private = dict.fromkeys([*directive.variables("private"), *[counter] * (len(loop.start) == 1)])
-    copies, combined = zip(*_copy_variables(unit, loop), ([], []), strict=True)
+    levels = [_Level(unit, header, k, len(loop.headers)) for k, header in enumerate(loop.headers)]
+    at, to, total, has_last = (prefix + stem for stem in ("at", "to", "total", "has_last"))
+    heads = own([level.head for level in levels])
+    block = [new for line in block for new in ([*heads, line] if ORIGINAL in line else [line])]
+    step = [f"{at} += {' * '.join(level.trips for level in levels)};"]
+    step += [f"{has_last} |= {at} == {total};"] * bool(directive.find_clauses("lastprivate"))
+    ends = [line for level in levels for line in level.print_ends(at, to)]
+    work = format_block(f"while ({at} < {to})", [*own([*ends, *step]), *block])
+    counting = [line for level in levels for line in level.counting]
+    counting.append(f"const long {total} = {' * '.join(level.count for level in levels)};")
+    *handing, opening = _hand_out(loop, prefix, at, to, total)
+    body = [*own([*counting, *handing]), *format_block("", [*own([opening]), *work])]
+
+    counters = (tokens[header.start[-1]] for header in loop.headers if len(header.start) == 1)
+    private = dict.fromkeys([*directive.variables("private", "lastprivate"), *counters])
     inside = [f"__typeof__({name}) {name} __attribute__((__unused__)); {PRIVATE}" for name in private]
-    inside += (line for lines in copies for line in lines[-1:])
-    if loop.is_dynamic:
-        handing = [
-            "#pragma omp for schedule(dynamic) nowait",
-            f"for (long {chunk} = 0; {chunk} < {_CHUNKS}; {chunk}++)",
-        ]
-        body = [*own([*probe, *handing]), *work]
-    else:
-        body = [*own(["#pragma omp for schedule(static) nowait", *probe]), *work]
-    before = [line for lines in copies for line in lines[:-1]]
-    kept = [line for lines in combined for line in lines[:1]]
-    ending = [line for lines in combined for line in lines[1:]]
+    copies = [*_copy_variables(unit, loop, has_last)]
+    before, starts, kept, ending = ([line for copy in copies for line in copy[part]] for part in range(4))
     ending += [] if directive.find_clauses("nowait") else ["#pragma omp barrier"]
-    scope = format_block("", [*_with_openmp(own(inside)), *body, *_with_openmp(own(kept))])
-    lines = [*own([f"long {count} = 0, {end} = 0;"]), *_with_openmp(own(before)), *scope, *_with_openmp(own(ending))]
+    scope = format_block("", [*_with_openmp(own(inside + starts)), *body, *_with_openmp(own(kept))])
+    flag = [f"int {has_last} = 0;"] * bool(directive.find_clauses("lastprivate"))
+    lines = [*own(flag), *_with_openmp(own(before)), *scope, *_with_openmp(own(ending))]
     return format_block("", ["/* Generated by polygen: each thread runs its own iterations. */", *lines])
 
 
-def _copy_variables(unit: TranslationUnit, loop: SharedLoop) -> Iterator[tuple[list[str], list[str]]]:
-    """For each variable whose copy has a first value: lines that end in its declaration, and those that combine it."""
-    for clause in loop.directive.find_clauses("firstprivate", "reduction"):
+class _Level:
+    """The C text for one of the shared loops."""
+
+    def __init__(self, unit: TranslationUnit, header: SharedHeader, level: int, depth: int) -> None:
+        prefix, words, self._step = unit.free_prefix, unit.tokens.words, header.step
+        self.count, self.trips, self._end, self._place = (
+            f"{prefix}{s}{level}" for s in ("count", "trips", "end", "place")
+        )
+        self._inside = " * ".join(f"{prefix}count{k}" for k in range(level + 1, depth)) or "1"
+        (self._first, self._last), counter = ends_of_share(unit, level), unit.tokens[header.start[-1]]
+        self._type = format_line(words(header.start[:-1])) or f"__typeof__({counter})"
+        self.counting = [
+            f"long {self.count} = 0, {self._end} = 0;",
+            f"{format_line(words(header.tokens))} {self._end} = {counter}, {self.count}++;",
+        ]
+        test = f"{counter} {'<>'[header.step < 0]}= {self._last}"
+        self.head = f"for ({format_line(words(header.start))} = {self._first}; {test}; {counter} += {header.step})"
+
+    def print_ends(self, at: str, to: str) -> list[str]:
+        """Declare this side of the largest box that starts at the iteration `at`, and ends before `to`."""
+        inside, rest = f"({self._inside})", f"{self.count} - {self._place}"
+        whole = f"({to} - {at}) / {inside}"
+        first = f"{self._end} - ({rest} - 1) * {self._step}"
+        return [
+            f"const long {self._place} = {at} / {inside} % {self.count};",
+            f"const long {self.trips} = {at} % {inside} || !({whole}) ? 1 : {whole} < {rest} ? {whole} : {rest};",
+            f"const {self._type} {self._first} = {first}, {self._last} = {first} + ({self.trips} - 1) * {self._step};",
+        ]
+
+
+def _hand_out(loop: SharedLoop, prefix: str, at: str, to: str, total: str) -> list[str]:
+    """Lines before a block that runs for each of a thread's runs, and last the block's declaration of their ends."""
+    (kind, *words), size, start = loop.schedule, f"{prefix}size", f"{prefix}start"
+    if kind not in UNEVEN_SCHEDULES and not words:
+        return [
+            f"long {size} = 0, {to} = 0;",
+            "#pragma omp for schedule(static) nowait",
+            f"for (long {start} = 0; {start} < {total}; {start}++) {to} = {start} + 1, {size}++;",
+            f"long {at} = {to} - {size};",
+        ]
+    is_dynamic = kind in UNEVEN_SCHEDULES
+    return [
+        f"const long {size} = {f'{total} / {_CHUNKS} + 1' if is_dynamic else format_line(words[1:])};",
+        f"#pragma omp for schedule({'dynamic' if is_dynamic else 'static, 1'}) nowait",
+        f"for (long {start} = 0; {start} < {total}; {start} += {size})",
+        f"long {at} = {start}, {to} = {total} - {start} < {size} ? {total} : {start} + {size};",
+    ]
+
+
+def _copy_variables(unit: TranslationUnit, loop: SharedLoop, has_last: str) -> Iterator[tuple[list[str], ...]]:
+    """For each copy with a first or a last value: lines before its scope, at the start, at the end, and after it."""
+    for clause in loop.directive.find_clauses("firstprivate", "lastprivate", "reduction"):
         for name in clause.variables:
             operator, outer = clause.words[0] if clause.name == "reduction" else "", f"{unit.free_prefix}own_{name}"
+            declaration = f"__typeof__((void)0, {name}) {outer}"
+            if clause.name == "lastprivate":
+                keep, store = (
+                    f"if ({has_last}) {target} = {value};" for target, value in ((outer, name), (name, outer))
+                )
+                yield [f"{declaration} = {{0}};"], [], [keep], [store]
+                continue
             start = [_CRITICAL] * bool(operator) + [f"{outer} = {name};"]
             start = [f"{outer} = {_IDENTITIES[operator]};"] if operator in _IDENTITIES else start
-            declarations = [f"__typeof__((void)0, {name}) {outer};", *start]
-            declarations.append(f"__typeof__({name}) {name} __attribute__((__unused__)) = {outer};")
             if operator in ("min", "max"):
                 update = f"{name} = {outer} {'<' if operator == 'min' else '>'} {name} ? {outer} : {name};"
             else:
                 update = f"{name} {operator.replace('-', '+')}= {outer};"
-            yield declarations, [f"{outer} = {name};", _CRITICAL, update] if operator else []
+            copy = f"__typeof__({name}) {name} __attribute__((__unused__)) = {outer};"
+            yield (
+                [f"{declaration};", *start],
+                [copy],
+                [f"{outer} = {name};"] * bool(operator),
+                [_CRITICAL, update] * bool(operator),
+            )
 
 
 def _with_openmp(lines: list[str]) -> list[str]:

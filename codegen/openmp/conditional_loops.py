@@ -157,7 +157,9 @@ class _ConditionalLoop:
         for key, access in self._loads.items():
             if key in keys and key not in self._moved and self._is_invariant(access):
                 name = self._scope.names.fixed(f"held{len(self._moved)}")
-                lines.append(f"const {access.type.name} {name} = {self._expressions.text(access)};")
+                lines.append(
+                    f"const {access.type.name} {name} __attribute__((__unused__)) = {self._expressions.text(access)};"
+                )
                 self._moved[key] = Literal(access.type, name)
         return lines
 

@@ -161,8 +161,8 @@ def _place_nest(candidate: NestCandidate, result: CompiledNest, region: int) -> 
         return Nest(candidate, None, result, region)
     unit = candidate.unit
     if shared := candidate.shared_loop:
-        lines, body = wrap_in_share(unit, shared, result.lines), range(shared.body_offset, candidate.offsets.stop)
-        return Nest(candidate, splice_block(unit.source, candidate.offsets, lines, body), result, region)
+        lines = wrap_in_share(unit, shared, result.lines)
+        return Nest(candidate, splice_block(unit.source, candidate.offsets, lines, shared.body), result, region)
     if hints := find_detached_hints(unit, candidate.positions, candidate.offsets):
         return Nest(candidate, splice_with_hints(unit, candidate.offsets, result.lines, hints), result, region)
     replacement = splice_block(unit.source, candidate.offsets, result.lines)

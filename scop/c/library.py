@@ -32,6 +32,7 @@ _BUILTINS = {name + suffix: result for name in _REAL for suffix, result in REAL_
 _BUILTINS |= dict.fromkeys(_PREDICATES, INT) | {"expect": LONG}
 # These end the program at once, and run none of its code. The first are what `assert` calls in glibc and musl.
 ABORTS = frozenset({"__assert_fail", "abort", "__builtin_abort", "__builtin_trap", "__builtin_unreachable"})
+EXITS = frozenset({"exit", "_Exit", "_exit", "quick_exit"})
 
 
 def header_of(name: str) -> str | None:

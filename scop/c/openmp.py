@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import combinations, takewhile
 from typing import NamedTuple
 
 from polygen.common.diagnostics import Unsupported
@@ -46,6 +47,10 @@ class Directive(NamedTuple):
     @property
     def shares_loop(self) -> bool:
         return "for" in self.construct
+
+    @property
+    def binds_to_team(self) -> bool:
+        return self.construct in _IN_A_TEAM
 
     def find_clauses(self, *names: str) -> list[Clause]:
         return [clause for clause in self.clauses if clause.name in names]
@@ -98,18 +103,25 @@ def can_replace(unit: TranslationUnit, pragma: Pragma, nest: range) -> bool:
     return is_shared_loop or any(pragma.position in team.statement.tokens for team in teams)
 
 
+class SharedHeader(NamedTuple):
+    """The header of a loop whose iterations a team shares."""
+
+    tokens: range  # from `for` to the closing parenthesis
+    start: range  # those of its initialization up to the `=`: the counter, perhaps after its type
+    step: int
+
+
 class SharedLoop(NamedTuple):
     """A nest that is an `omp for` loop of a team from outside it. Each thread runs new loops on its own iterations."""
 
     directive: Directive
-    header: range  # the tokens from `for` to the closing parenthesis
-    start: range  # those of its initialization up to the `=`: the counter, perhaps after its type
-    step: int
-    body_offset: int  # where the saved text goes on after the header
+    headers: list[SharedHeader]  # of the loops that it collapses
+    body: range  # the saved text of the innermost one's body
 
     @property
-    def is_dynamic(self) -> bool:
-        return any(UNEVEN_SCHEDULES.intersection(clause.words) for clause in self.directive.find_clauses("schedule"))
+    def schedule(self) -> list[str]:
+        """The words in its `schedule` clause."""
+        return next((clause.words for clause in self.directive.find_clauses("schedule")), ["static"])
 
 
 def find_shared_loop(unit: TranslationUnit, nest: range) -> SharedLoop | None:
@@ -125,20 +137,44 @@ def find_shared_loop(unit: TranslationUnit, nest: range) -> SharedLoop | None:
 
     if unit.has_ranks:
         raise refuse("is not modelled with --mpi", "use 'omp parallel for'")
-    for name, words in directive.clauses:
-        is_reduction = (
-            name == "reduction" and words[1:2] == [":"] and words[0] in REDUCTION_OPERATORS and "[" not in words
-        )
-        is_schedule = name == "schedule" and (words == ["static"] or words[0] in UNEVEN_SCHEDULES)
-        if not is_reduction and not is_schedule and name not in ("private", "firstprivate", "nowait"):
-            raise refuse(
-                f"has the clause '{name}({' '.join(words)})'", "use a plain static or dynamic schedule, without it"
-            )
-    header = range(nest.start, tokens.skip(nest.start + 1))
-    first, _, last = [*tokens.parts((";",), tokens.inside(nest.start + 1)), range(0), range(0)][:3]
-    start, cuts = range(first.start, tokens.find(("=",), first)), tokens.cuts_before(header.stop)
+    for clause in (clause for clause in directive.clauses if not _can_share(directive, clause)):
+        raise refuse(f"has the clause '{clause.name}({' '.join(clause.words)})'", "do without that")
+    depth = next((int(clause.words[0]) for clause in directive.find_clauses("collapse")), 1)
+    statements = [*takewhile(lambda statement: len(statement.children) == 1, directive.statement.walk())]
+    loops = [statement for statement in statements if statement.kind == "for"][:depth]
+    headers = [header for loop in loops if (header := _read_header(unit, loop.tokens.start))]
+    if len(headers) < depth:
+        raise refuse("does not step an integer by a number", "write each header as 'for (i = a; i < b; i++)'")
+    if any(tokens[outer.start[-1]] in tokens.words(inner.tokens) for outer, inner in combinations(headers, 2)):
+        raise refuse("collapses loops whose bounds depend on each other", "collapse fewer")
+    first, last = (tokens.cuts_before(position) for position in (headers[-1].tokens.stop, loops[-1].tokens.stop))
+    if not first or not last:
+        raise refuse("has its header and its body in one macro", "write the header out")
+    return SharedLoop(directive, headers, range(first[0].start, last[0].start))
+
+
+def _can_share(directive: Directive, clause: Clause) -> bool:
+    words = clause.words
+    match clause.name:
+        case "reduction":
+            return words[1:2] == [":"] and words[0] in REDUCTION_OPERATORS and "[" not in words
+        case "schedule":
+            return words[0] in {"static", "auto", *UNEVEN_SCHEDULES} and {"=", *_STEPS}.isdisjoint(words)
+        case "collapse":
+            return len(words) == 1 and words[0].isdigit()
+        case "lastprivate":
+            return ":" not in words and {*directive.variables("firstprivate")}.isdisjoint(clause.variables)
+    return clause.name in ("private", "firstprivate", "nowait")
+
+
+def _read_header(unit: TranslationUnit, position: int) -> SharedHeader | None:
+    tokens = unit.tokens
+    first, _, last = [*tokens.parts((";",), tokens.inside(position + 1)), range(0), range(0)][:3]
+    start = range(first.start, tokens.find(("=",), first))
     counter, step = tokens[start.stop - 1], [word for word in tokens.words(last) if word != tokens[start.stop - 1]]
     is_plain = step[:1] and step[0] in _STEPS and "".join(step[1:]).isdigit() == (step[0][1] == "=")
-    if not is_plain or not is_name(counter) or not cuts or "*" in tokens.words(start):
-        raise refuse("does not step an integer by a number", "write the header as 'for (i = a; i < b; i++)'")
-    return SharedLoop(directive, header, start, _STEPS[step[0]] * int("".join(step[1:]) or 1), cuts[0].start)
+    if not is_plain or not is_name(counter) or "*" in tokens.words(start):
+        return None
+    return SharedHeader(
+        range(position, tokens.skip(position + 1)), start, _STEPS[step[0]] * int("".join(step[1:]) or 1)
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from polygen.common.diagnostics import PolygenError, Span, Unsupported
 from polygen.scop.c.fragments import is_loop_hint
 from polygen.scop.c.lexer import CONDITIONALS, Token
-from polygen.scop.c.openmp import can_replace
+from polygen.scop.c.openmp import can_replace, read_directive
 from polygen.scop.c.outline import FunctionDefinition, StatementOutline
 from polygen.scop.c.tokens import Pragma
 from polygen.scop.c.unit import TranslationUnit
@@ -119,6 +119,10 @@ def find_offsets(unit: TranslationUnit, positions: range) -> range:
     leading = [pragma for pragma in tokens.pragmas.get(positions.start, ()) if not _is_mark(pragma)]
     for pragma in leading + tokens.pragmas_in(positions[1:]):
         if not can_replace(unit, pragma, positions):
+            if (directive := read_directive(unit, pragma)) and directive.is_unconditional and directive.binds_to_team:
+                message = f"every thread of a team runs these loops, and meets the others at '{pragma.text}'"
+                advice = "put the 'omp parallel' in the region too; each 'omp for' is still tried on its own"
+                raise Unsupported(message, _pragma_span(unit, pragma), "pragma", advice)
             advice = "remove it, or leave it outside the loops"
             raise Unsupported(f"'{pragma.text}' is not modelled", _pragma_span(unit, pragma), "pragma", advice)
     marks = [pragma.segment.end for pragma in tokens.pragmas.get(positions.start, ()) if _is_mark(pragma)]

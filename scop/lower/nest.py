@@ -23,6 +23,7 @@ from polygen.scop.lower.last_values import build_epilogue
 from polygen.scop.lower.memory.aliasing import AliasChecker
 from polygen.scop.lower.memory.alignment import build_alignment_tests
 from polygen.scop.lower.memory.arrays import ArrayTable
+from polygen.scop.lower.memory.named_indices import fix_named_indices
 from polygen.scop.lower.memory.scatters import build_distinct_tests
 from polygen.scop.lower.memory.shapes import check_local_rows
 from polygen.scop.lower.rewriting.pipeline import rewrite_nest
@@ -93,6 +94,7 @@ def _try_lowering(state: LoweringState, functions: FunctionCopier, omp: OpenMpDi
         check_inner_loops_are_fixed(state.rewriter, state.nodes, state.usage.affine_variables - state.untracked)
     walker = StatementWalker(state, exprs)
     walker.walk(state.nodes)
+    fix_named_indices(state, exprs.references)
     epilogue = tuple(build_epilogue(state, exprs, walker.found))
     for variable, call in exprs.read_by_calls.items():
         exprs.watch(call, variable, is_write=False)
@@ -241,7 +243,8 @@ def _assert_declarations(state: LoweringState, arrays: ArrayTable) -> None:
         assert_declared_types(state, storage.sample)
     for name, value in state.fixed_constants.items():
         declaration = unit.lookup(name, position)
-        if declaration and declaration.kind != "enumerator" and not unit.is_hidden(name):
+        is_variable = declaration and declaration.kind != "enumerator" and not unit.is_hidden(name)
+        if is_variable or name in state.named_indices:
             state.checks.conditions.append(Op(INT, "==", (Invariant(LONG, name), Literal(LONG, str(value)))))
         else:
             state.assertions[f"({name}) == {value}"] = None

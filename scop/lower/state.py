@@ -64,6 +64,7 @@ class LoweringState:
         self.epoch = syntax.unit.tokens.segment_of(positions.start).epoch  # of the macros at the nest
         self.untracked: set[Declaration] = set()  # integer variables that are not tracked as affine
         self.fixed_constants: dict[str, int] = {}  # constants whose value the model needs
+        self.named_indices: set[str] = set()  # those of them that it could do without, and so tests at run time
         self.tangled: set[tuple[object, ...]] = set()  # signatures of read-only arrays whose footprint is beyond isl
         self.live_out: set[tuple[object, ...]] = set()  # signatures of what the nest's next run may read
 

@@ -112,6 +112,9 @@ class StatementWalker:
 
     def _assume(self, test: Node) -> None:
         state = self._state
+        if state.is_speculative and isinstance(test, c_ast.Constant):
+            advice = "set a flag and test that after the loops, or use assert"
+            raise self._syntax.refuse(test, "data decides whether these loops stop the program here", "call", advice)
         try:
             state.endless = state.endless.union(drop_counters(state.reached.subtract(self._affine.truth(test))))
         except NotAffine as failure:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from itertools import product
 from operator import sub
 from typing import NamedTuple
@@ -112,6 +113,23 @@ def _branch_effects(expr: Op, where: isl.Set, is_must: bool, written: dict[str, 
             if stored and effect.where.is_subset(stored):
                 effects[position] = effect._replace(is_must=True)
     return effects
+
+
+def join_branches(effects: list[MemoryEffect], instances: isl.Set) -> list[MemoryEffect]:
+    """One effect for each access that all `instances` make, in one branch or another. Its relation has no cases."""
+    if all(effect.where is instances for effect in effects):
+        return effects
+    by_access: dict[str, list[MemoryEffect]] = defaultdict(list)
+    for effect in effects:
+        by_access[structural_key(effect.access)].append(effect)
+    covers: dict[frozenset[int], bool] = {}
+    joined = []
+    for alike in by_access.values():
+        sides = {id(effect.where): effect.where for effect in alike}
+        if (key := frozenset(sides)) not in covers:
+            covers[key] = len(sides) > 1 and instances.is_subset(reduce(isl.Set.union, sides.values()))
+        joined += [alike[0]._replace(where=instances)] if covers[key] else alike
+    return joined
 
 
 def merge_relations(effects: list[MemoryEffect], statement: str, *, exact: bool) -> isl.Map:

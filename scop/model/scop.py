@@ -12,7 +12,7 @@ from polygen.common import sets
 from polygen.common.diagnostics import Span
 from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.checks import AddressRange, EntryChecks, Parameter
-from polygen.scop.model.effects import MemoryEffect, effects_of, merge_relations
+from polygen.scop.model.effects import MemoryEffect, effects_of, join_branches, merge_relations
 from polygen.scop.model.expr import Array, Call, Expr, InnerLoop, Invariant, find_inner_loops, walk
 
 
@@ -62,8 +62,12 @@ class Statement(Record):
         return self.domain.dim(sets.SET)
 
     @cached_property
+    def _instances(self) -> isl.Set:
+        return self.domain.reset_tuple_id()
+
+    @cached_property
     def effects(self) -> list[MemoryEffect]:
-        return effects_of(self.body, self.domain.reset_tuple_id(), True, {})
+        return effects_of(self.body, self._instances, True, {})
 
     @cached_property
     def inner_loops(self) -> list[InnerLoop]:
@@ -102,7 +106,8 @@ class Statement(Record):
         by_array: dict[Array, list[MemoryEffect]] = {}
         for effect in filter(wanted, self.effects):
             by_array.setdefault(effect.access.array, []).append(effect)
-        return {array: merge_relations(effects, self.name, exact=exact) for array, effects in by_array.items()}
+        joined = {array: join_branches(effects, self._instances) for array, effects in by_array.items()}
+        return {array: merge_relations(effects, self.name, exact=exact) for array, effects in joined.items()}
 
 
 class ObservedState(Record):

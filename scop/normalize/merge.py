@@ -8,7 +8,9 @@ with the number of statements while tiling and vectorizing need none of that fre
 from dataclasses import replace
 from itertools import groupby
 
-from polygen.scop.model.expr import Array, block, if_then
+import islpy as isl
+
+from polygen.scop.model.expr import Array, Expr, block, if_then
 from polygen.scop.model.scop import Scop, Statement
 
 _MANY_STATEMENTS = 24
@@ -37,12 +39,16 @@ def join_statements(group: list[Statement]) -> Statement:
     """One statement for some that follow each other in a loop's body."""
     if len(group) == 1:
         return group[0]
-    domains = [statement.domain.reset_tuple_id() for statement in group]
-    whole = domains[0]
-    for domain in domains[1:]:
+    runs: list[tuple[isl.Set, list[Expr]]] = []  # of statements with the same domain
+    for statement in group:
+        domain = statement.domain.reset_tuple_id()
+        runs += [] if runs and runs[-1][0].plain_is_equal(domain) else [(domain, [])]
+        runs[-1][1].append(statement.body)
+    whole = runs[0][0]
+    for domain, _ in runs[1:]:
         whole = whole if domain.is_subset(whole) else whole.union(domain).coalesce()
-    parts = [
-        statement.body if whole.is_subset(domain) else if_then(domain.gist(whole), statement.body)
-        for statement, domain in zip(group, domains, strict=True)
-    ]
+    parts: list[Expr] = []
+    for domain, bodies in runs:
+        body = block(*bodies) if len(bodies) > 1 else bodies[0]
+        parts.append(body if whole.is_subset(domain) else if_then(domain.gist(whole), body))
     return replace(group[0], domain=whole.set_tuple_name(group[0].name), body=block(*parts))

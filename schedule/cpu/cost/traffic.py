@@ -136,7 +136,7 @@ def _body_of(path: Path) -> object:
 def _group_streams(body: Sequence[Path]) -> list[list[Reference]]:
     """The references of some statements that differ only by constants, in groups."""
     streams: dict[object, list[Reference]] = {}
-    for path, effect in ((path, effect) for path in body for effect in path.statement.effects):
+    for path, effect in ((member, effect) for member in body for effect in member.statement.effects):
         if any(map(any, (reference := path.shape.references[effect.access]).factors)):
             streams.setdefault((_owner(reference.array), *reference.stream[1:]), []).append(reference)
     return list(streams.values())

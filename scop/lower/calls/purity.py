@@ -24,10 +24,10 @@ class PureFunction:
     result: Node | None = None  # the whole body, if that is one `return`
 
 
-def is_abort(syntax: Syntax, call: Node) -> bool:
+def is_abort(syntax: Syntax, call: Node, names: frozenset[str] = library.ABORTS) -> bool:
     """Whether a call is of one of the library's functions that stop the program."""
     name = call.name.name if isinstance(call.name, c_ast.ID) else ""
-    if name not in library.ABORTS or name in syntax.unit.outline.by_name:
+    if name not in names or name in syntax.unit.outline.by_name:
         return False
     return (declared := syntax.lookup(call.name)) is None or isinstance(declared.type, FunctionOf)
 

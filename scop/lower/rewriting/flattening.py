@@ -23,6 +23,7 @@ from polygen.scop.c.unit import OMITTED
 from polygen.scop.lower.calls.purity import is_abort
 from polygen.scop.lower.rewriting.inlining import Inliner
 from polygen.scop.lower.rewriting.nodes import (
+    ASSUME,
     Rewriter,
     assign,
     binary,
@@ -38,6 +39,8 @@ from polygen.scop.lower.rewriting.views import Viewer
 from polygen.scop.lower.syntax import Node, is_branch, is_sizeof, walk_ast
 from polygen.scop.model.expr import INCREMENTS
 from polygen.scop.model.types import INT, Scalar, promote_integer
+
+_JUMPS = c_ast.Goto | c_ast.Label | c_ast.Case | c_ast.Default | c_ast.Return | c_ast.Break | c_ast.Continue
 
 
 class _Labels(NamedTuple):
@@ -78,7 +81,7 @@ class Flattener:
                 out += self._statements(statements_of(node))
             case c_ast.If() | c_ast.TernaryOp() if not _is_omitted(node.iftrue):
                 test = self._value(node.cond, out)
-                sides = (self._statements(statements_of(side)) for side in (node.iftrue, node.iffalse))
+                sides = (self._branch(statements_of(side)) for side in (node.iftrue, node.iffalse))
                 out.append(branch(test, next(sides), next(sides), node))
             case c_ast.BinaryOp(op="&&" | "||"):
                 test = self._value(node.left, out)
@@ -111,6 +114,18 @@ class Flattener:
             case _ if not isinstance(node, c_ast.EmptyStatement | c_ast.Constant | c_ast.ID) and not is_sizeof(node):
                 is_store = isinstance(node, c_ast.Assignment | c_ast.Decl)
                 out += self._with_steps(self._operands(node, out) if is_store else self._value(node, out))
+
+    def _branch(self, nodes: list[Node]) -> list[Node]:
+        """A side of an `if`. One that reports an error and exits is left to the original loops."""
+        last, parts = nodes[-1] if nodes else None, (part for node in nodes for part in walk_ast(node))
+        stops = library.EXITS | library.ABORTS if len(nodes) > 1 else library.EXITS
+        is_fatal = isinstance(last, c_ast.FuncCall) and is_abort(self._syntax, last, stops)
+        if not last or not is_fatal or any(isinstance(part, _JUMPS) for part in parts):
+            return self._statements(nodes)
+        return [
+            c_ast.UnaryOp(ASSUME, number(0, last.name), last.coord),
+            c_ast.Goto(self._labels.after_abort, last.coord),
+        ]
 
     def _with_steps(self, node: Node) -> list[Node]:
         """A statement, between the increments of the indices and pointers that it names once."""

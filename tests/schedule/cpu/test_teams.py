@@ -67,6 +67,12 @@ SHARED = {
     "reductions": "reduction(+:count) reduction(max:most)\n"
     + ROWS
     + "{ count += idx[i]; most = idx[i] > most ? idx[i] : most; }",
+    "collapsed": "collapse(2) private(k, s)\n" + PRODUCT,
+    "three collapsed, with a last value": "collapse(3) lastprivate(j, s) schedule(dynamic)\n"
+    + "for (i = 0; i <= n; i++) { for (j = m; j >= 0; j -= 2) for (int k = 0; k < 3; k++) { s = A[i][j] + k; D[i][j][k] = s; } }",
+    "chunks in turn": "schedule(static, 1 + p) collapse(2) nowait\n"
+    + ROWS
+    + "for (int j = 0; j < m; j++) A[i][j] += mine[0];",
     "firstprivate": "firstprivate(s)\n" + ROWS + "x[i] *= s;",
     "each thread's own data": "schedule(static) nowait\n"
     + ROWS
@@ -78,8 +84,11 @@ SHARED = {
 @pytest.mark.parametrize("always_transform", [True, False])
 @pytest.mark.parametrize("loop", SHARED.values(), ids=SHARED)
 def test_each_thread_runs_new_loops_on_its_own_iterations(translate, loop, always_transform):
-    scratch = "static double mine[48];\n#pragma omp threadprivate(mine)\n"
-    parts = {"before": PARTS["before"] + "\n#pragma omp parallel\n{", "after": "}" + PARTS["after"]}
+    scratch = "int omp_get_thread_num(void);\nstatic double D[48][48][3], mine[48];\n#pragma omp threadprivate(mine)\n"
+    parts = {
+        "before": PARTS["before"] + "\n#pragma omp parallel\n{ mine[0] = omp_get_thread_num();",
+        "after": "} DUMP(D);" + PARTS["after"],
+    }
     translated = translate(
         program("#pragma omp for " + loop, declarations=scratch, **parts), always_transform=always_transform
     )
@@ -115,8 +124,8 @@ def test_what_every_thread_stores_keeps_the_team(translate):
     check_with_threads(translated)
 
 
-@pytest.mark.parametrize("clause", ["lastprivate(i)", "schedule(static, 2)", "collapse(2)", "ordered"])
-def test_a_loop_whose_runs_are_not_contiguous_is_refused(translate, clause):
+@pytest.mark.parametrize("clause", ["schedule(runtime)", "ordered"])
+def test_a_loop_with_another_clause_is_refused(translate, clause):
     body = f"#pragma omp for {clause}\nfor (i = 0; i < n + 1; i++) for (int j = 0; j < m + 1; j++) A[i][j] += 1;"
     translated = translate(program(body, before="int i = 0;\n#pragma omp parallel\n{", after="}"))
 

@@ -9,8 +9,8 @@ SWEEP = "for (int i = 1; i < n - 1; i++) v[i] = (u[i - 1] + u[i] + u[i + 1]) / 4
 NORM = "error = 0; for (int i = 1; i < n - 1; i++) if (v[i] > error) error = v[i];"
 COPY = "for (int i = 1; i < n - 1; i++) u[i] = v[i];"
 SWAP = "{ double *old = u; u = v; v = old; }"
-HELPERS = """static double relax(int n, const double *u, double *v) { double error; %s %s return error; }
-static void exchange(double **a, double **b) { double *old = *a; *a = *b; *b = old; }""" % (SWEEP, NORM)
+HELPERS = f"""static double relax(int n, const double *u, double *v) {{ double error; {SWEEP} {NORM} return error; }}
+static void exchange(double **a, double **b) {{ double *old = *a; *a = *b; *b = old; }}"""
 
 REPEATED = {
     "while": f"while (error > 0.6 && turn < p) {{ {SWEEP} {NORM} {COPY} turn++; }}",
