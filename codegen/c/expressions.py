@@ -22,10 +22,11 @@ from polygen.scop.model.expr import (
     Literal,
     Local,
     Op,
+    Summarized,
     children,
     is_op,
-    walk,
 )
+from polygen.scop.model.traversal import preorder
 from polygen.scop.model.types import INT, LONG, Scalar, unsigned_of
 
 _WORDS = INT, unsigned_of(INT)
@@ -47,7 +48,7 @@ class ExpressionPrinter:
 
     def statement(self, body: Expr) -> list[str]:
         """Return lines that form one C statement."""
-        variables = {node.name: node for node in walk(body) if isinstance(node, Local)}
+        variables = {node.name: node for node in preorder(body, _printed_parts) if isinstance(node, Local)}
         statements = []
         for name, variable in variables.items():
             self.locals[name] = CExpr(self._scope.names.of(("local", name), f"{variable.label}_"))
@@ -56,6 +57,8 @@ class ExpressionPrinter:
         return statements[0] if len(statements) == 1 else format_block("", chain(*statements))
 
     def _statements(self, body: Expr) -> list[list[str]]:
+        if isinstance(body, Summarized):
+            return [[tag_line(f"{self.text(body.operands[1])};", body.line)]]
         if isinstance(body, InnerLoop):
             return [self._loop(body)]
         if not isinstance(body, Op) or not is_op(body, "block", "if"):
@@ -141,6 +144,10 @@ class ExpressionPrinter:
         number, bits = self._scope.names.fixed("number"), self._scope.names.fixed("bits")
         integer = INT if scalar.size == INT.size else LONG
         return CExpr(f"(union {{ {scalar.name} {number}; {integer.name} {bits}; }}){{{value}}}.{bits}")
+
+
+def _printed_parts(expr: Expr) -> tuple[Expr, ...]:
+    return children(expr)[isinstance(expr, Summarized) :]
 
 
 def format_if(test: CExpr, then: Sequence[str], otherwise: Sequence[str] = ()) -> list[str]:

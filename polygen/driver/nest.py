@@ -35,7 +35,7 @@ from polygen.scop.c.regions import Region, is_in_parallel_region
 from polygen.scop.extract import NestCandidate, Nests
 from polygen.scop.model.scop import Scop
 from polygen.scop.normalize.prepare import apply_expansions, normalize
-from polygen.targets import Target
+from polygen.targets import Target, target_of
 
 _log = logging.getLogger(__name__)
 # The quota of the attempt with skews and splits, as a multiple of the nest's. They can gain a factor of ten.
@@ -124,6 +124,9 @@ def analyse(
     scop = candidate.model()
     if not scop.statements:
         raise Unsupported("these loops compute nothing", scop.span, "empty", "leave them outside the region")
+    if scop.has_summaries and (options.mpi or target_of(options).is_device):
+        message, advice = "a function with a summary can only be called on a host", "define it in this file or a header"
+        raise Unsupported(message, next(s.span for s in scop.statements if s.summarized), "call", advice)
     _log.debug("model of %s:\n%s", scop.span, scop)
     assumed = assumptions.apply_to(scop)
     if is_traced:

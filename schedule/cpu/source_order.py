@@ -61,6 +61,7 @@ def _mark_innermost(
     """Ask for lanes, or else hold accumulators in variables: the compiler cannot tell that nothing overlaps them."""
     above, marks = tree.loops_above(node), map(tree.mark_of, tree.ancestors(node))
     held = {reduction.array for mark in marks if isinstance(mark, Parallel) for reduction in mark.reductions}
+    held |= state.problem.scop.pinned
     # Each addition to a thread's scattered sums stands by itself.
     scattered = held & {array for statement in state.problem.scop.statements for array in statement.scattered}
     may_use_lanes = state.uses_lanes(statements) and scattered.isdisjoint(arrays_of(statements))

@@ -47,7 +47,7 @@ class CpuState:
         return [tree.tiles_of(cut.loop, cut.size) for cut in cuts]
 
     def uses_lanes(self, statements: Sequence[Statement]) -> bool:
-        return self.config.vectorize != 0 and not any(statement.inner_loops for statement in statements)
+        return self.config.vectorize != 0 and not any(s.inner_loops or s.summarized for s in statements)
 
     def lanes(self, statements: Sequence[Statement]) -> int:
         self.decisions.log_value("simdlen", lanes := self.sizes.lanes(statements))

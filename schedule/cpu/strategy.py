@@ -47,7 +47,10 @@ def plan(problem: Problem, bands: list[Band], deepen: Callable[[Band], Band], cp
         placed = place_temporaries(node.get_schedule(), scop, problem.dependences, line=LINE)
         return cut_into_chunks(placed, state.problem)
 
-    trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
+    if scop.has_summaries:  # most other orders keep copies of arrays, which such a call would miss
+        trees = {REORDERED: finish(build_in_source_order(state, root, scop.statements, context))}
+    else:
+        trees = {REORDERED: finish(CpuSearch(state, bands).build(root, deeper, context))}
     if problem.always_transform:
         return Plan(trees[REORDERED], 0, _remark_on_threads(trees, problem), dependences=state.problem.dependences)
     if state.is_tuned(scop.statements):

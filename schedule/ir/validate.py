@@ -9,7 +9,7 @@ It proves, for all parameters in the context:
 - **Task waits.** In a task wavefront, a chain of waits covers every dependence between two tiles.
 - **Buffers** (`validate_storage.py`). An affine access that a `Storage` mark redirects stays within its buffer, and so
   does an added statement's access to a buffer. No two elements of one visit share a place, and a written one has
-  only one.
+  only one. No buffer stands for an array that a summarized call uses.
 - **Copies** (the same file). What is read from a buffer was written there in that visit, or copied in before. A value
   that is needed after the visit is copied out. Nothing is copied out that was neither written nor copied in, and no
   value passes between an access that uses the buffer and one that does not.
@@ -42,7 +42,15 @@ from polygen.common import sets
 from polygen.common.diagnostics import IllegalTransform
 from polygen.schedule.ir import tree
 from polygen.schedule.ir.axes import find_grain
-from polygen.schedule.ir.marks import DeviceMapping, KernelLaunch, LaunchWavefront, Parallel, Simd, TaskWavefront
+from polygen.schedule.ir.marks import (
+    DeviceMapping,
+    KernelLaunch,
+    LaunchWavefront,
+    Parallel,
+    Simd,
+    Storage,
+    TaskWavefront,
+)
 from polygen.schedule.ir.tree import Kind, Loop, Node
 from polygen.schedule.ir.validate_storage import check_storage, within_quota
 from polygen.scop.analysis.dependences import (
@@ -68,10 +76,18 @@ def validate(schedule: isl.Schedule, scop: Scop, dependences: Dependences) -> No
             _check_pieces(node, scop)
         elif isinstance(mark := tree.mark_of(node), Parallel):
             _check_grains(node, mark, scop)
+        elif isinstance(mark, Storage) and scop.has_summaries:
+            _check_summarized(mark, scop)
     _OrderChecker(scop, is_ordered=True).visit(root, dependences.by_array, None)
     both_ways = {array: relation.union(relation.reverse()) for array, relation in dependences.commuting.items()}
     _OrderChecker(scop, is_ordered=False).visit(root, both_ways, None)
     check_storage(root, scop, dependences)
+
+
+def _check_summarized(mark: Storage, scop: Scop) -> None:
+    for array in (buffer.replaces for buffer in mark.buffers if buffer.replaces in scop.pinned):
+        assert array is not None
+        raise IllegalTransform(f"a function from elsewhere uses '{array.label}', and would miss a copy of it")
 
 
 def _check_pieces(sequence: Node, scop: Scop) -> None:

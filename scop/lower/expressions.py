@@ -126,25 +126,40 @@ class ExpressionLowerer:
                 raise syntax.refuse(node.name, message, "call", "pass the value as an argument")
             self.read_by_calls[here] = node
         self.calls_reading_memory += [node] * callee.reads_memory
-        lower = self._lower_argument if callee.reads_memory else self.lower
+        lower = self._lower_pure_argument if callee.reads_memory else self.lower
         arguments = tuple([lower(argument) for argument in (node.args.exprs if node.args else ())])
         portable = "" if callee.in_library else self._functions.copy_for_device(node.name.name)
         scalar = syntax.scalar_type(node)
         choice = self._match_choice(callee, scalar) if len(arguments) == 2 else None
         return Call(scalar, node.name.name, arguments, callee.in_library, portable, choice)
 
-    def _lower_argument(self, node: Node) -> Expr:
-        """A number, or a pointer into an array that the nest does not write. That is no access of the model's."""
-        if not isinstance(decay(self._syntax.type_of(node)), Pointer):
-            return self.lower(node)
-        self.check_pointers_are_set(node)
-        lvalue, usage = self._syntax.pointee_of(node), self._state.usage
-        subscripts = [step for step in lvalue.steps if isinstance(step, Indexing)]
-        if usage.may_move(lvalue.root) or usage.is_stored_through(lvalue.root) or len(subscripts) < len(lvalue.steps):
+    def _lower_pure_argument(self, node: Node) -> Expr:
+        is_pointer = isinstance(decay(self._syntax.type_of(node)), Pointer) and not isinstance(node, c_ast.Constant)
+        if is_pointer and self._state.usage.is_stored_through(self._syntax.pointee_of(node).root):
             message = f"'{text_of(node)}' is passed to a function whose reads are not known"
             raise self._syntax.refuse(node, message, "call", "pass only arrays that the loops do not write")
-        place: Expr = Invariant(POINTER, lvalue.root.name)
-        for step in subscripts:
+        return self.lower_argument(node)
+
+    def lower_argument(self, node: Node) -> Expr:
+        """A number, or a pointer to data from outside the nest. That is no access of the model's."""
+        if not isinstance(decay(self._syntax.type_of(node)), Pointer):
+            return self.lower(node)
+        if isinstance(node, c_ast.Constant):
+            return Literal(POINTER, node.value)
+        self.check_pointers_are_set(node)
+        lvalue = self._syntax.pointee_of(node)
+        # Up to its last member, it is only a name.
+        named = max((k + 1 for k, step in enumerate(lvalue.steps) if isinstance(step, str)), default=0)
+        is_indexed = any(isinstance(step, Indexing) and step.terms for step in lvalue.steps[:named])
+        if (
+            is_indexed
+            or self._state.usage.is_local(lvalue.root)
+            or (lvalue.steps and self._state.usage.may_move(lvalue.root))
+        ):
+            message = f"cannot tell what '{text_of(node)}' points to, for a function from elsewhere"
+            raise self._syntax.refuse(node, message, "call", "pass an array from outside the loops, or a part of one")
+        place: Expr = Invariant(POINTER, lvalue.spell_prefixes()[named])
+        for step in (step for step in lvalue.steps[named:] if isinstance(step, Indexing)):
             place = Op(POINTER, "*", (Op(POINTER, "+", (place, self._lower_indirect(step))) if step.terms else place,))
         return Op(POINTER, "&", (place,))
 

@@ -14,6 +14,7 @@ from polygen.common.records import ValueRecord
 from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.calls.purity import is_abort
+from polygen.scop.lower.calls.summaries import summarize_call
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.induction import find_candidates, find_induction
 from polygen.scop.lower.inner_loops import InnerIterations, is_regular_nest
@@ -22,10 +23,10 @@ from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters, un
 from polygen.scop.lower.loops import ADVICE, CounterValues, LoopIterations, analyse_loop, can_wrap
 from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.memory.shapes import check_shape, measure_lengths
-from polygen.scop.lower.rewriting.nodes import ASSUME, TESTED_ONLY, split_exit, statements_of
+from polygen.scop.lower.rewriting.nodes import ASSUME, TESTED_ONLY, is_summarized, split_exit, statements_of
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
-from polygen.scop.lower.syntax import Indexing, Node, is_branch, target_of, walk_ast
+from polygen.scop.lower.syntax import Indexing, Node, is_branch, loops_in, target_of, walk_ast
 from polygen.scop.model.expr import Array, Expr, InnerLoop, Invariant, Literal, Op, assign, block, element, walk
 from polygen.scop.model.scop import AbsorbedLoop
 from polygen.scop.model.types import INT, Scalar
@@ -94,6 +95,8 @@ class StatementWalker:
                 self._lower_inner_loop(node)
             case c_ast.For():
                 self._lower_for(node)
+            case c_ast.If() if is_summarized(node):
+                self._lower_summarized(node)
             case c_ast.If():
                 self._lower_if(node, statements_of(node.iftrue), statements_of(node.iffalse))
             case c_ast.Decl():
@@ -109,6 +112,17 @@ class StatementWalker:
                     state.endless = state.endless.union(drop_counters(state.reached))
             case _:
                 self._lower_expression(node)
+
+    def _lower_summarized(self, node: Node) -> None:
+        state, statement = self._state, node.cond.expr
+        call = getattr(statement, "rvalue", statement)
+        if loops := [loop for loop in loops_in(node) if loop not in state.inner_loops]:
+            message = f"'{call.name.name}' is defined elsewhere, and no loop is around its call"
+            raise state.demote(loops, self._syntax.refuse(call.name, message, "call", "leave it outside the region"))
+        with self._collect() as accesses:
+            self.walk(statements_of(node.iftrue))
+        self._forget(list(walk_ast(node)))
+        self._emit(call, summarize_call(state, self._exprs, call, target_of(statement), accesses))
 
     def _assume(self, test: Node) -> None:
         state = self._state

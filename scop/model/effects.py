@@ -17,7 +17,10 @@ from polygen.scop.model.expr import (
     Expr,
     Index,
     InnerLoop,
+    Literal,
     Op,
+    Summarized,
+    assign,
     children,
     is_op,
     structural_key,
@@ -69,6 +72,14 @@ def effects_of(expr: Expr, where: isl.Set, is_must: bool, written: dict[str, isl
         return effects_of(expr.operands[0], where, is_must, written) + _branch_effects(expr, where, is_must, written)
     if isinstance(expr, InnerLoop):
         return _loop_effects(expr, where, is_must, written)
+    if is_op(expr, "&") and len(children(expr)) == 1 and isinstance(pointee := children(expr)[0], Access):
+        indices = (effect for index in pointee.indices for effect in effects_of(index, where, is_must, written))
+        return [*indices, MemoryEffect(pointee, False, where, False)]
+    if isinstance(expr, Summarized):  # whose arguments come before its accesses, and whose result after them
+        summary, made = expr.operands
+        call = children(made)[-1] if is_op(made, "=") else made
+        parts = [call, summary, *([assign(children(made)[0], Literal(made.type, "0"))] if call is not made else [])]
+        return [effect for part in parts for effect in effects_of(part, where, is_must, written)]
     operands = children(expr)
     target = operands[0] if isinstance(expr, Op) and expr.op in STORES else None
     if isinstance(target, Access) and is_op(expr, "="):

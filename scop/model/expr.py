@@ -83,6 +83,10 @@ class InnerLoop(Op):
         return isinstance(test := self.operands[0], Literal) and test.text == "1"
 
 
+class Summarized(Op):
+    """A call of a function from elsewhere. The operands are a block with its accesses, and then what really runs."""
+
+
 class Distinct(Op):
     """A subscript that depends on data, but is known to differ between some iterations.
 

@@ -13,7 +13,19 @@ from polygen.common.diagnostics import Span
 from polygen.common.records import Record, ValueRecord
 from polygen.scop.model.checks import AddressRange, EntryChecks, Parameter
 from polygen.scop.model.effects import MemoryEffect, effects_of, join_branches, merge_relations
-from polygen.scop.model.expr import Array, Call, Expr, InnerLoop, Invariant, find_inner_loops, walk
+from polygen.scop.model.expr import (
+    Access,
+    Array,
+    Call,
+    Expr,
+    InnerLoop,
+    Invariant,
+    Summarized,
+    children,
+    find_inner_loops,
+    is_op,
+    walk,
+)
 
 
 class OmpClauses(ValueRecord):
@@ -74,6 +86,10 @@ class Statement(Record):
         return find_inner_loops(self.body)
 
     @cached_property
+    def summarized(self) -> list[Summarized]:
+        return [node for node in walk(self.body) if isinstance(node, Summarized)]
+
+    @cached_property
     def scattered(self) -> list[Array]:
         """The arrays in which data picks the element that it stores."""
         stores = (effect.access for effect in self.effects if effect.is_write)
@@ -97,6 +113,10 @@ class Statement(Record):
     def must_writes(self) -> dict[Array, isl.Map]:
         """The elements that an instance writes whatever the data."""
         return self._relations(lambda effect: effect.is_write and effect.is_must, exact=True)
+
+    def is_made_by_all(self, effect: MemoryEffect) -> bool:
+        """Whether one of its effects is under no affine condition."""
+        return effect.where is self._instances
 
     def accessed_elements(self, array: Array) -> isl.Map:
         """Everything that an instance may read or write of one of its arrays."""
@@ -202,6 +222,20 @@ class Scop(Record):
     @cached_property
     def arrays(self) -> list[Array]:
         return arrays_of(self.statements)
+
+    @cached_property
+    def pinned(self) -> set[Array]:
+        """The written arrays that a summarized call finds in the user's memory, so that no buffer can stand for them."""
+        found = set()
+        for summary, made in (call.operands for statement in self.statements for call in statement.summarized):
+            addresses = (children(node)[0] for node in walk(made) if is_op(node, "&") and len(children(node)) == 1)
+            passed = {pointee.array for pointee in addresses if isinstance(pointee, Access)}
+            found |= {n.array for n in walk(summary) if isinstance(n, Access) and not n.array.is_temporary} - passed
+        return {array for array in found if any(array in statement.writes for statement in self.statements)}
+
+    @property
+    def has_summaries(self) -> bool:
+        return any(statement.summarized for statement in self.statements)
 
     @property
     def threaded_statements(self) -> list[Statement]:

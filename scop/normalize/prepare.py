@@ -24,12 +24,13 @@ def normalize(scop: Scop, *, keeps_loops: bool = False) -> tuple[Scop, Dependenc
 
     With `keeps_loops`, the source's loops and their bodies stay as they are, for a user who refers to them.
     """
-    scop = _assume_it_runs(scop)
+    scop, keeps_loops = _assume_it_runs(scop), keeps_loops or scop.has_summaries
     if not keeps_loops:
         # A held value would lie outside the point loops of a block, and those could pass for tiny loops.
         scop = merge_blocked_loops(hoist_constants(substitute_held_values(scop)))
         scop = localize_scratch_rows(unroll_tiny_loops(rebase_windows(scop)))
-    scop = fold_scalars(localize_scalars(merge_statements(scop)))
+    scop = localize_scalars(merge_statements(scop))
+    scop = scop if scop.has_summaries else fold_scalars(scop)
     if not keeps_loops:
         scop = align_decreasing_loops(drop_repeats(scop))
     return scop, compute_dependences(scop)

@@ -56,7 +56,7 @@ def localize_scalars(scop: Scop) -> Scop:
     local = {
         array
         for array in scop.arrays
-        if array not in shared and (array.rank == 0 or not array.is_live_out)
+        if array not in shared | scop.pinned and (array.rank == 0 or not (array.is_live_out or scop.has_summaries))
         if any(statement.depth for statement in scop.statements if array in statement.writes)
     }
     last = {array: last_writes_of(scop, array) for array in local if array.is_live_out}
@@ -202,8 +202,8 @@ def find_webs(scop: Scop, arrays: Iterable[Array]) -> list[DefUseWeb]:
 
 def _find_webs_of(scop: Scop, array: Array) -> Iterator[DefUseWeb]:
     users = [statement for statement in scop.statements if array in statement.arrays]
-    if not array.lengths and any(array in user.scattered for user in users):
-        return  # no copy could be made large enough
+    if array in scop.pinned or (not array.lengths and any(array in user.scattered for user in users)):
+        return  # no copy would be used, or could be made large enough
     reads, writes, kills = ArrayAccesses.of(scop, array)
     if not array.is_temporary and max(count_divisions_by_piece(writes), default=0) > 1:
         return  # its last stores would take long to find

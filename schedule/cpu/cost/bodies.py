@@ -46,6 +46,7 @@ _SCALAR_RATES = {"load": 2.3, "store": 1.4, "real": 2.5, "integer": 3.1, "slow":
 _VECTOR_RATES = {"load": 1.35, "store": 0.6, "real": 2.3, "integer": 2.1, "slow": 1}
 _ISSUE_WIDTH = 4.8
 _INTERLEAVED = 8  # elements, the longest stride at which vectors are shuffled together and not gathered
+_SHUFFLED_GROUPS = 2, 3, 4, 8, 16  # the records that GCC takes apart so
 _SHORTEST_VECTOR = 8  # bytes
 _SHUFFLES = 3.3  # for each vector of such an access
 _MOST_OVERLAP_TESTS = 10  # that GCC makes to vectorize a loop over pointers
@@ -187,6 +188,7 @@ class _Tally:
     def add_accesses(self, part: BodyStatement) -> None:
         tests = [children(node)[0] for node in walk(part.statement.body) if is_op(node, "if", "?:", "&&", "||")]
         is_unswitched = not any(_varies(test, part) for test in tests[:1])
+        has_cases = any(isinstance(test, Condition) and _varies(test, part) for test in tests)
         for effect in part.statement.effects:
             reference, size = part.shape.references[effect.access], effect.access.type.size
             is_known = not self._seen.isdisjoint({(reference, True), (reference, effect.is_write)})
@@ -209,7 +211,8 @@ class _Tally:
             elif stride > 1:
                 self.vector["integer"] += _SHUFFLES * count * size * stride**0.5 / self._vector_bytes
             is_masked = not effect.is_must and not is_unswitched
-            self.can_vectorize &= stride == 1 or not (is_masked or part.has_test)  # only neighbours have masked loads
+            is_tested = part.has_test or (has_cases and not part.statement.is_made_by_all(effect))
+            self.can_vectorize &= stride == 1 or not (is_masked or is_tested)  # only neighbours have masked loads
             if _moves_along(reference.clamped, part.step) and not part.is_interior:
                 self.scalar["integer"] += 2 * count
                 self.can_vectorize = False
@@ -301,7 +304,7 @@ def _stride(reference: Reference, part: BodyStatement, is_simd: bool) -> int | N
         and abs(moves[-2]) == 1
         and (fields := record_size(reference, part.shape.references.values()))
     ):
-        return fields
+        return fields if fields in _SHUFFLED_GROUPS else None
     # A last subscript that only unrolled loops move, as for the channels of a pixel, belongs to short rows.
     levels = [level for level, factor in enumerate(reference.factors[-1]) if factor]
     is_short = all(level in part.copies for level in levels) and not any(moves[:-2]) and not moves[-1]

@@ -76,8 +76,13 @@ def _find_room(scop: Scop, shape_of: Callable[[Statement], Shape]) -> dict[str, 
     """For each parameter that alone lengthens a loop along a declared array, the least length of such an array."""
     room: dict[str, int] = {}
     for shape in map(shape_of, scop.statements):
-        rows = (pair for use in shape.references.values() for pair in zip(use.factors, use.array.room, strict=False))
-        for level, length in {(k, length) for row, length in rows if length for k, factor in enumerate(row) if factor}:
+        rows = (
+            pair
+            for use in shape.references.values()
+            if not use.scattered
+            for pair in zip(use.factors, use.array.room, strict=False)
+        )
+        for level, length in {(k, length) for row, length in rows if length for k, step in enumerate(row) if step}:
             growing = {name for name, grows in _signs_in(shape.lengths[level]) if grows}
             room |= {name: min(length, room.get(name, length)) for name in growing if len(growing) == 1}
     return {

@@ -51,7 +51,7 @@ class PurityChecker:
         except _Impure as why:
             name = f"'{call.name.name}'" if isinstance(call.name, c_ast.ID) else "this function"
             advice = (
-                "define it in this file or a header, declare it 'const' or 'pure', or move the call out of the loops"
+                "define it in this file or a header, declare it 'const' or 'pure', or give it a 'pencil_access' summary"
             )
             message = f"calls of {name} cannot be reordered: it {why}"
             raise self._syntax.refuse(call.name, message, "call", advice) from None

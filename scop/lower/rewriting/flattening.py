@@ -24,12 +24,14 @@ from polygen.scop.lower.calls.purity import is_abort
 from polygen.scop.lower.rewriting.inlining import Inliner
 from polygen.scop.lower.rewriting.nodes import (
     ASSUME,
+    SUMMARIZED,
     Rewriter,
     assign,
     binary,
     block,
     branch,
     edit,
+    has_side_effects,
     is_unary,
     negate,
     number,
@@ -57,6 +59,7 @@ class Flattener:
     def __init__(self, rewriter: Rewriter, inliner: Inliner, viewer: Viewer) -> None:
         self._rewriter, self._syntax, self._inliner = rewriter, rewriter.syntax, inliner
         self._viewer, self._labels = viewer, _Labels(rewriter.make_label("end"))
+        self._is_summary = False
         inliner.restart()
 
     def flatten(self, nodes: Sequence[Node]) -> list[Node]:
@@ -111,6 +114,8 @@ class Flattener:
             case c_ast.FuncCall():
                 value = self._call(node, out, is_used=False)
                 out += self._with_steps(value) if isinstance(value, c_ast.FuncCall) else []
+            case c_ast.ID() if self._is_summary and isinstance(self._syntax.type_of(node), Scalar):
+                out.append(self._value(node, out))
             case _ if not isinstance(node, c_ast.EmptyStatement | c_ast.Constant | c_ast.ID) and not is_sizeof(node):
                 is_store = isinstance(node, c_ast.Assignment | c_ast.Decl)
                 out += self._with_steps(self._operands(node, out) if is_store else self._value(node, out))
@@ -272,6 +277,29 @@ class Flattener:
             wanted = library.select_generic([name.name for name in names], [*map(self._syntax.scalar_type, arguments)])
             node = edit(node, name=next(name for name in names if name.name == wanted))
         call = edit(node, args=c_ast.ExprList(arguments, node.coord))
+        if self._inliner.summary_of(call):
+            return self._summarize(call, out, is_used=is_used)
+        return self._inline(call, out, is_used=is_used)
+
+    def _summarize(self, call: Node, out: list[Node], *, is_used: bool) -> Node:
+        """Its arguments are evaluated for the summary too, so they must have no side effects by then."""
+        rewriter, type_of, summary = self._rewriter, self._syntax.type_of, list[Node]()
+        arguments = [
+            self._store("argument", decay(type_of(argument)), argument, out) if has_side_effects(argument) else argument
+            for argument in statements_of(call.args)
+        ]
+        call = edit(call, args=c_ast.ExprList(arguments, call.coord))
+        outer, self._is_summary = self._is_summary, True
+        self._inline(call, summary, is_used=False)
+        self._is_summary = outer
+        rewriter.usage.summarized.update(v for v in rewriter.changed_by(*summary) if not v.serial)
+        result = rewriter.make_variable(call.name.name, type_of(call), call) if is_used else None
+        statement = assign(rewriter.name(result, call), call) if result else call
+        out += [rewriter.declare(result, None, call)] if result else []
+        out.append(branch(c_ast.UnaryOp(SUMMARIZED, statement, call.coord), summary, [], call))
+        return rewriter.name(result, call) if result else number(0, call)
+
+    def _inline(self, call: Node, out: list[Node], *, is_used: bool) -> Node:
         with self._inliner.inline(call) as body:
             if body is None:
                 return call

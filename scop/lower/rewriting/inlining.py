@@ -1,7 +1,8 @@
 """Decide which calls are inlined, and copy a function's body with variables of its own for each call.
 
 A function from numbers to a number stays a call, which the C compiler may inline itself. Any other is inlined, since
-its accesses are then those of the nest.
+its accesses are then those of the nest. A function with a `pencil_access` attribute stays a call too, and the function
+which that names, its *summary*, is inlined only for its accesses.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from polygen.scop.model.types import Scalar
 
 MAX_INLINED_TOKENS = 60_000
 _MAX_INDEX_FUNCTION = 150  # tokens of a pure function that is inlined because its value may be affine
+_SUMMARY = "pencil_access"
 _ADVICE = "move the call out of the loops; loops around and beside it are still tried on their own"
 
 
@@ -49,6 +51,7 @@ class Inliner:
         """Choose for inlining the pure functions that read what the nest writes. Returns whether there are new ones."""
         parts = [part for node in nodes for part in walk_ast(node)]
         calls = [part for part in parts if isinstance(part, c_ast.FuncCall) and not is_abort(self._syntax, part)]
+        calls = [call for call in calls if not self.summary_of(call)]
         readers = {call.name.name: reads for call in calls if (reads := self._purity.of(call).reads)}
         targets = filter(None, map(target_of, parts)) if readers else ()
         stored = {variable.name for target in targets for variable in [*self._syntax.variables_in(target)][:1]}
@@ -59,7 +62,7 @@ class Inliner:
     @contextmanager
     def inline(self, call: Node) -> Iterator[InlinedBody | None]:
         """The body for a call, or None if it stays one. Calls in that body are to be inlined inside the `with`."""
-        if (definition := self._choose(call)) is None:
+        if (definition := self.summary_of(call) or self._choose(call)) is None:
             yield None
             return
         self._check(call, definition)
@@ -68,6 +71,22 @@ class Inliner:
         self._open.append(definition)
         yield body
         self._open.pop()
+
+    def summary_of(self, call: Node) -> FunctionDefinition | None:
+        declared = self._syntax.lookup(call.name) if isinstance(call.name, c_ast.ID) else None
+        if (
+            not declared
+            or not isinstance(declared.type, FunctionOf)
+            or _SUMMARY not in self._unit.attributes_of(declared)
+        ):
+            return None
+        words = [self._unit.tokens[at] for at in (*declared.specifiers, *declared.declarator)]
+        name = next(words[at + 2] for at, word in enumerate(words) if word.strip("_") == _SUMMARY)
+        if name not in self._unit.outline.by_name:
+            raise _refuse(
+                self._syntax, call, f"has the summary '{name}', which is not defined in this file or a header"
+            )
+        return self._unit.outline.by_name[name]
 
     def _choose(self, call: Node) -> FunctionDefinition | None:
         declared = self._syntax.lookup(call.name) if isinstance(call.name, c_ast.ID) else None

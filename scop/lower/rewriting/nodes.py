@@ -17,6 +17,7 @@ from polygen.scop.model.types import Scalar
 
 ASSUME = "assume"  # the operator of a statement whose operand the entry test is to check
 TESTED_ONLY = "tested only"  # and of one after which the statements count for the entry test, but never run
+SUMMARIZED = "summarized"  # of the test in `if (call) summary`: the call runs, and makes the summary's accesses
 
 
 class PointerUpdate(NamedTuple):
@@ -197,6 +198,10 @@ def split_exit(body: list[Node]) -> tuple[list[Node], Node | None]:
 
 def with_exit(body: list[Node], test: Node | None) -> list[Node]:
     return body if test is None else [*body, branch(test, [c_ast.Break(test.coord)], [], test)]
+
+
+def is_summarized(node: Node) -> bool:
+    return isinstance(node, c_ast.If) and is_unary(node.cond, SUMMARIZED)
 
 
 def has_side_effects(node: Node) -> bool:

@@ -44,6 +44,7 @@ class VariableUsage:
         self.viewed: set[Declaration] = set()  # those that it also reaches under another name
         self.counting: set[Declaration] = set()  # integers whose last value is needed as a function of the sizes
         self.kept: set[Declaration] = set()  # those that carry a loop from one run of the nest to the next
+        self.summarized: set[Declaration] = set()  # those that a call changes, as its summary says
         self._offsets = offsets
         self.examine([], set())
 
@@ -81,6 +82,7 @@ class VariableUsage:
         wanted = self.control_variables | self.find_integer_inputs(everything)
         addresses = (node.expr for node in everything if isinstance(node, c_ast.UnaryOp) and node.op == "&")
         self.addressed = set(filter(None, map(syntax.variable, addresses)))  # so they may change under another name
+        self.addressed |= self.summarized
         in_memory = {variable for loop in inner_loops for variable in counters_of(syntax, loop)} | self.addressed
         self.affine_variables = self._find_affine_variables(sources, wanted) - in_memory
         statics = (v for v in self.written_roots - self.viewed if not v.serial)

@@ -49,8 +49,8 @@ STEPS = f"{loop('t')}{{ {loop('i', 1)} y[i] = x[i - 1] + x[i + 1]; {loop('i', 1)
 RECURRENCE = f"{loop('i', 1)} x[i] *= x[i - 1];"
 SCALE = f"{loop('i')} y[i] *= 2;"
 SUM = f"{loop('i')} s += x[i] * y[i];"
-SPARSE = f"{loop('i')}{{ double t = 0; {loop('k', 'at[i]', 'at[i + 1]')} t += x[k]; y[i] = t; }}"
-OUTER_REFUSED = f"{loop('t')}{{ {SCALE} if (y[0] > 9) break; }}"
+SPARSE = f"{loop('i')}{{ double t = 0; {loop('k', 'at[i]', 'at[i + 1]')} t += x[k]; y[i] = t + atoi(0); }}"
+OUTER_REFUSED = f"{loop('t')}{{ {SCALE} if (y[t] > 9) return; }}"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ void plain(int n, double *x, double *y) {
   int sum = ({ int t = 0; EACH(i) t += i; t; });
 #pragma omp simd collapse(2)
   EACH(i)
-    EACH(j) x[(int)y[j]] = sum;
+    EACH(j) x[(int)y[j]] = sum + atoi(0);
 }
 void marked(int n, double *x) {
   EACH(i) x[i] = 0;

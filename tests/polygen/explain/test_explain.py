@@ -97,9 +97,9 @@ def test_a_product_is_explained_in_the_users_names(explain):
 
 
 def test_what_is_left_undone_has_its_reason(explain):
-    text = explain(program(f"{SWEEP}\nfor (int i = 0; i < n; i++) y[idx[i]] = i;"), "--details")
+    text = explain(program(f"{SWEEP}\nfor (int i = 0; i < n; i++) y[atoi(argv[i])] = i;"), "--details")
 
-    assert "y[idx[i]]" in section(text, "Not modelled")
+    assert "y[atoi" in section(text, "Not modelled")
     assert "Skewing for S0" in section(text, "Done")
     assert re.search(r"Not parallel for S0: the loop i carries .* distance \(0, 1\)", section(text, "Declined"))
     assert "Not tiled the config says so" in section(explain(GEMM, "--no-tile"), "Decisions")

@@ -38,7 +38,7 @@ def test_regions_called_from_the_users_own_threads(translate):
         ("for (int t = 0; t < 2; t++) {", f"{LOOP} }}", "", "region-shape"),
         ("again:", f"{{ {LOOP}", f"{LOOP} }}", "region-shape"),
         ("\n#pragma omp simd\nfor (int t = 0; t < 1; t++) {", LOOP, "}", "pragma"),
-        ("", f"#pragma omp for\n{LOOP}", "", "pragma"),
+        ("", f"#pragma omp taskloop\n{LOOP}", "", "pragma"),
         ("", "for (int i = 0; i < n; i++) {\n#define ONE 1\nx[i] += ONE; }", "", "directive"),
         ("", "x[0] = 1;", "", "empty"),
         ("", "", "", "empty"),

@@ -100,8 +100,7 @@ def test_threads_follow_the_length_of_the_rows(translate):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("while (x[0] < 9) " + ROWS + "x[i] *= 2;", "data ends this loop"),
-        ("for (int t = 0; t < p; t++) { " + ROWS + "x[i] *= 2; if (x[0] > 9) break; }", "data ends this loop"),
+        ("for (int t = 0; t < p; t++) { " + ROWS + "x[i] *= y[t]; if (x[0] > 9) break; }", "data ends this loop"),
         ("for (int t = 1; t < p; t++) for (int i = 0; i < idx[t]; i++) x[i] += y[t];", "depends on data"),
         (
             ROWS + "{ again: x[i] *= 2; if (x[i] < 9) goto again; for (int j = 0; j < m; j++) A[i][j] += x[i]; }",
@@ -124,3 +123,10 @@ def test_blocks_of_a_run_time_size_keep_their_micro_kernel(translate):
 
     assert translated.nest["register_tiled"]
     translated.check()
+
+
+@pytest.mark.parametrize("limit", [48, 20])
+def test_an_exit_that_the_sizes_decide_is_left_to_the_original_loops(translate, limit):
+    body = ROWS + f'{{ x[i] += 1; if (i >= {limit}) {{ printf("%d %a", i, x[i]); exit(0); }} }}'
+
+    check_modelled(translate, body, declarations="void exit(int);")

@@ -13,7 +13,7 @@ union word { double d; long bits; } words[48];
 struct flags { unsigned low : 3; } flags[48];
 _Thread_local double mine;
 double counted(double v) { static int calls; return v + calls++; }
-double first(const double *v) { return *v; }
+void exit(int);
 int factorial(int k) { return k < 2 ? 1 : k * factorial(k - 1); }
 double *cursor = y;
 extern double elsewhere[];
@@ -23,27 +23,41 @@ double scale;
 double scaled(int k) { return k * scale; }
 """
 REFUSED = [
-    ("x[idx[i]] = i;", "nonaffine-subscript", "idx[i]"),
-    ("x[i * i % 48] = i;", "nonaffine-subscript", "i * i"),
     ("x[i] = device;", "unsupported-type", "device"),
     ("words[i].d = x[i];", "unsupported-type", "words[i].d"),
     ("flags[i].low = i;", "unsupported-type", "flags[i].low"),
-    ("x[i] = mine;", "thread-local", "mine"),
     ("x[i] = counted(y[i]);", "call", "counted"),
-    ("x[i] = first(y);", "call", "first"),
     ("x[i] = factorial(i % 5);", "call", "factorial"),
-    ("x[i] = *cursor++;", "pointer", "cursor"),
-    ("{ if (x[i] > 1.4) break; x[i] = 0; }", "control-flow", "break"),
+    ("x[i] = atoi(argv[1]);", "call", "atoi"),
+    ("{ if (x[i] > 9) exit(1); x[i] = 0; }", "call", "exit"),
+    ("{ if (x[i] > 1.4) break; x[i] = 0; }", "nonaffine-loop", "x[i]"),
+    ("{ if (x[i] > 1.4) return 0; x[i] = 0; }", "control-flow", "return 0"),
     ("{ x[i] += 1; i += x[i] > 2; }", "loop-counter", "i += x[i] > 2"),
     ("{ static int seen; x[i] = seen++; }", "declaration", "int seen"),
-    ("x[i] = ({ y[i]; });", "extension", "("),
-    ("{ double t[2][2], *q = &t[0][0]; q[3] = i; x[i] = t[1][1]; }", "pointer", "double t[2][2], *q = &t[0][0]"),
-    ("{ double t[++m]; t[0] = i; x[i] = t[0]; }", "declaration", "double t[++m]"),
     ("x[i] = from_elsewhere(i);", "call", "from_elsewhere"),
-    ("x[i] = scaled(i);", "thread-local", "scaled(i)"),
     ("{ x[i] = late[0]; late = y + i; }", "pointer", "late"),
+    ("{ late[idx[i]] = 1; idx[i] = (int)cursor[0]; }", "may-overlap", "late[idx[i]]"),
     ("x[i] = __LINE__ > 0;", "macro", "for"),
 ]
+# These look as if they had to be refused.
+ACCEPTED = [
+    "x[i * i % 48] = i;",
+    "x[i] = mine + scaled(i);",
+    "x[i] = *cursor++;",
+    "x[i] = ({ y[i]; });",
+    "{ double t[2][2], *q = &t[0][0]; q[3] = i; x[i] = t[1][1]; }",
+    "{ double t[++m]; t[0] = i; x[i] = t[0] + m; }",
+]
+
+
+@pytest.mark.parametrize("statement", ACCEPTED)
+def test_odd_statements_keep_their_meaning(translate, statement):
+    translated = translate(
+        program(f"for (int i = 0; i < n; i++) {statement}", declarations=DECLARATIONS, after="DUMP(m);")
+    )
+
+    assert not translated.warnings
+    translated.check()
 
 
 @pytest.mark.parametrize(("statement", "code", "culprit"), REFUSED)
@@ -63,24 +77,24 @@ def test_the_cause_is_named_and_pointed_at(translate, statement, code, culprit):
 
 
 def test_a_warning_quotes_the_line_with_a_caret(translate):
-    translated = translate(program("for (int i = 0; i < n; i++)\n\tx[idx[i]] = 1;"))
+    translated = translate(program('for (int i = 0; i < n; i++)\n\tx[atoi("")] = 1;'))
 
     heading, line, caret, advice = str(translated.warnings[0]).split("\n")
-    assert heading.startswith(f"{translated.path}:{translated.warnings[0].span.line}:4: warning: the subscript of 'x'")
-    assert (line, caret) == ("\tx[idx[i]] = 1;", "\t  ^~~~~~")
+    assert heading.startswith(f"{translated.path}:{translated.warnings[0].span.line}:4: warning: calls of 'atoi'")
+    assert (line, caret) == ('\tx[atoi("")] = 1;', "\t  ^~~~")
     assert advice.startswith("help: ")
 
 
 def test_a_fault_inside_a_macro_points_at_its_use(translate):
-    text = program("for (int i = 0; i < n; i++) y[i] = 1, BIN(i) = 2;", declarations="#define BIN(k) x[idx[k]]")
+    text = program("for (int i = 0; i < n; i++) y[i] = 1, BIN(i) = 2;", declarations="#define BIN(k) x[atoi(argv[k])]")
 
     span = translate(text).warnings[0].span
     assert span.source_line[span.column - 1 :].startswith("BIN(i)")
 
 
 def test_strict_makes_an_unchanged_region_an_error(translate):
-    with pytest.raises(PolygenError, match="error: 'break' is not modelled"):
-        translate(program("for (int i = 0; i < n; i++) break;"), strict=True)
+    with pytest.raises(PolygenError, match="error: this 'return' leaves the loops"):
+        translate(program("for (int i = 0; i < n; i++) return 0;"), strict=True)
 
 
 NEST = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) A[i][j] = A[i][j] / 2 + B[i][j];"
@@ -89,13 +103,12 @@ NEST = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) A[i][j] = A[i][j
 @pytest.mark.parametrize(
     ("body", "nests"),
     [
-        (f"while (p-- > 30) {NEST}", 1),
-        (f"do {{ {NEST} p /= 2; }} while (p);", 1),
+        (f"while (atoi(argv[3]) > p++) {NEST}", 1),
         (f'{NEST} printf("%a\\n", A[0][0]); {NEST}', 2),
         (f'for (int t = 0; t < 3; t++) {{ {NEST} {NEST} printf("%a\\n", A[0][0]); }}', 1),
-        (f"switch (p) {{ case 9: {NEST} break; default: {NEST} }}", 2),
+        (f"switch (atoi(argv[3])) {{ case 9: {NEST} break; default: {NEST} }}", 2),
         (f"if (atoi(argv[1]) > 3) {NEST} else {NEST}", 2),
-        ("for (int i = 0; i < n; i++) for (int j = idx[i] / 2; j < idx[i]; j++) A[i][j] += y[j];", 1),
+        ("for (int i = 0; i < n; i++) for (int j = idx[i] / 2; j < idx[i]; j++) x[j] += y[i];", 1),
         ("for (int s = 1; s < n; s *= 2) for (int i = 0; i < n - s; i++) x[i] += x[i + s];", 1),
     ],
 )
