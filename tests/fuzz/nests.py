@@ -22,6 +22,7 @@ class Case:
     element: str
     body: str
     names: tuple[str, ...] = ()  # for the `_VARIABLES` in turn, and then for macros that nothing uses
+    helpers: str = ""
 
     def __repr__(self):
         return f"Case({self.element!r}, '''\n{self.body}''', {self.names})"
@@ -42,6 +43,7 @@ extern T A[192][192], B[192][192], C[192][192], x[192], y[192];
 extern int idx[192];
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+{self.helpers}
 void original{signature} {{
 {start}
 {self.body}
@@ -57,7 +59,7 @@ void translated{signature} {{
 """
 
 
-class _Writer:
+class NestWriter:
     """Draws one program. The first choice of every list is the plainest, which is what hypothesis shrinks to."""
 
     def __init__(self, draw):
@@ -325,7 +327,7 @@ class _Writer:
 
 @st.composite
 def cases(draw):
-    writer = _Writer(draw)
+    writer = NestWriter(draw)
     shapes = [writer.contraction, writer.triangular] * 2 + [writer.pivot, writer.streams, writer.sweeps, writer.sweeps]
     shape = writer.pick(*[writer.statements] * 8, *shapes, writer.scratch_row, writer.chain, *[writer.conditional] * 3)
     lines = shape()

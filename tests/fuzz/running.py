@@ -7,6 +7,7 @@ from tests.support import EXACT, run, translate_text
 
 def compare(folder, case, driver, target, config, flags=("-O0",), **options):
     translated = translate_text(folder, case.source, target=target, config=config, **options)
+    assert "internal error" not in str(translated.translation.report)
     executable = Path(folder, "fuzz")
     build(translated.output, executable, target, simulate=True, extra=[*EXACT, *flags, str(driver(case.element))])
     assert run([executable]) == "equal\n"

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, Phase, event, given, seed, settings
 from hypothesis import strategies as st
 
 from polygen.targets.toolchain import build
+from tests.fuzz.irregular import irregular_cases
 from tests.fuzz.nests import Case, cases, configs, with_names_from
 from tests.fuzz.running import compare, compare_on_ranks
 from tests.support import SANITIZED, run, translate_text
@@ -41,8 +42,12 @@ def named(draw, case, folder, **options):
     return draw(with_names_from(case, b"".join(files.values()).decode()))
 
 
+KINDS = pytest.mark.parametrize("cases", [cases, irregular_cases], ids=["affine", "irregular"])
+
+
+@KINDS
 @pytest.mark.parametrize("target", ["openmp", "cuda", "sw26010pro", "sw26010"])
-def test_random_nests_compute_the_same(target, driver):
+def test_random_nests_compute_the_same(target, cases, driver):
     done = []
 
     @seeded
@@ -60,7 +65,8 @@ def test_random_nests_compute_the_same(target, driver):
     assert any(region["parallel"] for region in done)
 
 
-def test_each_version_under_default_options_computes_the_same(driver):
+@KINDS
+def test_each_version_under_default_options_computes_the_same(cases, driver):
     done = []
 
     @seeded
@@ -77,7 +83,8 @@ def test_each_version_under_default_options_computes_the_same(driver):
     assert any(region["parallel"] for region in done)
 
 
-def test_random_nests_compute_the_same_on_every_rank(driver):
+@KINDS
+def test_random_nests_compute_the_same_on_every_rank(cases, driver):
     done = []
 
     @seeded

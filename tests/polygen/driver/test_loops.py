@@ -117,7 +117,18 @@ void marked(int n, double *x) {
         (15, "marked", "r"),
         (17, "marked", "t"),
     ]
-    whys = ["macro", "", "'do'", "'do'", "'while'", "expression", "not affine", "keep their form", "outside", ""]
+    whys = [
+        "macro",
+        "",
+        "data ends",
+        "data ends",
+        "data ends",
+        "expression",
+        "'atoi'",
+        "keep their form",
+        "outside",
+        "",
+    ]
     assert all(why in loop["reason"] for why, loop in zip(whys, loops, strict=True))
     assert [loop["line"] for loop in loops_of(translate(text))] == [17]
 

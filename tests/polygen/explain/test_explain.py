@@ -53,7 +53,9 @@ def test_the_advice_is_what_helps(explain):
     before, after = explain(text), explain(text, "--fast-math")
 
     assert re.search(r"\(i\) kept: it carries a dependence on 'x'.* refused: calls of 'puts'", section(before, "Loops"))
-    assert re.search(r"move the call out.* --fast-math would let line \d+ run", section(before, "What you could do"))
+    assert re.search(
+        r"define it in this file.* --fast-math would let line \d+ run", section(before, "What you could do")
+    )
     assert ("(i) transformed: parallel" in section(after, "Loops"), "--fast-math" in after) == (True, False)
     assert "restrict" in explain(GEMM)
     assert not re.search("restrict|overlap", explain(GEMM.replace("REAL *", "REAL *restrict ", 3)))

@@ -31,7 +31,7 @@ REFUSED = [
     ("x[i] = atoi(argv[1]);", "call", "atoi"),
     ("{ if (x[i] > 9) exit(1); x[i] = 0; }", "call", "exit"),
     ("{ if (x[i] > 1.4) break; x[i] = 0; }", "nonaffine-loop", "x[i]"),
-    ("{ if (x[i] > 1.4) return 0; x[i] = 0; }", "control-flow", "return 0"),
+    ("{ if (x[i] > 1.4) return 0; x[i] = 0; }", "control-flow", "return"),
     ("{ x[i] += 1; i += x[i] > 2; }", "loop-counter", "i += x[i] > 2"),
     ("{ static int seen; x[i] = seen++; }", "declaration", "int seen"),
     ("x[i] = from_elsewhere(i);", "call", "from_elsewhere"),
@@ -53,7 +53,11 @@ ACCEPTED = [
 @pytest.mark.parametrize("statement", ACCEPTED)
 def test_odd_statements_keep_their_meaning(translate, statement):
     translated = translate(
-        program(f"for (int i = 0; i < n; i++) {statement}", declarations=DECLARATIONS, after="DUMP(m);")
+        program(
+            f"for (int i = 0; i < n; i++) {statement}",
+            declarations=DECLARATIONS + "double elsewhere[48];",
+            after="DUMP(m);",
+        )
     )
 
     assert not translated.warnings
@@ -108,7 +112,6 @@ NEST = "for (int i = 0; i < n; i++) for (int j = 0; j < m; j++) A[i][j] = A[i][j
         (f'for (int t = 0; t < 3; t++) {{ {NEST} {NEST} printf("%a\\n", A[0][0]); }}', 1),
         (f"switch (atoi(argv[3])) {{ case 9: {NEST} break; default: {NEST} }}", 2),
         (f"if (atoi(argv[1]) > 3) {NEST} else {NEST}", 2),
-        ("for (int i = 0; i < n; i++) for (int j = idx[i] / 2; j < idx[i]; j++) x[j] += y[i];", 1),
         ("for (int s = 1; s < n; s *= 2) for (int i = 0; i < n - s; i++) x[i] += x[i + s];", 1),
     ],
 )
