@@ -133,7 +133,7 @@ class _IrregularWriter(NestWriter):
     def repetition(self):
         """Nests in a loop that data ends, which may swap two of their arrays."""
         self._arrays = self.pick(["p", "q"], ["p", "q", "A"], self._arrays)
-        first, second = ("\n".join(self.loop(super().statements)) for _ in range(2))
+        first, second = ("\n".join(self.loop(self.statements)) for _ in range(2))
         test, swap = self.condition(), self.pick("", "{ T *z = p; p = q; q = z; }")
         loop = self.pick(
             f"while (c++ < 4 && ({test})) {{ {first} {swap} {second} }}",
