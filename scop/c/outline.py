@@ -63,7 +63,10 @@ class FunctionDefinition:
             # In the old style, a parameter that has no declaration of its own is an `int`.
             named = [found for found in declared if found.name == tokens[part.start]]
             parameters += named or scope.declare(part, self.tokens.stop, parameter=True)
-        return scope, parameters, _read_statement(scope, self.tokens.start, self.tokens.stop)
+        body = _read_statement(scope, self.tokens.start, self.tokens.stop)
+        for brace in (at for at in self.tokens if tokens.texts[at] == "{" and tokens.texts[at - 1] == "("):
+            _read_statement(scope, brace, tokens.skip(brace))  # for what a statement expression declares
+        return scope, parameters, body
 
     @property
     def scope(self) -> SymbolTable:

@@ -24,6 +24,7 @@ from polygen.scop.c.source import Edit, Source
 from polygen.scop.c.tokens import PreprocessedTokens
 
 # The words that pycparser does not know, and what a message calls them.
+INFERRED = frozenset({"typeof", "__auto_type"})
 _GNU_ONLY = {word: word for word in ("typeof", "__auto_type", "_Generic", "__real__", "__imag__")}
 _GNU_ONLY |= {"asm": "inline assembly", "__attribute__": "this attribute", "@": "a @communicate block"}
 _IGNORED_ATTRIBUTES = frozenset({"aligned", "unused", "fallthrough"})
@@ -192,20 +193,23 @@ class TranslationUnit:
         tokens, skipped = self.tokens, range(0)
         for position in positions:
             word = tokens[position]
-            if word == "__attribute__" and _IGNORED_ATTRIBUTES.issuperset(tokens.attributes(position)):
+            if (
+                word == "__attribute__"
+                and position not in skipped
+                and _IGNORED_ATTRIBUTES.issuperset(tokens.attributes(position))
+            ):
                 skipped = range(position, tokens.skip(position + 1))
-            # The outline has not entered what such a block declares.
-            is_block = (word, tokens[position + 1]) == ("(", "{") and self._declares_or_loops(position + 1)
-            what = "a statement expression with declarations or loops" if is_block else _GNU_ONLY.get(word)
+            if word in INFERRED and position not in skipped and tokens[position - 1] in (";", "{", "}", "const"):
+                skipped = range(position, tokens.skip(position + 1) if word == "typeof" else position + 1)
+                yield "int"  # declarations have their types from the tokens
+                continue
+            is_block = (word, tokens[position + 1]) == ("(", "{")
+            has_loops = is_block and not {*LOOPS}.isdisjoint(tokens.words(tokens.inside(position + 1)))
+            what = "a statement expression with loops" if has_loops else _GNU_ONLY.get(word)
             if what and position not in skipped:
                 advice = "use standard C here, or move it out of the loops"
                 raise Unsupported(f"{what} is not modelled", tokens.span(position), "extension", advice)
             yield "" if position in skipped else f"? {OMITTED}" if (word, tokens[position + 1]) == ("?", ":") else word
-
-    def _declares_or_loops(self, brace: int) -> bool:
-        tokens, scope = self.tokens, self.scope_at(brace)
-        starts = (position for position in tokens.inside(brace) if tokens[position - 1] in ("{", "}", ";"))
-        return any(map(scope.starts_declaration, starts)) or not {*LOOPS}.isdisjoint(tokens.words(tokens.inside(brace)))
 
 
 def _rename(node: c_ast.Node, names: dict[str, str]) -> None:

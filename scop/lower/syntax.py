@@ -25,7 +25,7 @@ from polygen.scop.c.ctypes import (
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.lexer import is_name
 from polygen.scop.c.outline import FunctionDefinition
-from polygen.scop.c.unit import TranslationUnit
+from polygen.scop.c.unit import INFERRED, TranslationUnit
 from polygen.scop.model.expr import INCREMENTS
 from polygen.scop.model.traversal import preorder
 from polygen.scop.model.types import INT, LONG, SIZE, Scalar, common_type, promote_integer
@@ -159,7 +159,19 @@ class Syntax:
             return None
         while self.unit.tokens[position] != node.name:  # a declarator's node may sit on its `*` or `(`
             position += 1
-        return self.unit.lookup(node.name, position)
+        found = self.unit.lookup(node.name, position)
+        if found and isinstance(found.type, Opaque) and found.words & INFERRED and len(found.declarator) == 1:
+            self._infer_type(found)
+        return found
+
+    def _infer_type(self, variable: Declaration) -> None:
+        """Give a variable the type of a number that `typeof` names, or that initializes an `__auto_type`."""
+        tokens = self.unit.tokens
+        keyword = tokens.find(("typeof",), variable.specifiers)
+        value = tokens.inside(keyword + 1) if keyword in variable.specifiers else variable.initializer
+        if value and variable.words <= INFERRED | {"const", "("} and not variable.scope.starts_declaration(value.start):
+            inferred = self.type_of(self.unit.parse_expression(value))
+            variable.type = inferred if isinstance(inferred, Scalar) else variable.type
 
     def declaration(self, node: Node) -> Declaration:
         if found := self.lookup(node):
@@ -217,6 +229,8 @@ class Syntax:
 
     def _compute_type(self, node: Node) -> CType:
         match node:
+            case c_ast.Compound(block_items=[*_, last]):
+                return self.type_of(last)
             case c_ast.Constant():
                 return literals.type_of(node.value) or Opaque("not a plain number")
             case c_ast.ID():
