@@ -14,7 +14,7 @@ from polygen.codegen.cuda.printer import CudaKernel, CudaPrinter
 from polygen.codegen.cuda.scopes import LauncherScope
 from polygen.codegen.cuda.transfers import TransferCalls
 from polygen.common.records import ValueRecord
-from polygen.schedule.gpu.device_arrays import OnDevice, variable_of
+from polygen.schedule.gpu.device_arrays import OnDevice
 from polygen.schedule.ir import tree
 from polygen.schedule.planning.problem import Plan, Problem
 from polygen.scop.analysis.cuda_support import use_wrappers, wrapper_of
@@ -56,7 +56,7 @@ def _repeat_launches(scope: LauncherScope, lines: list[str]) -> list[str]:
     """Repeat the launches for a loop that data ends. Only the variables that steer it come back in between."""
     if (repetition := scope.scop.repetition) is None:
         return lines
-    layouts = ((variable_of(copy.array), scope.layout_of(copy.array)) for copy in scope.moved)
+    layouts = ((copy.array.variable, scope.layout_of(copy.array)) for copy in scope.moved)
     bases = {name: layout.base for name, layout in layouts if layout}
     goes_on, turns = (f"polygen_job.peek({bases.get(name)})" for name in (repetition.goes_on, repetition.turns))
     old = {name: scope.names.of(("old", name), f"old_{name}") for name in repetition.sources}

@@ -153,6 +153,7 @@ def _explain_model(planned: PlannedNest, notation: Notation) -> tuple[list[Sourc
     tokens = planned.nest.candidate.unit.tokens
     found = {loop.token: (loop.name, list[str]()) for loop in source.absorbed_loops}
     found |= {token: (counters.get(at, ""), sorted(set(carriers[at]))) for at, token in source.loop_tokens.items()}
+    found |= {source.repetition.token: ("", [])} if source.repetition else {}
     loops = [SourceLoop(tokens.span(token).line, *found[token]) for token in sorted(found)]
     tables = [
         Table("Statements", ("name", "line", "text", "domain"), statements),

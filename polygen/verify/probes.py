@@ -94,15 +94,17 @@ def build_probe(scop: Scop) -> Probe:
     stores: dict[Array, list[MemoryEffect]] = {}
     for effect in (effect for statement in scop.statements for effect in statement.effects if effect.is_write):
         stores.setdefault(effect.access.array, []).append(effect)
+    stores = _add_swapped(scop, stores)
     series, unseen = list(_probe_counters(scop)), list[str]()
     for array, effects in stores.items():
-        if not array.is_temporary and array.is_live_out:
+        if not array.is_temporary and array.is_live_out and not array.label.startswith(scop.surroundings.prefix):
             affine = [effect for effect in effects if effect.access.is_affine]
             series += _probe_stores(scope, array, affine) if affine else ()
             if len(affine) < len(effects):
                 scattered = list(_probe_scattered(scope, array))
                 series, unseen = series + scattered, unseen + [array.label] * (not scattered)
     named = [parameter for parameter in scop.parameters if isinstance(parameter.value, Invariant | Access)]
+    named = [parameter for parameter in named if not parameter.label.startswith(scop.surroundings.prefix)]
     return Probe(
         [(scope.variable(parameter.name), _print_parameter(scope, parameter)) for parameter in scop.parameters],
         [(parameter.label, scope.variable(parameter.name)) for parameter in named[:MAX_SIZES]],
@@ -111,6 +113,18 @@ def build_probe(scop: Scop) -> Probe:
         scop.surroundings.views,
         tuple(unseen),
     )
+
+
+def _add_swapped(scop: Scop, stores: dict[Array, list[MemoryEffect]]) -> dict[Array, list[MemoryEffect]]:
+    """What a repeated nest stores through a pointer, it may store through any that is swapped with that."""
+    names, found = scop.repetition.sources if scop.repetition else {}, dict(stores)
+    for array, effects in ((array, effects) for array, effects in stores.items() if array.variable in names):
+        for name in (name for name in names if name != array.variable):
+            twin = replace(array, label=name, base=Invariant(array.element, name))
+            found[twin] = [
+                effect._replace(access=replace(effect.access, array=twin), is_must=False) for effect in effects
+            ]
+    return found
 
 
 def _print_parameter(scope: CodeScope, parameter: Parameter) -> str:

@@ -16,7 +16,7 @@ from polygen.schedule.transform.rectangles import Rectangles, bounding_rectangle
 from polygen.scop.analysis.bounds import has_simple_bounds, is_easy_to_scan
 from polygen.scop.analysis.dependences import ArrayAccesses, compute_flow
 from polygen.scop.model.checks import AddressRange
-from polygen.scop.model.expr import Array, Invariant
+from polygen.scop.model.expr import Array
 from polygen.scop.model.scop import Scop
 
 _MOST_JOINED = 3  # with more pieces, isl takes long to find where their rows begin and end
@@ -72,20 +72,16 @@ def device_arrays_of(scop: Scop) -> tuple[DeviceArray, ...]:
     return tuple(_equalize_swapped(scop, copies) if scop.repetition and scop.repetition.swap else copies)
 
 
-def variable_of(array: Array) -> str:
-    return array.base.text if isinstance(array.base, Invariant) else ""
-
-
 def _equalize_swapped(scop: Scop, copies: list[DeviceArray]) -> list[DeviceArray]:
     """Give one box to the arrays that a loop swaps, so that their copies can be swapped too.
 
     Any of them may come to be read wherever one is, and any may stay unwritten.
     """
     assert scop.repetition is not None
-    swapped = [copy for copy in copies if variable_of(copy.array) in scop.repetition.sources]
+    swapped = [copy for copy in copies if copy.array.variable in scop.repetition.sources]
     layouts = {(copy.array.steps, copy.array.element) for copy in swapped}
     are_plain = all(copy.touched is not None and not copy.reaches and not copy.is_whole for copy in swapped)
-    if sorted(variable_of(copy.array) for copy in swapped) != sorted(scop.repetition.sources) or len(layouts) > 1:
+    if sorted(copy.array.variable for copy in swapped) != sorted(scop.repetition.sources) or len(layouts) > 1:
         raise NotOffloadable("the arrays that they swap are not used alike")
     touched = sets.unite(copy.touched for copy in swapped if copy.touched is not None) if are_plain else None
     written = _elements_of([s.writes.get(copy.array) for s in scop.statements for copy in swapped], scop)

@@ -6,6 +6,7 @@ from itertools import combinations, takewhile
 from typing import NamedTuple
 
 from polygen.common.diagnostics import Unsupported
+from polygen.scop.c import literals
 from polygen.scop.c.fragments import is_loop_hint
 from polygen.scop.c.lexer import is_name, lex_plain, match_brackets
 from polygen.scop.c.outline import StatementOutline
@@ -172,9 +173,8 @@ def _read_header(unit: TranslationUnit, position: int) -> SharedHeader | None:
     first, _, last = [*tokens.parts((";",), tokens.inside(position + 1)), range(0), range(0)][:3]
     start = range(first.start, tokens.find(("=",), first))
     counter, step = tokens[start.stop - 1], [word for word in tokens.words(last) if word != tokens[start.stop - 1]]
-    is_plain = step[:1] and step[0] in _STEPS and "".join(step[1:]).isdigit() == (step[0][1] == "=")
-    if not is_plain or not is_name(counter) or "*" in tokens.words(start):
+    operator, *amount = step or [""]
+    size = literals.integer_value("".join(amount)) if operator.endswith("=") else int(not amount)
+    if operator not in _STEPS or not size or not is_name(counter) or "*" in tokens.words(start):
         return None
-    return SharedHeader(
-        range(position, tokens.skip(position + 1)), start, _STEPS[step[0]] * int("".join(step[1:]) or 1)
-    )
+    return SharedHeader(range(position, tokens.skip(position + 1)), start, _STEPS[operator] * size)

@@ -21,10 +21,10 @@ from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.integers.polynomial import INNER, Polynomial, counter_name
 from polygen.scop.lower.integers.samples import estimate_trips
-from polygen.scop.lower.rewriting.nodes import split_exit, statements_of
+from polygen.scop.lower.rewriting.nodes import read_addition, split_exit, statements_of
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
-from polygen.scop.lower.syntax import Node, is_element, loops_in, target_of, walk_ast
+from polygen.scop.lower.syntax import Node, Syntax, is_element, loops_in, target_of, walk_ast
 from polygen.scop.model.checks import Sweep
 from polygen.scop.model.expr import Index, Literal, Local, Op
 from polygen.scop.model.types import INT, Scalar, common_type
@@ -67,7 +67,7 @@ class InnerIterations:
             not counter
             or not is_integer(counter.type)
             or counter.type.rank < INT.rank
-            or not (step := _step_of(steps[0]))
+            or not (step := _step_of(syntax, steps[0]))
         ):
             return None
         if counter in self._state.rewriter.changed_by(loop.stmt, *self.conditions):
@@ -167,9 +167,8 @@ def _split_conjunction(test: Node) -> list[Node]:
     return [*_split_conjunction(test.left), *_split_conjunction(test.right)] if is_conjunction else [test]
 
 
-def _step_of(update: Node) -> int:
+def _step_of(syntax: Syntax, update: Node) -> int:
     """The number that a store adds, or 0 if it does anything else."""
-    sign = {"+": 1, "-": -1}.get(update.op.lstrip("p")[0], 0)
-    if isinstance(update, c_ast.UnaryOp):
-        return sign
-    return sign * (literals.integer_value(update.rvalue.value) or 0) if isinstance(update.rvalue, c_ast.Constant) else 0
+    added = read_addition(syntax, update)
+    size = literals.integer_value(added.amount.value) if added and isinstance(added.amount, c_ast.Constant) else None
+    return int(f"{added.operator}{size}") if added and size else 0

@@ -23,7 +23,14 @@ from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters, un
 from polygen.scop.lower.loops import ADVICE, CounterValues, LoopIterations, analyse_loop, can_wrap
 from polygen.scop.lower.memory.references import RawAccess
 from polygen.scop.lower.memory.shapes import check_shape, measure_lengths
-from polygen.scop.lower.rewriting.nodes import ASSUME, TESTED_ONLY, is_summarized, split_exit, statements_of
+from polygen.scop.lower.rewriting.nodes import (
+    ASSUME,
+    TESTED_ONLY,
+    has_side_effects,
+    is_summarized,
+    split_exit,
+    statements_of,
+)
 from polygen.scop.lower.state import LoweringState, NotAffine
 from polygen.scop.lower.surroundings.usage import counters_of
 from polygen.scop.lower.syntax import Indexing, Node, is_branch, loops_in, target_of, walk_ast
@@ -208,7 +215,7 @@ class StatementWalker:
             raise syntax.refuse(node, "only plain local variables can be declared in loops", "declaration", advice)
         state.declared_depth[variable] = state.depth
         state.definitions.pop(variable, None)
-        if any(target_of(part) for part in walk_ast(node.type)):
+        if has_side_effects(node.type):
             raise syntax.refuse(node, "this array's size has a side effect", "declaration", "compute the size first")
         if isinstance(variable.type, ArrayOf) and not syntax.has_constant_lengths(variable.type):
             state.declared_lengths[variable] = measure_lengths(state, self._affine, variable)

@@ -143,6 +143,11 @@ class Array(Record):
         return sum(len(step) for step in self.steps if not isinstance(step, str))
 
     @property
+    def variable(self) -> str:
+        """The name of the user's variable that it lies in or behind. Empty if there is none."""
+        return self.base.text if isinstance(self.base, Invariant) else ""
+
+    @property
     def is_temporary(self) -> bool:
         return self.base is None
 

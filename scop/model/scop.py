@@ -19,7 +19,6 @@ from polygen.scop.model.expr import (
     Call,
     Expr,
     InnerLoop,
-    Invariant,
     Summarized,
     children,
     find_inner_loops,
@@ -42,7 +41,7 @@ class OmpClauses(ValueRecord):
 
     def allows(self, array: Array, operator: str) -> bool:
         """Whether a `reduction` clause names an array, or the variable that it is a temporary for."""
-        return (array.base.text if isinstance(array.base, Invariant) else array.label, operator) in self.reductions
+        return (array.variable or array.label, operator) in self.reductions
 
 
 class Statement(Record):
@@ -225,7 +224,7 @@ class Scop(Record):
 
     @cached_property
     def pinned(self) -> set[Array]:
-        """The written arrays that a summarized call finds in the user's memory, so that no buffer can stand for them."""
+        """The written arrays that a summarized call finds in the user's memory. No buffer can stand for them."""
         found = set()
         for summary, made in (call.operands for statement in self.statements for call in statement.summarized):
             addresses = (children(node)[0] for node in walk(made) if is_op(node, "&") and len(children(node)) == 1)

@@ -10,7 +10,7 @@ from functools import partial
 from pycparser import c_ast
 
 from polygen.scop.c.declarations import Declaration
-from polygen.scop.lower.rewriting.nodes import Rewriter, block, edit, split_exit, statements_of
+from polygen.scop.lower.rewriting.nodes import Rewriter, block, edit, read_addition, split_exit, statements_of
 from polygen.scop.lower.surroundings.usage import counters_of
 from polygen.scop.lower.syntax import Node, loops_in, target_of, walk_ast
 from polygen.scop.model.types import Scalar
@@ -41,7 +41,7 @@ def _move_steps(rewriter: Rewriter, loop: Node) -> Node:
         return all({*map(stepped, a)}.isdisjoint(syntax.variables_in(*b)) and all(map(stepped, a)) for a, b in pairs)
 
     if not steps:
-        while body and stepped(body[-1]) and (not steps or _is_addition(body[-1])):
+        while body and stepped(body[-1]) and (not steps or read_addition(syntax, body[-1])):
             steps.insert(0, body.pop())
         counters = [step for step in steps if (v := stepped(step)) and v in tested and changes[v] == 1]
     else:
@@ -50,10 +50,6 @@ def _move_steps(rewriter: Rewriter, loop: Node) -> Node:
     if not counters or (others and not commute(counters, others)):
         return loop
     return edit(loop, next=c_ast.ExprList(counters, loop.coord), stmt=block(body + others, loop))
-
-
-def _is_addition(node: Node) -> bool:
-    return isinstance(node, c_ast.UnaryOp) or node.op in ("+=", "-=")
 
 
 def give_own_counters(rewriter: Rewriter, nodes: list[Node], loop: Node) -> None:

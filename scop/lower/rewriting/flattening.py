@@ -5,7 +5,7 @@
     out[k++] = v;                =>      out[k] = v; k++;
     while (c) { ... break; }     =>      for (; c;) { ... goto after; }  after:
 
-C leaves the order of an operator's operands open, so a call may run before all of them.
+C leaves the order of an operator's operands open, so a call may run before all of them: see `evaluation_order.py`.
 """
 
 from collections import Counter
@@ -21,6 +21,7 @@ from polygen.scop.c.ctypes import CType, Pointer, Struct, decay, is_integer
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.c.unit import OMITTED
 from polygen.scop.lower.calls.purity import is_abort
+from polygen.scop.lower.rewriting.evaluation_order import Operand, check_order_is_free
 from polygen.scop.lower.rewriting.inlining import Inliner
 from polygen.scop.lower.rewriting.nodes import (
     ASSUME,
@@ -36,9 +37,10 @@ from polygen.scop.lower.rewriting.nodes import (
     negate,
     number,
     statements_of,
+    truth_of,
 )
 from polygen.scop.lower.rewriting.views import Viewer
-from polygen.scop.lower.syntax import Node, is_branch, is_sizeof, walk_ast
+from polygen.scop.lower.syntax import Node, is_branch, is_null, is_sizeof, target_of, walk_ast
 from polygen.scop.model.expr import INCREMENTS
 from polygen.scop.model.types import INT, Scalar, promote_integer
 
@@ -84,8 +86,12 @@ class Flattener:
                 out += self._statements(statements_of(node))
             case c_ast.If() | c_ast.TernaryOp() if not _is_omitted(node.iftrue):
                 test = self._value(node.cond, out)
-                sides = (self._branch(statements_of(side)) for side in (node.iftrue, node.iffalse))
-                out.append(branch(test, next(sides), next(sides), node))
+                has_entries = any(isinstance(part, c_ast.Label | c_ast.Case | c_ast.Default) for part in walk_ast(node))
+                if (holds := _decide_null_test(test)) is not None and not has_entries:
+                    out += self._branch(statements_of(node.iftrue if holds else node.iffalse))
+                else:
+                    sides = (self._branch(statements_of(side)) for side in (node.iftrue, node.iffalse))
+                    out.append(branch(test, next(sides), next(sides), node))
             case c_ast.BinaryOp(op="&&" | "||"):
                 test = self._value(node.left, out)
                 out.append(branch(test if node.op == "&&" else negate(test), self._statements([node.right]), [], node))
@@ -219,7 +225,16 @@ class Flattener:
         return self._rewriter.name(variable, value)
 
     def _operands(self, node: Node, out: list[Node]) -> Node:
-        return self._viewer.change(self._rewriter.map_children(node, lambda child: self._value(child, out)))
+        operands: list[Operand] = []
+
+        def evaluate(child: Node) -> Node:
+            first, value = len(out), self._value(child, out)
+            operands.append(Operand(out[first:], value, is_target=child is target_of(node)))
+            return value
+
+        evaluated = self._rewriter.map_children(node, evaluate)
+        check_order_is_free(self._syntax, operands)
+        return self._viewer.change(evaluated)
 
     def _value(self, node: Node, out: list[Node]) -> Node:
         """An expression without the statements in it, which are added to `out`."""
@@ -238,6 +253,8 @@ class Flattener:
             case c_ast.TernaryOp() | c_ast.BinaryOp() if is_branch(node):
                 return self._choice(node, out)
         value = self._operands(node, out)
+        if isinstance(value, c_ast.BinaryOp) and value.op in ("==", "!=") and is_null(value.left):
+            return edit(value, left=value.right, right=value.left)
         if isinstance(value, c_ast.Assignment) and not isinstance(self._syntax.type_of(value), Scalar):
             if target := self._syntax.variable(value.lvalue):
                 out += self._with_steps(value)
@@ -259,8 +276,7 @@ class Flattener:
         else:
             whole = edit(node, left=test, right=self._value(node.right, sides[0]))
             test = test if node.op == "&&" else negate(test)
-            truth = c_ast.UnaryOp("!", c_ast.UnaryOp("!", whole.right, node.coord), node.coord)
-            values = [truth, number(int(node.op == "||"), node)]
+            values = [truth_of(whole.right), number(int(node.op == "||"), node)]
         declared = self._syntax.type_of(whole) if is_ternary else INT
         if not any(sides) and not isinstance(declared, Pointer | Struct):
             return whole
@@ -270,7 +286,7 @@ class Flattener:
         return chosen
 
     def _call(self, node: Node, out: list[Node], *, is_used: bool) -> Node:
-        arguments = [self._value(argument, out) for argument in statements_of(node.args)]
+        arguments = statements_of(node.args and self._operands(node.args, out))
         if getattr(node.name, "name", "") == "__builtin_tgmath":
             names = [argument for argument in arguments if getattr(argument, "name", "") in library.FUNCTIONS]
             arguments = arguments[len(names) :]
@@ -289,10 +305,15 @@ class Flattener:
             for argument in statements_of(call.args)
         ]
         call = edit(call, args=c_ast.ExprList(arguments, call.coord))
-        outer, self._is_summary = self._is_summary, True
+        outer, self._is_summary, known = self._is_summary, True, len(rewriter.thread_locals)
         self._inline(call, summary, is_used=False)
         self._is_summary = outer
-        rewriter.usage.summarized.update(v for v in rewriter.changed_by(*summary) if not v.serial)
+        for use in rewriter.thread_locals[known:]:
+            message = f"'{call.name.name}' uses '{use.name}', of which other threads have their own"
+            raise self._syntax.refuse(call.name, message, "thread-local", "pass it as an argument")
+        passed = set(walk_ast(call))
+        named = (self._syntax.variable(part) for node in summary for part in walk_ast(node) if part not in passed)
+        rewriter.usage.summarized.update(variable for variable in named if variable and not variable.is_automatic)
         result = rewriter.make_variable(call.name.name, type_of(call), call) if is_used else None
         statement = assign(rewriter.name(result, call), call) if result else call
         out += [rewriter.declare(result, None, call)] if result else []
@@ -322,6 +343,18 @@ def _label(name: str, at: Node) -> Node:
 
 def _any_of(tests: Sequence[Node]) -> Node:
     return reduce(lambda left, right: binary("||", left, right), tests)
+
+
+def _decide_null_test(test: Node) -> bool | None:
+    """The value of a test of an optional argument, where the call passes `NULL` or the address of a variable."""
+    if is_unary(test, "!"):
+        return None if (inner := _decide_null_test(test.expr)) is None else not inner
+    if isinstance(test, c_ast.BinaryOp) and test.op in ("==", "!=") and is_null(test.right):
+        inner = _decide_null_test(test.left)
+        return None if inner is None else inner == (test.op == "!=")
+    if isinstance(test, c_ast.BinaryOp) and test.op == "&&":
+        return False if _decide_null_test(test.left) is False else None
+    return False if is_null(test) else True if is_unary(test, "&") and isinstance(test.expr, c_ast.ID) else None
 
 
 def _is_omitted(node: Node | None) -> bool:

@@ -19,7 +19,7 @@ from polygen.scop.c.outline import FunctionDefinition
 from polygen.scop.c.unit import OMITTED
 from polygen.scop.lower.calls.purity import PurityChecker, is_abort
 from polygen.scop.lower.rewriting.nodes import Rewriter, edit, has_side_effects, is_unary, statements_of, type_name
-from polygen.scop.lower.syntax import Node, Syntax, is_element, is_sizeof, target_of, walk_ast
+from polygen.scop.lower.syntax import Node, Syntax, is_element, is_null, is_sizeof, target_of, walk_ast
 from polygen.scop.model.types import Scalar
 
 MAX_INLINED_TOKENS = 60_000
@@ -169,7 +169,9 @@ class Inliner:
         """Whether a function plainly stores to nothing but its own variables."""
         calls = (part for part in body if isinstance(part, c_ast.FuncCall))
         roots = (self._holder_of(target) for target in filter(None, map(target_of, body)))
-        has_helpers = any(getattr(call.name, "name", None) in self._unit.outline.by_name for call in calls)
+        has_helpers = any(
+            getattr(call.name, "name", None) in self._unit.outline.by_name or self.summary_of(call) for call in calls
+        )
         return not has_helpers and all(root and root.is_automatic for root in roots)
 
     def _is_steady(self, argument: Node) -> bool:
@@ -200,6 +202,8 @@ class Inliner:
             return False
         if not isinstance(wanted, Pointer):
             return isinstance(syntax.type_of(argument), type(wanted)) and isinstance(wanted, Scalar | Struct)
+        if is_null(argument):
+            return True
         if wanted.target == VOID:  # which is of use only under a cast
             sums = (part for part in body if isinstance(part, c_ast.BinaryOp) and part.op in ("+", "-"))
             return all(parameter not in map(syntax.variable, (part.left, part.right)) for part in sums)

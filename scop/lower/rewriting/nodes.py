@@ -28,6 +28,12 @@ class PointerUpdate(NamedTuple):
     period: int = 0  # after which the statement has no further effect
 
 
+class Addition(NamedTuple):
+    variable: Declaration
+    operator: str  # "+" or "-"
+    amount: Node
+
+
 class Rewriter:
     """Makes the variables and nodes that stand in no source text."""
 
@@ -198,6 +204,24 @@ def split_exit(body: list[Node]) -> tuple[list[Node], Node | None]:
 
 def with_exit(body: list[Node], test: Node | None) -> list[Node]:
     return body if test is None else [*body, branch(test, [c_ast.Break(test.coord)], [], test)]
+
+
+def truth_of(value: Node) -> Node:
+    """1 or 0."""
+    return c_ast.UnaryOp("!", c_ast.UnaryOp("!", value, value.coord), value.coord)
+
+
+def read_addition(syntax: Syntax, node: Node) -> Addition | None:
+    """What a statement such as `k++`, `k -= n` or `k = k + 2` adds to a variable."""
+    if (variable := syntax.variable(target_of(node))) is None:
+        return None
+    if isinstance(node, c_ast.UnaryOp):
+        return Addition(variable, node.op[-1], number(1, node))
+    is_long = (
+        node.op == "=" and isinstance(node.rvalue, c_ast.BinaryOp) and syntax.variable(node.rvalue.left) is variable
+    )
+    operator, amount = (node.rvalue.op, node.rvalue.right) if is_long else (node.op[:-1], node.rvalue)
+    return Addition(variable, operator, amount) if operator in ("+", "-") else None
 
 
 def is_summarized(node: Node) -> bool:

@@ -3,6 +3,8 @@
 None of them changes the order of the operations on data. Scopes play no part, since each name is bound to its variable.
 """
 
+from polygen.common.diagnostics import Unsupported
+from polygen.scop.c.ctypes import Pointer
 from polygen.scop.lower.calls.purity import PurityChecker
 from polygen.scop.lower.rewriting.counting import expose_counters
 from polygen.scop.lower.rewriting.flattening import Flattener
@@ -24,6 +26,13 @@ def rewrite_nest(rewriter: Rewriter, purity: PurityChecker, nodes: list[Node], *
     while inliner.add_readers(flat):
         flat = Flattener(rewriter, inliner, viewer).flatten(nodes)
     viewer.check(flat)
+    for pointer in (
+        v for v in rewriter.changed_by(*flat) if v in rewriter.usage.summarized and isinstance(v.type, Pointer)
+    ):
+        message = f"the pointer '{pointer.name}' changes in these loops, and a function from elsewhere uses it"
+        raise Unsupported(
+            message, rewriter.syntax.unit.tokens.span(rewriter.positions.start), "pointer", "pass it as an argument"
+        )
     nodes = expand_struct_copies(rewriter, eliminate_jumps(rewriter, flat))
     nodes = (take_one_iteration if repeats else unroll_swaps)(rewriter, split_local_structs(rewriter, nodes))
     nodes = anchor_pointers(rewriter, split_pointer_choices(rewriter, nodes))

@@ -15,6 +15,7 @@ from pycparser import c_ast
 from polygen.scop.c.ctypes import Pointer, decay
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.rewriting.nodes import (
+    Addition,
     PointerUpdate,
     Rewriter,
     assign,
@@ -23,11 +24,12 @@ from polygen.scop.lower.rewriting.nodes import (
     branch,
     edit,
     number,
+    read_addition,
     split_exit,
     statements_of,
     with_exit,
 )
-from polygen.scop.lower.syntax import COMPARISONS, Node, is_null, target_of, walk_ast
+from polygen.scop.lower.syntax import COMPARISONS, Node, is_null, walk_ast
 from polygen.scop.model.types import LONG
 
 _MAX_CHOICES = 3  # around one statement. Each doubles it.
@@ -54,18 +56,9 @@ def _find_set_pointers(rewriter: Rewriter, node: Node) -> set[Declaration]:
     return {variable for variable in assigned if isinstance(variable.type, Pointer)}
 
 
-def _read_move(rewriter: Rewriter, node: Node) -> tuple[Declaration, str, Node] | None:
-    """If a node moves a pointer variable: that, "+=" or "-=", and the distance."""
-    variable = rewriter.syntax.variable(target_of(node))
-    if variable is None or not isinstance(variable.type, Pointer):
-        return None
-    if isinstance(node, c_ast.UnaryOp):
-        return variable, f"{node.op[-1]}=", number(1, node)
-    if node.op != "=":
-        return variable, node.op, node.rvalue
-    is_sum = isinstance(node.rvalue, c_ast.BinaryOp) and node.rvalue.op in ("+", "-")
-    is_move = is_sum and rewriter.syntax.variable(node.rvalue.left) is variable
-    return (variable, f"{node.rvalue.op}=", node.rvalue.right) if is_move else None
+def _read_move(rewriter: Rewriter, node: Node) -> Addition | None:
+    move = read_addition(rewriter.syntax, node)
+    return move if move and isinstance(move.variable.type, Pointer) else None
 
 
 class _Place(NamedTuple):
@@ -87,7 +80,7 @@ class _Anchorer:
     def __init__(self, rewriter: Rewriter, nodes: list[Node]) -> None:
         self._rewriter, self._syntax, self._nodes = rewriter, rewriter.syntax, nodes
         parts = [part for node in nodes for part in walk_ast(node)]
-        self._moves = {move[0]: part for part in parts if (move := _read_move(rewriter, part))}
+        self._moves = {move.variable: part for part in parts if (move := _read_move(rewriter, part))}
         changes = Counter(variable for variable in rewriter.changed_by(*nodes) if isinstance(variable.type, Pointer))
         self._replaced = [variable for variable, count in changes.items() if count > 1 or variable in self._moves]
 
@@ -150,10 +143,14 @@ class _Anchorer:
         """An expression in terms of anchors and offsets. Pointers are compared by their distance."""
         rewriter, syntax = self._rewriter, self._syntax
         if move := _read_move(rewriter, node):
-            anchor, offset = self._place_of(node, move[0], places)
+            anchor, offset = self._place_of(node, move.variable, places)
             assert offset is not None
             is_step, counter = isinstance(node, c_ast.UnaryOp), rewriter.name(offset, node)
-            moved = edit(node, expr=counter) if is_step else assign(counter, self._locate(move[2], places), move[1])
+            moved = (
+                edit(node, expr=counter)
+                if is_step
+                else assign(counter, self._locate(move.amount, places), f"{move.operator}=")
+            )
             return moved if is_statement else binary("+", rewriter.name(anchor, node), moved)
         if (variable := syntax.variable(node)) and variable in self._replaced:
             anchor, offset = self._place_of(node, variable, places)

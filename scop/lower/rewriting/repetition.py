@@ -24,10 +24,12 @@ from polygen.scop.lower.rewriting.nodes import (
     assign,
     binary,
     branch,
+    has_side_effects,
     negate,
     number,
     split_exit,
     statements_of,
+    truth_of,
     type_name,
 )
 from polygen.scop.lower.rewriting.swaps import arrangements_of, count_swaps, print_swap
@@ -53,10 +55,10 @@ def take_one_iteration(rewriter: Rewriter, nodes: list[Node]) -> list[Node]:
         for name, scalar, value in (("goes_on", INT, "0"), ("turns", LONG, "0"), ("is_first", INT, "1"))
     )
     starts = rewriter.name(_keep(rewriter, "starts", INT, f"!!({_print_first_test(rewriter, start, test)})"), loop)
-    tested = assign(goes_on, c_ast.UnaryOp("!", c_ast.UnaryOp("!", test, test.coord), test.coord))
+    tested = assign(goes_on, truth_of(test))
     once = [
         *filter(None, (_as_store(rewriter, node) for node in start)),
-        *[tested] * any(map(target_of, walk_ast(test))),
+        *[tested] * has_side_effects(test),
     ]
     onward = [*statements_of(loop.next), tested]
     iteration = [
@@ -121,7 +123,7 @@ def _print_first_test(rewriter: Rewriter, start: list[Node], test: Node) -> str:
 
     for node in (node for node in start if not isinstance(node, c_ast.Decl) or node.init):
         variable, value = rewriter.assignment_in(node) or (None, node)
-        is_plain = variable and isinstance(variable.type, Scalar) and not any(map(target_of, walk_ast(value)))
+        is_plain = variable and isinstance(variable.type, Scalar) and not has_side_effects(value)
         # Through a pointer or a call, the test could read the variable by another name.
         reads_memory = any(is_element(p) or isinstance(p, c_ast.FuncCall) for n in (*start, test) for p in walk_ast(n))
         if not variable or not is_plain or (reads_memory and rewriter.usage.escapes(variable)):

@@ -21,6 +21,8 @@ def narrow_to_share(rewriter: Rewriter, loop: Node, shared: SharedLoop, level: i
     if not counter or not is_integer(counter.type) or any(not v or isinstance(v.type, ArrayOf) for v in copied):
         message = "this 'omp for' has a counter that is no integer, or copies an array for its threads"
         raise syntax.refuse(start, message, "pragma", "the loops inside it are still tried")
+    if counter.type.kind == "unsigned" and shared.headers[level].step < -1:
+        raise syntax.refuse(start, "this 'omp for' has a counter that may wrap around", "pragma", "make it signed")
     ends = []
     for name in ends_of_share(syntax.unit, level):
         end = Declaration(name, "object", 0, syntax.function_at(loop.coord.line).scope)

@@ -12,7 +12,7 @@ from functools import partial
 from pycparser import c_ast
 
 from polygen.common.diagnostics import Unsupported
-from polygen.scop.c.ctypes import ArrayOf, CType, Pointer, Struct
+from polygen.scop.c.ctypes import ArrayOf, CType, Opaque, Pointer, Struct
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.integers.constants import estimate_value
 from polygen.scop.lower.rewriting.nodes import Rewriter, assign, has_side_effects, number
@@ -55,6 +55,12 @@ class _StructCopier:
     def _refuse(self, node: Node, why: str) -> Unsupported:
         return self._syntax.refuse(node, why, "unsupported-type", "assign the members one by one")
 
+    def _refuse_initializer(self, value: Node) -> Unsupported:
+        is_text = getattr(value, "type", "") == "string"
+        return self._refuse(
+            value, "a string as an initializer is not modelled" if is_text else "the members need braces of their own"
+        )
+
     def _copy_whole(self, target: Node, source: Node) -> list[Node]:
         copies = []
         for copy in self._copy(target, source, self._syntax.type_of(target)):
@@ -73,12 +79,15 @@ class _StructCopier:
         steps = self._steps_of(target, declared)
         if isinstance(source, c_ast.InitList):
             values = self._read_initializer(source, [*steps])
+            for step in [*values][:-1]:  # the values after a bare 0 would go on filling its member
+                if isinstance(steps[step], Struct | ArrayOf) and isinstance(values[step], c_ast.Constant):
+                    raise self._refuse_initializer(values[step])
         elif source is None or (isinstance(source, c_ast.Constant) and source.value == "0"):
             values = {}
         elif has_side_effects(target) or has_side_effects(source):
             raise self._refuse(target, "this copy of a struct has a side effect")
         elif type(self._syntax.type_of(source)) is not type(declared):
-            raise self._refuse(source, "the members need braces of their own")
+            raise self._refuse_initializer(source)
         else:
             values = {step: _select(source, step) for step in steps}
         for step, inner in steps.items():
@@ -104,7 +113,7 @@ class _StructCopier:
                     raise self._refuse(value.expr, "this designator is not modelled")
                 position, value = steps.index(value.name[0].name), value.expr
             if position >= len(steps):
-                raise self._refuse(value, "the members need braces of their own")
+                raise self._refuse_initializer(value)
             values[steps[position]], position = value, position + 1
         return values
 
@@ -134,6 +143,8 @@ def split_local_structs(rewriter: Rewriter, nodes: list[Node]) -> list[Node]:
             return node
         if node.field.name not in members[whole]:
             label = f"{whole.name}_{node.field.name}"
+            if isinstance(syntax.type_of(node), Opaque):
+                syntax.scalar_type(node)  # refuses it under the user's name
             members[whole][node.field.name] = rewriter.make_variable(label, syntax.type_of(node), node)
         return rewriter.name(members[whole][node.field.name], node)
 

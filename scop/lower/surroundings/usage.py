@@ -44,7 +44,7 @@ class VariableUsage:
         self.viewed: set[Declaration] = set()  # those that it also reaches under another name
         self.counting: set[Declaration] = set()  # integers whose last value is needed as a function of the sizes
         self.kept: set[Declaration] = set()  # those that carry a loop from one run of the nest to the next
-        self.summarized: set[Declaration] = set()  # those that a call changes, as its summary says
+        self.summarized: set[Declaration] = set()  # those that a call finds in memory, as its summary says
         self._offsets = offsets
         self.examine([], set())
 

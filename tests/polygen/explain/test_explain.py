@@ -99,7 +99,7 @@ def test_a_product_is_explained_in_the_users_names(explain):
 
 
 def test_what_is_left_undone_has_its_reason(explain):
-    text = explain(program(f"{SWEEP}\nfor (int i = 0; i < n; i++) y[atoi(argv[i])] = i;"), "--details")
+    text = explain(program(f"{SWEEP}\nfor (int i = 0; i < n; i++) y[atoi(argv[i])] = i;", size=40000), "--details")
 
     assert "y[atoi" in section(text, "Not modelled")
     assert "Skewing for S0" in section(text, "Done")
@@ -141,7 +141,7 @@ def test_the_formulas_are_what_the_simulator_counts(explain, translate, tmp_path
 
 def test_the_page_keeps_the_users_text_as_text(explain, tmp_path):
     body = f"{SWEEP[:-1]} /* </pre><script>alert(1)</script> */;"
-    explain(program(body).replace("\n", "\r\n"), "-o", str(tmp_path / "page.html"), name="<img src=x>.c")
+    explain(program(body, size=40000).replace("\n", "\r\n"), "-o", str(tmp_path / "page.html"), name="<img src=x>.c")
     tags, words, parser = [], [], HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), words.append
     parser.feed((tmp_path / "page.html").read_text())

@@ -73,6 +73,8 @@ SHARED = {
     "chunks in turn": "schedule(static, 1 + p) collapse(2) nowait\n"
     + ROWS
     + "for (int j = 0; j < m; j++) A[i][j] += mine[0];",
+    "a running maximum, in octal steps": "reduction(max:most) schedule(static, k) private(k)\n"
+    + "for (int i = 0; i < n; i += 010) { k = idx[i]; most = k > most ? k : most; x[i] = most; }",
     "firstprivate": "firstprivate(s)\n" + ROWS + "x[i] *= s;",
     "each thread's own data": "schedule(static) nowait\n"
     + ROWS

@@ -14,6 +14,8 @@ struct flags { unsigned low : 3; } flags[48];
 _Thread_local double mine;
 double counted(double v) { static int calls; return v + calls++; }
 void exit(int);
+double halve(double *v) { return *v /= 2; }
+void report(double *v, double *old) { if (0 != old) *old = *v; *v += 1; }
 #define LEAST(a, b) ({ __typeof__(a) a_ = (a); __typeof__(b) b_ = (b); a_ < b_ ? a_ : b_; })
 int factorial(int k) { return k < 2 ? 1 : k * factorial(k - 1); }
 double *cursor = y;
@@ -35,6 +37,8 @@ REFUSED = [
     ("{ if (x[i] > 1.4) return 0; x[i] = 0; }", "control-flow", "return"),
     ("{ x[i] += 1; i += x[i] > 2; }", "loop-counter", "i += x[i] > 2"),
     ("x[i] = ({ while (y[i] > 1) y[i] /= 2; y[i]; });", "extension", "("),
+    ("{ double v = x[i]; y[i] = halve(&v) - halve(&v); }", "call", "halve"),
+    ("{ struct { double at[2], mass; } body = {0, 1}; x[i] = body.mass; }", "unsupported-type", "0"),
     ("{ static int seen; x[i] = seen++; }", "declaration", "int seen"),
     ("x[i] = from_elsewhere(i);", "call", "from_elsewhere"),
     ("{ x[i] = late[0]; late = y + i; }", "pointer", "late"),
@@ -46,6 +50,7 @@ ACCEPTED = [
     "x[i * i % 48] = i;",
     "x[i] = mine + scaled(i);",
     "x[i] = *cursor++;",
+    "{ double v; report(x + i, 0); report(y + i, &v); y[i] = halve(&y[i]) + v; }",
     "x[i] = LEAST(LEAST(x[i], 1), idx[i] / 30.0f) + LEAST(i, m);",
     "{ __auto_type old = idx[i] / 2; __typeof__(x[0] * 2) half = old; x[i] = half / 2; }",
     "{ double t[2][2], *q = &t[0][0]; q[3] = i; x[i] = t[1][1]; }",
