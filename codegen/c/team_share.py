@@ -70,6 +70,7 @@ class _Level:
         self.count, self.trips, self._end, self._place = (
             f"{prefix}{s}{level}" for s in ("count", "trips", "end", "place")
         )
+        self._is_inner = level > 0
         self._inside = " * ".join(f"{prefix}count{k}" for k in range(level + 1, depth)) or "1"
         (self._first, self._last), counter = ends_of_share(unit, level), unit.tokens[header.start[-1]]
         self._type = format_line(words(header.start[:-1])) or f"__typeof__({counter})"
@@ -86,7 +87,7 @@ class _Level:
         whole = f"({to} - {at}) / {inside}"
         first = f"{self._end} - ({rest} - 1) * {self._step}"
         return [
-            f"const long {self._place} = {at} / {inside} % {self.count};",
+            f"const long {self._place} = {at} / {inside}{f' % {self.count}' * self._is_inner};",
             f"const long {self.trips} = {at} % {inside} || !({whole}) ? 1 : {whole} < {rest} ? {whole} : {rest};",
             f"const {self._type} {self._first} = {first}, {self._last} = {first} + ({self.trips} - 1) * {self._step};",
         ]
