@@ -12,7 +12,7 @@ from polygen.codegen.c.scope import CodeScope
 from polygen.codegen.c.syntax import CExpr
 from polygen.codegen.c.volumes import guard_value
 from polygen.scop.model.checks import AddressRange, IndexLimits, IndexRange, IndexTerm, MeasuredIndex
-from polygen.scop.model.expr import Invariant, Literal, Local, is_op, walk
+from polygen.scop.model.expr import Call, Expr, Invariant, Literal, Local, is_op, walk
 from polygen.scop.model.types import INT, LONG, SIZE, Scalar
 
 Ends = tuple[CExpr, CExpr]
@@ -106,8 +106,22 @@ class ExtentPrinter:
         for group in by_points.values():
             first, update = group[0], partial(self._update_extremes, group)
             body = sweep_around(self._scope, first.sweeps, update, only_ends=_is_counter(first))
-            lines += self._measure_flat(group) if first.is_flat else print_scan(self._scope, first.points, body)
+            lines += (
+                self._measure_flat(group)
+                if first.is_flat
+                else self._share(group, print_scan(self._scope, first.points, body))
+            )
         return lines
+
+    def _share(self, terms: Sequence[IndexTerm], lines: list[str]) -> list[str]:
+        """Give a pass over integers to the nest's threads, if it is one loop. On one, it would bound their gain."""
+        is_one_loop = bool(lines) and lines[0].startswith("for (") and all(line[:1] in " }" for line in lines[1:])
+        values = (node for term in terms for part in (term.value, *(s.end for s in term.sweeps)) for node in walk(part))
+        if not self._scope.test_threads or not is_one_loop or not all(map(_is_plain_integer, values)):
+            return lines
+        least, greatest = (", ".join(map(str, names)) for names in zip(*map(self._extremes_of, terms), strict=True))
+        clauses = f"num_threads({self._scope.test_threads}) reduction(min: {least}) reduction(max: {greatest})"
+        return [f"#pragma omp parallel for schedule(static) {clauses}", *lines]
 
     def _measure_flat(self, terms: Sequence[IndexTerm]) -> list[str]:
         """Print one long loop over all the runs of a sweep, which a compiler vectorizes far better."""
@@ -128,8 +142,9 @@ class ExtentPrinter:
         lines = [_declare_extremes(scalar, hull), *print_scan(scope, terms[0].points, extend)]
         whole = sweep._replace(low=Literal(scalar, first.code), end=Literal(scalar, after.code))
         for is_counter, alike in groupby(sorted(terms, key=_is_counter), _is_counter):
-            update = partial(self._update_extremes, list(alike))
-            lines += sweep_around(scope, [whole], update, only_ends=is_counter)(printer)
+            update = partial(self._update_extremes, group := list(alike))
+            loop = sweep_around(scope, [whole], update, only_ends=is_counter)(printer)
+            lines += loop if is_counter else self._share(group, loop)
         return format_block("", lines)
 
     def _update_extremes(self, terms: Sequence[IndexTerm], printer: ExpressionPrinter) -> list[str]:
@@ -151,6 +166,10 @@ def _declare_extremes(scalar: Scalar, names: Ends) -> str:
 def _lowest_of(scalar: Scalar) -> int:
     """The least value of a type that C can spell as a negated constant."""
     return max(scalar.lowest, -scalar.highest)
+
+
+def _is_plain_integer(node: Expr) -> bool:
+    return node.type.is_integer and not isinstance(node, Call)
 
 
 def _is_counter(term: IndexTerm) -> bool:

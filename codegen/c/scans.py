@@ -14,7 +14,7 @@ from polygen.codegen.c.syntax import CExpr
 from polygen.common import sets
 from polygen.schedule.ir import tree
 from polygen.scop.model.checks import Sweep
-from polygen.scop.model.expr import number
+from polygen.scop.model.expr import Literal, number
 from polygen.scop.model.scop import Statement
 
 ScanBody = Callable[[ExpressionPrinter], list[str]]
@@ -34,7 +34,10 @@ def sweep_around(scope: CodeScope, sweeps: Sequence[Sweep], body: ScanBody, *, o
         low, end = (printer.text(value).at(syntax.ASSIGNMENT) for value in (sweep.low, sweep.end))
         stop = scope.names.of((sweep.counter.name, "end"), f"{name}_end")
         step = f"{name} = {name} < {stop} - 1 ? {stop} - 1 : {stop}" if only_ends and not inner else f"{name}++"
-        head = f"for ({sweep.counter.type.name} {name} = {low}, {stop} = {end}; {name} < {stop}; {step})"
+        if isinstance(sweep.end, Literal) and not only_ends:  # in the form that OpenMP can share
+            head = f"for ({sweep.counter.type.name} {name} = {low}; {name} < {end}; {step})"
+        else:
+            head = f"for ({sweep.counter.type.name} {name} = {low}, {stop} = {end}; {name} < {stop}; {step})"
         return format_control(head, sweep_around(scope, inner, body, only_ends=only_ends)(printer))
 
     return print_loop if sweeps else body

@@ -22,6 +22,7 @@ class CodeScope:
         self.loops: dict[str, CExpr] = {}  # by isl's name
         self.spread: dict[Array, dict[tuple[str, ...], str]] = {}  # buffers that are a variable for each element
         self.used_parameters: set[str] = set()
+        self.test_threads = ""  # the variable with the number of threads that the entry tests may use
         self.affine = AffinePrinter(self.variable, self.helper)
         self._labels = {parameter.name: parameter.label for parameter in scop.parameters}
         self._variables = {parameter.name: parameter.variable for parameter in scop.parameters if parameter.variable}

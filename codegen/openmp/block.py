@@ -27,6 +27,8 @@ def generate(problem: Problem, plan: Plan) -> list[str]:
         loops = format_if(test, lines, loops)
     loops, threads = repeat_on_host(scope, team.open_around(loops)), team.most_threads()
     choice = print_choice(scope, plan.choice, threads) if plan.choice else []
+    if choice and threads != syntax.TRUE and not problem.scop.surroundings.observers.blocks_signals:
+        scope.test_threads = scope.names.fixed("threads")
     return print_nest_block(scope, loops, plan, heap, threads=threads, choice=choice)
 
 

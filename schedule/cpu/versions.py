@@ -18,7 +18,7 @@ from polygen.scop.model.scop import Scop
 REORDERED = "reordered"
 # New loops count as this much slower than modelled, so that the input wins where it is close.
 _MARGIN, _MARGIN_IN_ORDER = 1.3, 1.1
-_WAKING, _ROUSING = 260_000, 30_000  # cycles to wake or create threads, and to hand work and data to spinning ones
+_WAKING, _ROUSING = 260_000, 50_000  # cycles to wake or create threads, and to hand work and data to spinning ones
 _LEAST_CYCLES = 10_000  # of the input, beside which the formulas themselves cost nothing
 _FEWEST_INSTANCES = 30  # the C compiler unrolls so few, and then drops a loop that only repeats them
 _WORTH_A_VERSION = 0.75  # a second version must take less than this share of the first one's time, at some size

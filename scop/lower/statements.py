@@ -11,12 +11,13 @@ from pycparser import c_ast
 
 from polygen.common.diagnostics import Unsupported
 from polygen.common.records import ValueRecord
-from polygen.scop.c.ctypes import ArrayOf, CType, FunctionOf
+from polygen.scop.c.ctypes import ArrayOf, FunctionOf
 from polygen.scop.c.declarations import Declaration
 from polygen.scop.lower.calls.purity import is_abort
 from polygen.scop.lower.calls.summaries import summarize_call
 from polygen.scop.lower.expressions import ExpressionLowerer
 from polygen.scop.lower.induction import find_candidates, find_induction
+from polygen.scop.lower.initializers import expand_initializer
 from polygen.scop.lower.inner_loops import InnerIterations, is_regular_nest
 from polygen.scop.lower.integers.parameters import LARGEST
 from polygen.scop.lower.integers.polynomial import Polynomial, drop_counters, unbind_set
@@ -39,7 +40,6 @@ from polygen.scop.model.scop import AbsorbedLoop
 from polygen.scop.model.types import INT, Scalar
 
 MAX_STATEMENTS = 2000
-_MAX_INITIALIZED_ELEMENTS = 256
 # In a definition that entry tests recompute. A round of a hash can double them, and an `if` that clamps triple them.
 _MAX_DEFINED_NODES, _MAX_CHOSEN_NODES = 2000, 200
 
@@ -224,7 +224,8 @@ class StatementWalker:
         elif node.init:
             name = state.rewriter.name(variable, node)
             with self._collect(node) if isinstance(variable.type, ArrayOf) else nullcontext():
-                self._initialize(name, variable.type, node.init)
+                for store in expand_initializer(syntax, self._affine, name, variable.type, node.init):
+                    self._lower_expression(store)
 
     def _freeze_pointer(self, node: Node, variable: Declaration) -> None:
         """Evaluate a pointer's offsets now: uses of it are read as uses of the array that it points into."""
@@ -252,35 +253,6 @@ class StatementWalker:
         self._state.usage.written_roots.add(variable)
         self._declare(rewriter.declare(variable, value, value))
         return rewriter.name(variable, value)
-
-    def _initialize(self, target: Node, declared: CType, value: Node | None) -> None:
-        """Lower an initializer as one assignment for each element."""
-        values = value.exprs if isinstance(value, c_ast.InitList) else [] if value is None else None
-        if not isinstance(declared, ArrayOf):
-            source = value if values is None else values[0] if values else c_ast.Constant("int", "0", target.coord)
-            self._lower_expression(c_ast.Assignment("=", target, source, target.coord))
-            return
-        is_nested = isinstance(declared.element, ArrayOf)
-        if values is None or any(isinstance(part, c_ast.NamedInitializer) for part in values):
-            raise self._syntax.refuse(target, "this initializer is not modelled", "declaration", "list the elements")
-        if is_nested and not all(isinstance(part, c_ast.InitList) for part in values):
-            if len(values) > 1:
-                raise self._syntax.refuse(target, "the rows need braces of their own", "declaration", "add them")
-            values = [c_ast.InitList(values, target.coord)]
-        length = len(values)
-        if declared.length:
-            size = self._syntax.unit.parse_expression(declared.length)
-            if not self._syntax.has_constant_lengths(declared):
-                raise self._syntax.refuse(
-                    target, "this array's size is not a constant", "declaration", "fill it with a loop"
-                )
-            try:
-                length = self._affine.number(size, range(_MAX_INITIALIZED_ELEMENTS + 1))
-            except NotAffine as failure:
-                raise self._affine.refuse(failure, "the array's size", "declaration", "fill it with a loop") from None
-        for index in range(length):
-            part = c_ast.ArrayRef(target, c_ast.Constant("int", str(index), target.coord), target.coord)
-            self._initialize(part, declared.element, values[index] if index < len(values) else None)
 
     @contextmanager
     def _collect(self, node: Node | None = None) -> Iterator[list[Expr]]:

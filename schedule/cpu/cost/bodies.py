@@ -374,7 +374,10 @@ def _chain_cycles(body: Sequence[BodyStatement], read: Reference, store: Referen
 
     for part in body:
         follow(part.statement.body, part)
-    is_selected = store == read and not all(e.is_must for part in body for e in part.statement.effects if e.is_write)
+    stores = (
+        e for part in body for e in part.statement.effects if e.is_write and part.shape.references[e.access] == store
+    )
+    is_selected = store == read and not all(effect.is_must for effect in stores)
     return ready.get(store) or (1 if is_selected else None)
 
 

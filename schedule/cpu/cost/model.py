@@ -96,7 +96,11 @@ class CostModel:
         panels = max((buffer.bytes or 0 for buffer in buffers if buffer.is_zeroed), default=0) * _CLEARED_BYTE
         entry = self._price_tests() + formula.total(map(_price_expansion, buffers)) + _ALLOCATION * bool(panels)
         all_panels = formula.minimum(THREADS, _MOST_CLEARED) * (_MIGRATING * panels)
-        return Cycles(alone + entry + panels, threaded and threaded + entry + all_panels)
+        measures = self._price_measures()
+        shared = measures and measures / THREADS / _THREAD_EFFICIENCY + _FORK
+        return Cycles(
+            alone + entry + panels + (measures or 0), threaded and threaded + entry + all_panels + (shared or 0)
+        )
 
     def price_input(self) -> Cycles:
         """The time of the loops as the user wrote them, with the threads of the user's own directives."""
@@ -211,14 +215,18 @@ class CostModel:
         is_jammed = any(loop.is_jammed for path in body for loop in path.loops)
         return cost._replace(scalar=cost.scalar * _JAMMED, vector=None) if is_jammed and not is_simd else cost
 
+    def _price_measures(self) -> Formula | None:
+        """The passes over indices, which threads share."""
+        ranges = self._problem.scop.checks.index_ranges
+        measured = (found.measured for found in ranges if found.measured and not found.limits)
+        terms = dict.fromkeys(term for index in measured for _, term in index.terms)
+        return formula.total(map(_price_measure, terms)) if terms else None
+
     def _price_tests(self) -> Formula:
         checks = self._problem.scop.checks
         cycles = [formula.as_formula(_OVERLAP_TEST * len(checks.disjoint))]
         row = _SCANNED_ROW * (2 if any(scan.is_written for scan in checks.scans) else 1)
         cycles += (_count(scan.extent.when) * row for scan in checks.scans)
-        measured = (found.measured for found in checks.index_ranges if found.measured and not found.limits)
-        terms = dict.fromkeys(term for index in measured for _, term in index.terms)
-        cycles += map(_price_measure, terms)
         cycles += (_count(ranges.points) * _DISTINCT_RANGE for ranges in checks.distinct)
         return formula.total(cycles)
 

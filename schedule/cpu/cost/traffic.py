@@ -21,7 +21,7 @@ _LINE = 64
 _ROW_START = 128  # bytes that take as long as finding the start of a strip of a row
 _BYTE_CYCLES = (0, 0.029, 0.055, 0.14)  # streaming from each level of cache, and from memory
 _USABLE = 0.9  # of a cache
-_ROWS_AT_ONCE = 0.7  # jammed rows are fetched side by side, which one core does faster than a single stream
+_ROWS_AT_ONCE = 0.7  # jammed rows are read side by side, which one core does faster than a single stream
 _STORE_WEIGHT = 1.25  # a line that is stored to goes back as well
 
 
@@ -62,9 +62,14 @@ class Traffic:
             now = path.visits(depth) * self._bytes_of(path, stream, depth)
             parts.append((now - moved) * self.byte_cycles(path, depth))
             moved = now
-        if parts and any(loop.is_jammed and _picks_rows(stream[0], loop.level) for loop in path.loops):
+        is_written = stream[0].stream in self._written
+        if (
+            parts
+            and not is_written
+            and any(loop.is_jammed and _picks_rows(stream[0], loop.level) for loop in path.loops)
+        ):
             parts[0] *= _ROWS_AT_ONCE
-        return formula.total(parts) * (_STORE_WEIGHT if stream[0].stream in self._written else 1)
+        return formula.total(parts) * (_STORE_WEIGHT if is_written else 1)
 
     def _price_footprint(self, key: object) -> Formula:
         sizes: dict[object, Formula] = {}
