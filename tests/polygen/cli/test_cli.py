@@ -104,7 +104,7 @@ def test_wrong_usage_exits_with_2_and_touches_nothing(polygen, tmp_path, words):
     [
         ("absent.c", "cannot read absent.c"),
         (".", "cannot read ."),
-        ("refused.c --strict", "refused.c:23:29: error: 'break' is not modelled"),
+        ("refused.c --strict", "refused.c:23:29: error: this 'return' leaves the loops"),
         ("gemm.c --config typo.json", "did you mean 'tile'?"),
         ("gemm.c --config zero.json", "'tile' cannot be 0"),
         ("gemm.c --config gemm.c", "is not JSON"),
@@ -112,7 +112,7 @@ def test_wrong_usage_exits_with_2_and_touches_nothing(polygen, tmp_path, words):
     ],
 )
 def test_a_failure_exits_with_1_and_keeps_the_old_output(polygen, tmp_path, words, message):
-    (tmp_path / "refused.c").write_text(program("for (int i = 0; i < n; i++) break;"))
+    (tmp_path / "refused.c").write_text(program("for (int i = 0; i < n; i++) return 0;"))
     (tmp_path / "typo.json").write_text('{"tiles": 4}')
     (tmp_path / "zero.json").write_text('{"tile": 0}')
     (tmp_path / "out.c").write_text("old")

@@ -92,7 +92,7 @@ def test_what_stays_on_the_host_is_reported(translate, body, why):
         ("static double f(int k) { return (double)(k * 1.5e-3L); }", False),
         ('static const char t[4] = "acgt"; static int f(int k) { return t[k & 3]; }', False),
         ("struct o { struct i { int a; } i; } g; static int f(int k) { struct i q = g.i; return q.a + k; }", False),
-        ("static int f(int k) { switch (k) { case 0: k++; int t = 2 * k; return t; default: return 5; } }", False),
+        ("static float f(int k) { switch (k) { case 0: k++; int t = 2 * k; return t; default: return 5; } }", False),
     ],
     ids=["string", "epsilon", "long double", "full string", "nested struct", "jump past a declaration"],
 )
